@@ -1,0 +1,84 @@
+// What the daemon has to say: lines for the log, and events for whoever is watching.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string_view>
+
+#include "base/scheduler.h"
+#include "base/text.h"
+
+namespace acmd {
+
+// log_level 0 writes everything down to info, 1 adds verbose, and 2 adds debug.
+enum class Severity : uint8_t { error, warning, info, verbose, debug };
+
+// What a line is about, for a watcher that picks among them.
+enum class Topic : uint8_t { miss, failure, fabric, daemon };
+
+class Log {
+ public:
+  using Writer = std::function<void(Severity, std::string_view line)>;
+  using Watcher = std::function<void(Topic, Severity, std::string_view line)>;
+
+  // One statement may write this many lines in a row, and then one for each interval. The next line that
+  // it writes says how many were left out. Verbose and debug lines are asked for, and have no limit.
+  static constexpr int kBurst = 20;
+  static constexpr Duration kInterval = 30s;
+
+  Log(const Scheduler& scheduler, Writer writer) : scheduler_(scheduler), writer_(std::move(writer)) {}
+
+  int level() const { return level_; }
+  void set_level(int level) { level_ = level; }
+  // The watcher gets every line but debug ones, whatever the level and with no limit. Empty for none.
+  void set_watcher(Watcher watcher) { watcher_ = std::move(watcher); }
+
+  // Formats nothing where nobody would read it. Text from users and peers must go through printable().
+  template <class... Args>
+  void write(Topic topic, Severity severity, fmt::format_string<const Args&...> format, const Args&... args) {
+    if (logged(severity) || watched(severity)) emit(topic, severity, format, fmt::make_format_args(args...));
+  }
+  template <class... Args>
+  void error(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(topic, Severity::error, format, args...);
+  }
+  template <class... Args>
+  void warning(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(topic, Severity::warning, format, args...);
+  }
+  template <class... Args>
+  void info(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(topic, Severity::info, format, args...);
+  }
+  template <class... Args>
+  void verbose(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(topic, Severity::verbose, format, args...);
+  }
+  template <class... Args>
+  void debug(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(topic, Severity::debug, format, args...);
+  }
+
+ private:
+  struct Statement {
+    TimePoint paid_until;
+    uint64_t left_out = 0;
+  };
+
+  bool logged(Severity severity) const {
+    return static_cast<int>(severity) <= static_cast<int>(Severity::info) + level_;
+  }
+  bool watched(Severity severity) const { return watcher_ && severity != Severity::debug; }
+  void emit(Topic topic, Severity severity, fmt::string_view format, fmt::format_args args);
+
+  const Scheduler& scheduler_;
+  Writer writer_;
+  Watcher watcher_;
+  int level_ = 0;
+  std::map<const char*, Statement> statements_;  // By the address of the format string.
+};
+
+}  // namespace acmd

@@ -1,0 +1,1 @@
+acmd_library(ib acmd_base)

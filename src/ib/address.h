@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/bytes.h"
+#include "base/tally.h"
+#include "ib/ids.h"
+
+namespace acmd {
+
+// Anything by which a port can be asked for. It holds no pointer, and never allocates.
+class Address {
+ public:
+  // The values are those of the peer protocol.
+  enum class Type : uint8_t { none, name, ipv4, ipv6, gid, lid };
+
+  // The protocols' fields have 64 bytes, and end a name with a zero.
+  static constexpr size_t kFieldSize = 64;
+  static constexpr size_t kMaxName = kFieldSize - 1;
+
+  Address() = default;
+  explicit Address(Gid gid);
+  explicit Address(Lid lid);
+  // Empty where the name is empty, too long or holds a zero byte.
+  static std::optional<Address> from_name(std::string_view name);
+  // Reads the start of `field`, in network order, and ignores what follows the address. Empty where the type
+  // is unknown, the field is too short or the name is not one.
+  static std::optional<Address> load(Type type, Bytes field);
+  static std::optional<Address> parse_ip(std::string_view text);
+  // An IP address where the text is one, else a name.
+  static std::optional<Address> parse(std::string_view text);
+
+  Type type() const { return type_; }
+  bool is_ip() const { return type_ == Type::ipv4 || type_ == Type::ipv6; }
+  explicit operator bool() const { return type_ != Type::none; }
+  // In network order; a name as it was spelt, without its zero.
+  Bytes bytes() const { return {bytes_.data(), size_}; }
+  // The raw name. Show to_string() instead.
+  std::string_view name() const { return {reinterpret_cast<const char*>(bytes_.data()), size_}; }
+  Gid gid() const { return Gid::load(bytes_); }
+  Lid lid() const { return {load_be<uint16_t>(bytes_, 0)}; }
+  // Always printable ASCII.
+  std::string to_string() const;
+
+  // Names are equal in any letter case.
+  bool operator==(const Address& other) const;
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const Address& address) {
+    const Address key = address.folded();
+    return Hash::combine_contiguous(std::move(hash), key.bytes_.data(), key.size_);
+  }
+
+ private:
+  Address(Type type, Bytes bytes);
+  Address folded() const;
+
+  Type type_ = Type::none;
+  uint8_t size_ = 0;
+  std::array<uint8_t, kMaxName> bytes_{};
+};
+
+constexpr auto names(Address::Type) {
+  return std::to_array<std::string_view>({"none", "name", "ipv4", "ipv6", "gid", "lid"});
+}
+
+}  // namespace acmd

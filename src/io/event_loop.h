@@ -1,0 +1,64 @@
+// The one thread's loop: descriptors, signals, the scheduler's timers, and results of blocking work.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "base/scheduler.h"
+
+namespace acmd {
+
+class EventLoop {
+ public:
+  // Watches a descriptor or a signal until it is destroyed, which its own handler may do.
+  // Destroy it before closing the descriptor.
+  class Watch {
+   public:
+    Watch() = default;
+    // For a descriptor: what to wait for from now on. It starts with reading only.
+    void want(bool read, bool write);
+
+   private:
+    friend class EventLoop;
+    struct Handle;
+    struct Close {
+      void operator()(Handle* handle) const;
+    };
+    std::unique_ptr<Handle, Close> handle_;
+  };
+
+  // An error or a hang-up shows as all that was waited for: the next read or write tells which it is.
+  struct Ready {
+    bool read;
+    bool write;
+  };
+
+  EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  // Waits for blocking work that is under way, and drops its result.
+  ~EventLoop();
+
+  // Its clock is brought up to date before each handler runs.
+  Scheduler& scheduler() { return scheduler_; }
+
+  // Level-triggered. Makes the descriptor non-blocking.
+  [[nodiscard]] Watch watch(int fd, std::function<void(Ready)> handler);
+  [[nodiscard]] Watch on_signal(int signal, std::function<void()> handler);
+  // Runs `work` on another thread, and then `done` on this one.
+  void offload(std::function<void()> work, std::function<void()> done);
+
+  // Runs until stop().
+  void run();
+  void stop();
+
+ private:
+  struct State;
+  void arm_timer();
+  void run_timers();
+
+  Scheduler scheduler_;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace acmd

@@ -1,0 +1,139 @@
+// What can be asked of the resolver, and what it answers. An answer carries its own explanation.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/requester.h"
+#include "base/tally.h"
+#include "base/time.h"
+#include "ib/address.h"
+#include "ib/mad.h"
+#include "ib/path.h"
+#include "ib/port.h"
+
+namespace acmd {
+
+struct Question {
+  Address destination;
+  // These choose the endpoint, as far as they are given.
+  Address source;  // One of our names or IP addresses, or a port's GID or LID.
+  PKey pkey;
+  std::optional<PortId> port;
+  int interface_index = 0;
+
+  // Where a path record names both a GID and a LID for one end, the LID goes here.
+  Lid destination_lid;
+  Lid source_lid;
+  PathConstraints constraints;
+
+  bool no_delay = false;  // Answer at once, and resolve in the background.
+  bool force_sa = false;  // Ask the SA, whatever is cached, and cache nothing.
+  bool gid_only = false;  // Only path.dgid is wanted.
+  bool unhinted = false;  // From librdmacm, with no hint: under QoS the kernel should ask instead.
+  Requester requester;
+};
+
+enum class Failure : uint8_t {
+  none,
+  no_endpoint,        // This host has no endpoint at all, or none on that port or partition.
+  unknown_source,     // The source is none of our addresses.
+  no_ip_route,        // The routing table gives no source that is one of our addresses.
+  bad_destination,    // No address, or a GID or LID that no port can have.
+  port_down,          // Or it has no subnet manager yet, or has lost the P_Key.
+  group_not_joined,   // Without the multicast group, no peer can be asked.
+  no_peer_answered,   // Nor did a fallback.
+  no_path,            // The SA has no such path.
+  constraints_unmet,  // A loopback or `route_prot acm` path cannot meet them.
+  sa_silent,
+  sa_refused,  // With another status than "no records".
+  not_cached,  // Of a no-delay question.
+  declined,    // Unhinted, under QoS.
+  over_limit,
+  shutting_down,
+};
+constexpr auto names(Failure) {
+  return std::to_array<std::string_view>(
+      {"none", "no_endpoint", "unknown_source", "no_ip_route", "bad_destination", "port_down",
+       "group_not_joined", "no_peer_answered", "no_path", "constraints_unmet", "sa_silent", "sa_refused",
+       "not_cached", "declined", "over_limit", "shutting_down"});
+}
+
+// Why an endpoint was chosen.
+enum class EndpointChoice : uint8_t { none, source, port_or_pkey, routing_table, own_address, by_default };
+constexpr auto names(EndpointChoice) {
+  return std::to_array<std::string_view>(
+      {"none", "source", "port_or_pkey", "routing_table", "own_address", "default"});
+}
+
+// Where the destination's GID came from.
+enum class AddressOrigin : uint8_t {
+  none,
+  given,
+  local,
+  peer_reply,
+  overheard,
+  hosts_file,
+  neighbour,
+  description
+};
+constexpr auto names(AddressOrigin) {
+  return std::to_array<std::string_view>(
+      {"none", "given", "local", "peer_reply", "overheard", "hosts_file", "neighbour", "node_description"});
+}
+
+enum class PathOrigin : uint8_t { none, sa_query, sa_table, route_file, group, loopback };
+constexpr auto names(PathOrigin) {
+  return std::to_array<std::string_view>({"none", "sa_query", "sa_table", "route_file", "group", "loopback"});
+}
+
+struct Answer {
+  bool ok() const { return failure == Failure::none; }
+
+  Failure failure = Failure::none;
+  SaStatus sa_status{};  // With sa_refused.
+  PathRecord path;       // Once the address is known, a failure has its dgid too.
+
+  unsigned endpoint = 0;  // Its number, or zero where none was found.
+  EndpointChoice endpoint_choice = EndpointChoice::none;
+  Address source;  // The question's, or else an address of the endpoint, if it has one.
+  Rate port_rate;
+
+  AddressOrigin address_origin = AddressOrigin::none;
+  PathOrigin path_origin = PathOrigin::none;
+  bool address_cached = false;  // True also of a failure that was remembered.
+  bool path_cached = false;
+  bool stale = false;  // Served although in doubt, since no confirmation came in time.
+  Duration address_age{};
+  Duration path_age{};
+  Duration address_wait{};
+  Duration path_wait{};
+};
+
+struct MultipathQuestion {
+  std::vector<Address> sources;  // Ours or other hosts'. None means the default endpoint.
+  std::vector<Address> destinations;
+  PKey pkey;
+  uint8_t path_count = 1;
+  bool independent = false;
+  PathConstraints constraints;
+  Requester requester;
+};
+
+struct MultipathAnswer {
+  struct Path {
+    PathRecord record;
+    Rate port_rate;  // Of the source port, where that is ours.
+  };
+
+  Failure failure = Failure::none;
+  SaStatus sa_status{};
+  Address culprit;  // The address that did not resolve, if that was the failure.
+  std::vector<Path> paths;
+  // False where the SA has no MultiPathRecord: the paths are from PathRecord tables, and independence was not
+  // checked.
+  bool from_multipath_record = false;
+};
+
+}  // namespace acmd

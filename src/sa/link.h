@@ -1,0 +1,28 @@
+// The wire between one port and the SA.
+#pragma once
+
+#include <functional>
+
+#include "base/bytes.h"
+#include "base/time.h"
+#include "ib/port.h"
+
+namespace acmd {
+
+class SaLink {
+ public:
+  // Gets each whole answer and Report, and the LID that sent it. It is never called from within send(), and
+  // does not destroy the link. A request that times out brings no call.
+  using Receiver = std::function<void(Bytes message, Lid sender)>;
+
+  virtual ~SaLink() = default;
+
+  // Sends once, to the SM that `port` names. An answer is let through for `patience`, which is zero where the
+  // message is itself an answer. The link may change the upper half of a request's transaction ID. A failure
+  // to send counts as a loss.
+  virtual void send(const PortInfo& port, Bytes message, Duration patience) = 0;
+  // Asks for Reports from now on. Only one program on a port can have them.
+  virtual bool accept_reports() = 0;
+};
+
+}  // namespace acmd
