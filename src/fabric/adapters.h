@@ -1,0 +1,50 @@
+// The host's RDMA adapters, through libibverbs and libibumad.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/log.h"
+#include "base/result.h"
+#include "base/tally.h"
+#include "fabric/drops.h"
+#include "ib/port.h"
+#include "io/event_loop.h"
+#include "resolve/links.h"
+
+namespace acmd {
+
+// Every port as it is now, in the order of the devices, Ethernet ones too. Empty where there is no adapter.
+// Fails where an adapter cannot be read.
+Result<std::vector<PortInfo>> list_ports();
+
+// Follows adapters as they come, change and go. It must outlive its links.
+class Adapters final : public Fabric {
+ public:
+  struct Listener {
+    std::function<void(const PortInfo& port, PortEvent event)> update_port;
+    // Must destroy all of the device's links.
+    std::function<void(std::string_view device)> remove_device;
+  };
+
+  Adapters(EventLoop& loop, Log& log);
+  ~Adapters() override;
+
+  // Tells of the ports that there are before it returns, and of all later changes from the loop.
+  void start(Listener listener);
+  // libibumad's own tracing, to standard error.
+  static void set_umad_debug_level(int level);
+  const Tally<FabricDrop>& drops() const;
+
+  Result<std::unique_ptr<SaLink>> open_sa_link(const PortId& port, SaLink::Receiver receiver) override;
+  Result<std::unique_ptr<PeerLink>> open_peer_link(const PortId& port, const PeerLink::Settings& settings,
+                                                   PeerLink::Receiver receiver) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace acmd

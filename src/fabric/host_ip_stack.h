@@ -1,0 +1,39 @@
+// The host's IPoIB addresses, routes and neighbours, through rtnetlink.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/log.h"
+#include "base/result.h"
+#include "io/event_loop.h"
+#include "resolve/links.h"
+
+namespace acmd {
+
+// The addresses of all IPoIB interfaces as they are now.
+Result<std::vector<InterfaceAddress>> list_interface_addresses();
+
+class HostIpStack final : public IpStack {
+ public:
+  // Gets all the addresses of IPoIB interfaces, each time that they change.
+  using Listener = std::function<void(std::vector<InterfaceAddress>)>;
+
+  HostIpStack(EventLoop& loop, Log& log);
+  ~HostIpStack() override;
+
+  // Calls the listener before it returns, and later from the loop. Fails where rtnetlink cannot be opened.
+  Result<> start(Listener listener);
+
+  std::optional<Address> source_for(const Address& destination) override;
+  Ticket find_neighbour(const Address& destination, int interface_index,
+                        std::function<void(std::optional<Gid>)> done) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace acmd
