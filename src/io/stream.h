@@ -1,0 +1,100 @@
+// A connected stream socket that never blocks. Idle, it holds no buffer.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "io/event_loop.h"
+#include "io/listener.h"
+
+namespace acmd {
+
+class Stream {
+ public:
+  enum class End : uint8_t {
+    closed,     // By the peer, or by finish() or abort().
+    broken,     // Output was lost: the peer has gone.
+    oversized,  // max_input bytes held no whole message.
+  };
+
+  // None is called from within a member function. Only on_closed may destroy the stream.
+  struct Handlers {
+    // Gets all unused input. Returns the size of the first message, which it has dealt with, or zero where
+    // that is not whole yet. It is called again for the rest.
+    std::function<size_t(Bytes input)> on_input;
+    // The last call.
+    std::function<void(End)> on_closed;
+    // Optional: the peer sends no more, but may still be reading. Without this, the stream finishes.
+    std::function<void()> on_input_end;
+    // Optional: output had to be queued, and is now all written.
+    std::function<void()> on_drained;
+  };
+
+  struct Limits {
+    size_t max_input = 4096;
+    size_t max_output = 64 << 10;  // With more than this queued, the stream is congested.
+  };
+
+  // What has been read and not used, and queued and not written.
+  struct Backlog {
+    std::vector<uint8_t> input;
+    std::vector<uint8_t> output;
+  };
+
+  Stream(EventLoop& loop, Connection connection, Limits limits, Handlers handlers);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  // One system call, and no allocation unless the peer is behind with its reading. Nothing is ever left out:
+  // whoever writes unasked must look at congested() first.
+  void write(Bytes bytes);
+  void write(std::string_view text) { write({reinterpret_cast<const uint8_t*>(text.data()), text.size()}); }
+  // Too much is queued, here or for this user. No input is handed over until that has changed.
+  bool congested() const;
+  size_t queued() const { return backlog_.output.size(); }
+
+  // Holds input back. A paused stream with nothing to write does not notice that its peer has gone.
+  void pause();
+  void resume();
+  // Takes no more input, and closes once all is written.
+  void finish();
+  // Closes, whatever is queued.
+  void abort();
+
+  int fd() const { return connection_.fd.get(); }
+  const Peer& peer() const { return connection_.peer; }
+  // The user has more connections than its share: refuse its requests on this one.
+  bool over_limit() { return connection_.share.over_limit(); }
+
+  // For passing the connection to another process, whose new stream restores the backlog.
+  const Backlog& backlog() const { return backlog_; }
+  void restore(Backlog backlog);
+  bool closing() const { return state_ != State::open && state_ != State::input_ended; }
+
+ private:
+  enum class State : uint8_t { open, input_ended, finishing, over };
+
+  bool takes_input() const { return state_ == State::open && !paused_ && !congested(); }
+  void on_ready(EventLoop::Ready ready);
+  void flush();
+  void receive();
+  size_t deliver(Bytes input);
+  void deliver_backlog();
+  void end(End end);
+  void update_watch();
+
+  Connection connection_;
+  Limits limits_;
+  Handlers handlers_;
+  Backlog backlog_;
+  State state_ = State::open;
+  End end_ = End::closed;
+  bool paused_ = false;
+  bool input_held_ = false;  // The backlog may hold whole messages.
+  EventLoop::Watch watch_;
+};
+
+}  // namespace acmd
