@@ -1,0 +1,1 @@
+acmd_library(protocol acmd_ib)
