@@ -27,8 +27,8 @@ class Listener {
            std::function<void(Connection)> accepted);
 
   int fd() const { return socket_.fd.get(); }
-  // Accepts all that are waiting now.
-  void accept_waiting();
+  // Accepts connections that are waiting now.
+  void accept_up_to(int count);
 
  private:
   bool accept_one();

@@ -79,6 +79,7 @@ class Stream {
 
   bool takes_input() const { return state_ == State::open && !paused_ && !congested(); }
   void on_ready(EventLoop::Ready ready);
+  size_t send_some(Bytes bytes);
   void flush();
   void receive();
   size_t deliver(Bytes input);

@@ -1,0 +1,151 @@
+#include "io/stream.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+
+namespace acmd {
+namespace {
+
+// One read for each turn of the loop, so that no connection holds up another.
+constexpr size_t kReadSize = 4096;
+
+void drop_front(std::vector<uint8_t>& buffer, size_t count) {
+  buffer.erase(buffer.begin(), buffer.begin() + static_cast<ptrdiff_t>(count));
+  if (buffer.empty()) buffer.shrink_to_fit();
+}
+
+bool worth_retrying() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+Stream::Stream(EventLoop& loop, Connection connection, Limits limits, Handlers handlers)
+    : connection_(std::move(connection)),
+      limits_(limits),
+      handlers_(std::move(handlers)),
+      watch_(loop.watch(fd(), [this](EventLoop::Ready ready) { on_ready(ready); })) {}
+
+void Stream::write(Bytes bytes) {
+  if (state_ == State::over) return;
+  if (backlog_.output.empty()) {
+    bytes = bytes.subspan(send_some(bytes));
+    if (bytes.empty() || state_ == State::over) return;
+  }
+  backlog_.output.insert(backlog_.output.end(), bytes.begin(), bytes.end());
+  connection_.share.set_queued_bytes(queued());
+  update_watch();
+}
+
+bool Stream::congested() const {
+  return queued() != 0 && (queued() > limits_.max_output || connection_.share.too_much_queued());
+}
+
+void Stream::pause() {
+  paused_ = true;
+  update_watch();
+}
+
+void Stream::resume() {
+  paused_ = false;
+  update_watch();
+}
+
+void Stream::finish() {
+  if (closing()) return;
+  state_ = State::finishing;
+  if (queued() == 0) end(End::closed);
+  update_watch();
+}
+
+void Stream::abort() { end(End::closed); }
+
+void Stream::restore(Backlog backlog) {
+  backlog_ = std::move(backlog);
+  connection_.share.set_queued_bytes(queued());
+  input_held_ = !backlog_.input.empty();
+  update_watch();
+}
+
+void Stream::on_ready(EventLoop::Ready ready) {
+  if (ready.write && queued() != 0 && state_ != State::over) flush();
+  if (input_held_ && takes_input()) deliver_backlog();
+  if (ready.read && takes_input()) receive();
+  if (state_ != State::over) return update_watch();
+
+  watch_.want(false, false);
+  const auto on_closed = std::move(handlers_.on_closed);  // It may destroy the stream, and itself with it.
+  on_closed(end_);
+}
+
+size_t Stream::send_some(Bytes bytes) {
+  const ssize_t sent = ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent >= 0) return static_cast<size_t>(sent);
+  if (!worth_retrying()) end(End::broken);
+  return 0;
+}
+
+void Stream::flush() {
+  drop_front(backlog_.output, send_some(backlog_.output));
+  connection_.share.set_queued_bytes(queued());
+  if (queued() != 0) return;
+  if (state_ == State::finishing) {
+    end(End::closed);
+  } else if (handlers_.on_drained) {
+    handlers_.on_drained();
+  }
+}
+
+void Stream::receive() {
+  std::array<uint8_t, kReadSize> buffer;
+  const ssize_t received = ::recv(fd(), buffer.data(), buffer.size(), 0);
+  if (received < 0) {
+    if (!worth_retrying()) end(End::broken);
+    return;
+  }
+  if (received == 0) {
+    state_ = State::input_ended;
+    return handlers_.on_input_end ? handlers_.on_input_end() : finish();
+  }
+  const Bytes fresh{buffer.data(), static_cast<size_t>(received)};
+  if (backlog_.input.empty()) {
+    const Bytes rest = fresh.subspan(deliver(fresh));
+    backlog_.input.assign(rest.begin(), rest.end());
+  } else {
+    backlog_.input.insert(backlog_.input.end(), fresh.begin(), fresh.end());
+    deliver_backlog();
+  }
+}
+
+size_t Stream::deliver(Bytes input) {
+  input_held_ = false;
+  size_t used = 0;
+  while (used < input.size()) {
+    const size_t size = takes_input() ? handlers_.on_input(input.subspan(used)) : 0;
+    used += size;
+    if (size != 0) continue;
+    input_held_ = !takes_input();
+    if (!input_held_ && input.size() - used >= limits_.max_input) end(End::oversized);
+    break;
+  }
+  return used;
+}
+
+void Stream::deliver_backlog() { drop_front(backlog_.input, deliver(backlog_.input)); }
+
+void Stream::end(End end) {
+  if (state_ == State::over) return;
+  state_ = State::over;
+  end_ = end;
+  // The socket is readable from now on, which brings the loop back here to call on_closed.
+  ::shutdown(fd(), SHUT_RDWR);
+  update_watch();
+}
+
+void Stream::update_watch() {
+  if (state_ == State::over) return watch_.want(true, false);
+  // Waiting until it can write is how the loop is brought back for input that was held.
+  watch_.want(takes_input(), queued() != 0 || (input_held_ && takes_input()));
+}
+
+}  // namespace acmd
