@@ -5,6 +5,7 @@
 //   on an unknown opcode and on pipelined requests, so a client looks there before it tries either.
 // - A resolve reply holds the rate of the source port, in another such byte.
 // - Flags of a path entry mark the constraints whose value is zero.
+// - A failure can say that the daemon is stopping, so that the request is worth sending again.
 // - Opcode::multipath.
 #pragma once
 
@@ -173,9 +174,11 @@ struct MultipathReply {
   bool from_multipath_record = false;
 };
 
-// These three allocate nothing. Each sets every byte of the part of `buffer` that it returns.
+// These allocate nothing. Each sets every byte of the part of `buffer` that it returns.
 using ReplyBuffer = std::array<uint8_t, kHeaderSize + 2 * kEntrySize>;
 Bytes write_failure(ReplyBuffer& buffer, RequestId request, Status status);
+// Status::not_connected, from a daemon that is stopping. libacmd asks the next one.
+Bytes write_stopping(ReplyBuffer& buffer, RequestId request);
 Bytes write_reply(ReplyBuffer& buffer, uint64_t transaction, const ResolveReply& reply);
 Bytes write_reply(ReplyBuffer& buffer, uint64_t transaction, const Counters& reply);
 
@@ -189,6 +192,7 @@ struct FailureReply {
 
   Status status{};
   Address culprit;
+  bool stopping = false;
 };
 
 using Reply = std::variant<FailureReply, ResolveReply, Counters, EndpointReply, MultipathReply>;

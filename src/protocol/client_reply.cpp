@@ -10,6 +10,8 @@ namespace {
 constexpr uint32_t kReplyPathFlags = 0x2B;
 // In the first data byte of a multipath reply.
 constexpr uint8_t kFromMultipathRecord = 1;
+// In the last data byte of a failure.
+constexpr uint8_t kStopping = 1;
 
 // Offsets in an endpoint reply.
 constexpr size_t kGuidAt = kHeaderSize;
@@ -47,6 +49,7 @@ std::string load_text_field(Bytes message, size_t offset) {
 
 Reply parse_failure_reply(Bytes message) {
   FailureReply reply{static_cast<Status>(message[wire::kStatusAt])};
+  reply.stopping = reply.status == Status::not_connected && message[wire::kDataAt + 2] == kStopping;
   // ibacm sends the question back with a failed SA query, so only ours can name a culprit.
   if (RequestId::of(message).opcode == Opcode::multipath && wire::entry_count(message) == 1U) {
     reply.culprit = wire::Entry::at(message, 0).address().value_or(Address{});
@@ -107,6 +110,12 @@ std::optional<Reply> parse_multipath_reply(Bytes message) {
 
 Bytes write_failure(ReplyBuffer& buffer, RequestId request, Status status) {
   return start_reply(buffer, kHeaderSize, request, status);
+}
+
+Bytes write_stopping(ReplyBuffer& buffer, RequestId request) {
+  const MutableBytes message = start_reply(buffer, kHeaderSize, request, Status::not_connected);
+  message[wire::kDataAt + 2] = kStopping;
+  return message;
 }
 
 Bytes write_reply(ReplyBuffer& buffer, uint64_t transaction, const ResolveReply& reply) {
