@@ -1,0 +1,1 @@
+acmd_library(mcast acmd_sa acmd_ib)

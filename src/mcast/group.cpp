@@ -1,0 +1,182 @@
+// The members' side of a group: seats, their requests, and the answers that need no SA.
+#include "mcast/group.h"
+
+#include "mcast/memberships.h"
+
+namespace acmd {
+
+Group::Group(Memberships& port, Gid mgid)
+    : port_(port), mgid_(mgid), pause_(port.scheduler_, [this] { advance(); }), backoff_(1s, 1min) {}
+
+Group::~Group() {
+  if (debtor_) --debtor_->memberships;
+}
+
+GroupView Group::view() const {
+  GroupView view;
+  view.mgid = mgid_;
+  view.join_state = held_;
+  view.record = record_;
+  view.holders = holders_;
+  if (transaction_) {
+    view.state =
+        transaction_->kind == Transaction::Kind::leave ? GroupState::leave_sent : GroupState::join_sent;
+    view.in_flight = transaction_->bits;
+  } else if (doubtful_ || held_ != wanted()) {
+    view.state = GroupState::waiting;
+  }
+  for (const GroupSeat& seat : seats_) {
+    view.members.push_back({.identity = seat.member->identity_,
+                            .daemon = seat.member->account_->requester == Requester::daemon(),
+                            .port_gid = seat.port_gid,
+                            .join_state = seat.bits,
+                            .pending = seat.requests.size()});
+  }
+  return view;
+}
+
+GroupSeat& Group::seat(Member& member, Gid port_gid) {
+  GroupSeat& seat = seats_.emplace_back();
+  seat.group = this;
+  seat.member = &member;
+  seat.port_gid = port_gid;
+  seat.place = std::prev(seats_.end());
+  member.seats_.emplace(mgid_, &seat);
+  ++member.account_->memberships;
+  if (debtor_) --std::exchange(debtor_, nullptr)->memberships;
+  return seat;
+}
+
+void Group::submit(GroupSeat& seat, const MemberRequest& request) {
+  Member& member = *seat.member;
+  const auto status = seat.requests.empty() ? local_answer(seat, request) : std::nullopt;
+  if (status) {
+    port_.counts_.add(GroupCount::local_answers);
+    answer(seat, request, *status);
+  } else if (member.pending_ >= Member::kMaxPending ||
+             member.account_->pending >= MemberAccount::kMaxPending) {
+    answer(seat, request, SaStatus::no_resources);
+  } else {
+    seat.requests.push_back(request);
+    ++member.pending_;
+    ++member.account_->pending;
+  }
+  serve(seat, /*may_wait=*/true);
+  advance();
+}
+
+void Group::vacate(GroupSeat& seat) {
+  remove(seat);
+  advance();
+}
+
+void Group::dismiss() {
+  if (transaction_) transaction_->asker = nullptr;
+  doubt(held_);
+  serve_all(/*may_wait=*/false);
+  report_loss();
+}
+
+JoinState Group::wanted() const {
+  JoinState bits;
+  for (size_t i = 0; i < JoinState::kBits; ++i) {
+    if (holders_[i] != 0) bits |= JoinState::bit(i);
+  }
+  return bits;
+}
+
+MemberRecord Group::record_for(Gid port_gid, JoinState bits) const {
+  MemberRecord record = record_.value_or(MemberRecord{});
+  record.port_gid = port_gid;
+  record.join_state = bits;
+  return record;
+}
+
+void Group::set_bits(GroupSeat& seat, JoinState bits) {
+  for (size_t i = 0; i < JoinState::kBits; ++i) {
+    if (seat.bits.contains(JoinState::bit(i))) --holders_[i];
+    if (bits.contains(JoinState::bit(i))) ++holders_[i];
+  }
+  seat.bits = bits;
+}
+
+std::optional<SaStatus> Group::local_answer(const GroupSeat& seat, const MemberRequest& request) const {
+  const JoinState bits = request.record.join_state;
+  if (request.kind == MemberRequest::Kind::leave) {
+    return seat.bits.contains(bits) ? SaStatus::ok : SaStatus::request_invalid;
+  }
+  // Unless this port keeps the group alive, it may have vanished or been made anew, unseen.
+  if (!record_ || !held_.keeps_group()) return std::nullopt;
+  if (!seat.member->account_->may_use(record_->pkey)) return SaStatus::denied;
+  if (!held_.contains(bits)) return std::nullopt;
+  return record_->meets(request.record, request.mask) ? SaStatus::ok : SaStatus::request_invalid;
+}
+
+void Group::answer(GroupSeat& seat, const MemberRequest& request, SaStatus status) {
+  MemberListener& listener = seat.member->listener_;
+  if (status != SaStatus::ok) return listener.on_answer(request, status, request.record);
+  const JoinState bits = request.record.join_state;
+  set_bits(seat, request.kind == MemberRequest::Kind::join ? seat.bits | bits : seat.bits.without(bits));
+  seat.port_gid = request.record.port_gid;
+  listener.on_answer(request, status, record_for(seat.port_gid, seat.bits));
+}
+
+void Group::answer_first(GroupSeat& seat, SaStatus status) {
+  end_turn(seat);
+  answer(seat, seat.requests.front(), status);
+  seat.requests.pop_front();
+  --seat.member->pending_;
+  --seat.member->account_->pending;
+}
+
+// Answers as many of the seat's requests as it can. Then the seat waits its turn, stays or goes.
+void Group::serve(GroupSeat& seat, bool may_wait) {
+  if (transaction_ && transaction_->asker == &seat) return;
+  while (!seat.requests.empty()) {
+    const auto status = local_answer(seat, seat.requests.front());
+    if (!status && may_wait) {
+      if (!seat.turn) seat.turn = waiting_.push(seat.member->account_->requester, &seat);
+      return;
+    }
+    if (status) port_.counts_.add(GroupCount::local_answers);
+    answer_first(seat, status.value_or(SaStatus::busy));
+  }
+  if (!seat.bits) remove(seat);
+}
+
+void Group::serve_all(bool may_wait) {
+  for (auto it = seats_.begin(); it != seats_.end();) serve(*it++, may_wait);
+}
+
+void Group::end_turn(GroupSeat& seat) {
+  if (seat.turn) waiting_.erase(*seat.turn);
+  seat.turn.reset();
+}
+
+void Group::remove(GroupSeat& seat) {
+  Member& member = *seat.member;
+  if (transaction_ && transaction_->asker == &seat) transaction_->asker = nullptr;
+  end_turn(seat);
+  set_bits(seat, {});
+  member.pending_ -= seat.requests.size();
+  member.account_->pending -= seat.requests.size();
+  member.forget(mgid_, seat);
+  if (seats_.size() == 1) {
+    debtor_ = member.account_;
+  } else {
+    --member.account_->memberships;
+  }
+  seats_.erase(seat.place);
+}
+
+void Group::report_loss() {
+  for (auto it = seats_.begin(); it != seats_.end();) {
+    GroupSeat& seat = *it++;
+    if (!seat.bits) continue;
+    set_bits(seat, {});
+    seat.member->listener_.on_change(record_for(seat.port_gid, {}));
+    if (seat.requests.empty()) remove(seat);
+  }
+}
+
+}  // namespace acmd

@@ -1,0 +1,42 @@
+// A member that speaks the SA's own protocol, one MAD at a time.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "base/tally.h"
+#include "mcast/member.h"
+
+namespace acmd {
+
+// Why a member's packet or connection came to nothing.
+enum class MemberDrop : uint8_t { malformed, denied, over_limit, refused, unreachable, connection };
+constexpr auto names(MemberDrop) {
+  return std::to_array<std::string_view>({"mcast_malformed", "mcast_denied", "mcast_over_limit",
+                                          "mcast_refused", "mcast_sa_unreachable", "mcast_connection"});
+}
+
+class MadMember : private MemberListener {
+ public:
+  // Gets each answer and Report, of 256 bytes. It must not call the member or destroy it.
+  using Sender = std::function<void(Bytes mad)>;
+
+  MadMember(std::shared_ptr<MemberAccount> account, MemberIdentity identity, Member::PortFinder find_port,
+            Tally<MemberDrop>& drops, Sender send);
+
+  // Takes anything. Each request that has a transaction ID gets exactly one answer.
+  void receive(Bytes packet);
+
+ private:
+  void reject(Bytes packet, SaStatus status);
+  void send(const SaHeader& header, const MemberRecord& record);
+  void on_answer(const MemberRequest& request, SaStatus status, const MemberRecord& record) override;
+  void on_change(const MemberRecord& record) override;
+
+  Tally<MemberDrop>& drops_;
+  Sender send_;
+  uint64_t reports_ = 0;
+  Member member_;
+};
+
+}  // namespace acmd
