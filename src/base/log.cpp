@@ -1,6 +1,5 @@
 #include "base/log.h"
 
-#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -13,13 +12,12 @@ void Log::emit(Topic topic, Severity severity, fmt::string_view format, fmt::for
 
   if (severity <= Severity::info) {
     Statement& statement = statements_[format.data()];
-    const TimePoint now = scheduler_.now();
-    const TimePoint paid_until = std::max(statement.paid_until, now) + kInterval;
-    if (paid_until > now + kBurst * kInterval) {
+    constexpr Pace kPace{kBurst, kInterval};
+    if (statement.pacer.delay(kPace, scheduler_.now()) > Duration::zero()) {
       ++statement.left_out;
       return;
     }
-    statement.paid_until = paid_until;
+    statement.pacer.count(kPace, scheduler_.now());
     if (const uint64_t left_out = std::exchange(statement.left_out, 0)) {
       line += fmt::format(" ({} similar lines were left out)", left_out);
     }

@@ -8,6 +8,7 @@
 #include <map>
 #include <string_view>
 
+#include "base/pacer.h"
 #include "base/scheduler.h"
 #include "base/text.h"
 
@@ -64,7 +65,7 @@ class Log {
 
  private:
   struct Statement {
-    TimePoint paid_until;
+    Pacer pacer;
     uint64_t left_out = 0;
   };
 

@@ -86,7 +86,8 @@ struct PathQuery {
 
 // A MultiPathRecord question.
 struct MultipathQuery {
-  static constexpr size_t kMaxGids = 64;  // Sources and destinations together.
+  // Sources and destinations together. OpenSM ignores any more without a word.
+  static constexpr size_t kMaxGids = 11;
   static constexpr uint8_t kMaxPaths = 127;
 
   bool operator==(const MultipathQuery&) const = default;

@@ -12,6 +12,7 @@
 
 #include "base/fair_queue.h"
 #include "base/log.h"
+#include "base/pacer.h"
 #include "base/scheduler.h"
 #include "base/tally.h"
 #include "base/ticket.h"
@@ -43,8 +44,8 @@ struct SaRequest {
 struct SaReply {
   bool ok() const { return message && message->header.status == SaStatus::ok; }
 
-  // Empty where the SA stayed silent or busy. It is valid during the callback only. Its payload has at least
-  // 200 bytes, unless it is a table or has an error status.
+  // Empty where the SA stayed silent or busy. It is valid during the callback only. Its payload is at least
+  // as long as the request's record, unless it is a table or has an error status.
   std::optional<SaMessage> message;
   // Some try went unanswered, so the SA may have acted on it whatever the reply says.
   bool lost_try = false;
@@ -75,9 +76,15 @@ class SaClient {
  public:
   using Handler = std::function<void(const SaReply&)>;
 
+  // What one local user may ask of the SA. More waits its turn.
+  static constexpr Pace kUserPace{4096, 1ms};
+  // How long somebody who could do without the SA's answer should wait for it.
+  static constexpr Duration kBriefWait = 400ms;
+
   struct Hooks {
     std::function<void(Bytes notice)> on_report;  // The Report is already acknowledged.
-    std::function<void()> on_recovery;            // The SA answers again after it was silent or busy.
+    std::function<void()> on_trouble;   // The SA has fallen silent, or keeps saying that it is busy.
+    std::function<void()> on_recovery;  // The SA answers again after it was silent or busy.
   };
 
   SaClient(Scheduler& scheduler, Log& log, SaLink& link, PortInfo port, const SaSettings& settings,
@@ -102,6 +109,9 @@ class SaClient {
   TimePoint health_since() const { return health_since_; }
   // How long a request waits for a silent SA.
   Duration patience() const { return try_time() * (settings_.retries + 1); }
+  // For one who has waited since `since`, and has a doubtful answer to fall back on: how much longer to wait.
+  // That goes on for as long as the SA answers anything. Zero or less means no longer.
+  Duration worth_waiting(TimePoint since) const;
   unsigned window() const { return window_.size(); }
   size_t in_flight() const { return in_flight_; }
   size_t queued() const { return foreground_.size() + background_.size(); }
@@ -118,10 +128,12 @@ class SaClient {
   void transmit(Call& call);
   void on_call_timer(Call& call);
   void on_busy(Call& call);
-  void retry_or_fail(Call& call, Duration pause, SaHealth verdict);
+  void on_answer(Call& call, const SaMessage& message);
+  Call* next_call();
   void finish(Call& call, const std::optional<SaMessage>& message);
   void expire_queued();
   void acknowledge_report(const SaMessage& report);
+  bool in_trouble() const { return health_ == SaHealth::silent || health_ == SaHealth::busy; }
   void set_health(SaHealth health);
 
   Scheduler& scheduler_;
@@ -135,10 +147,12 @@ class SaClient {
   FairQueue<Call*> foreground_;
   FairQueue<Call*> background_;
   absl::flat_hash_map<uint32_t, Call*> by_transaction_;
+  absl::flat_hash_map<Requester, Pacer> user_pacers_;
   size_t in_flight_ = 0;
   uint32_t next_transaction_;
   SaHealth health_ = SaHealth::untried;
   TimePoint health_since_;
+  bool trouble_logged_ = false;
   TimePoint last_answer_;
   TimePoint quiet_until_;
   Backoff silence_backoff_;

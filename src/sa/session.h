@@ -20,7 +20,7 @@ constexpr auto names(Subscription) {
 class SaSession {
  public:
   struct Hooks {
-    std::function<void(bool qos_changed)> on_features;
+    std::function<void(bool qos_changed)> on_features;  // Also where the SA would not say.
     std::function<void(GidNotice)> on_notice;
   };
 
@@ -32,8 +32,8 @@ class SaSession {
   void suspend();
   // The SA has fallen silent: asks it again now and then, until it answers.
   void probe();
-  // Somebody is waiting for the features.
-  void hurry();
+  // Somebody is waiting for the features. Returns since when.
+  TimePoint hurry();
   void want_traps(bool wanted);
   void on_report(Bytes notice);
 
@@ -57,7 +57,8 @@ class SaSession {
   Hooks hooks_;
   std::optional<SaFeatures> features_;
   bool current_ = false;
-  bool hurried_ = false;
+  std::optional<TimePoint> wanted_since_;
+  bool may_be_subscribed_ = false;
   bool traps_wanted_ = false;
   Subscription subscription_ = Subscription::off;
   Backoff features_backoff_;

@@ -11,6 +11,7 @@ namespace acmd {
 // it opens only while answers are quick, and closes as soon as they show that requests are waiting there.
 class SaWindow {
  public:
+  static constexpr unsigned kFirst = 2;  // So that one lost request does not hold up all others.
   static constexpr unsigned kLargest = 32;
   // An idle SA answers in well under a millisecond.
   static constexpr Duration kQuick = 10ms;
@@ -23,11 +24,11 @@ class SaWindow {
   }
   void on_overload() { size_ = std::max(size_ / 2, 1U); }
   // What was learnt says nothing about a new SM, or after a pause: a job starts on all hosts at once.
-  void restart() { size_ = 1; }
+  void restart() { size_ = kFirst; }
 
  private:
   std::optional<unsigned> fixed_;
-  unsigned size_ = 1;
+  unsigned size_ = kFirst;
 };
 
 }  // namespace acmd

@@ -1,0 +1,1 @@
+acmd_library(sa acmd_ib)
