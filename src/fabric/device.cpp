@@ -1,0 +1,116 @@
+#include "fabric/device.h"
+
+#include <endian.h>
+
+namespace acmd {
+namespace {
+
+PortState state_of(ibv_port_state state) {
+  switch (state) {
+    case IBV_PORT_INIT: return PortState::initializing;
+    case IBV_PORT_ARMED: return PortState::armed;
+    case IBV_PORT_ACTIVE:
+    case IBV_PORT_ACTIVE_DEFER: return PortState::active;
+    default: return PortState::down;
+  }
+}
+
+// Speeds above 100 Gb/s a lane are in a field that older headers lack.
+unsigned speed_code_of(const auto& attributes) {
+  if constexpr (requires { attributes.active_speed_ex; }) {
+    if (attributes.active_speed_ex != 0) return attributes.active_speed_ex;
+  }
+  return attributes.active_speed;
+}
+
+bool is_infiniband(const ibv_device& device, const ibv_port_attr& attributes) {
+  if (attributes.link_layer == IBV_LINK_LAYER_UNSPECIFIED) return device.transport_type == IBV_TRANSPORT_IB;
+  return attributes.link_layer == IBV_LINK_LAYER_INFINIBAND;
+}
+
+}  // namespace
+
+Result<DeviceList> DeviceList::get() {
+  DeviceList list;
+  int count = 0;
+  list.list_.reset(ibv_get_device_list(&count));
+  // ENOSYS is a kernel that has not loaded its RDMA modules.
+  if (!list.list_ && errno != ENOSYS) return fail_errno("cannot list the RDMA devices");
+  list.size_ = list.list_ ? static_cast<size_t>(count) : 0;
+  return list;
+}
+
+Result<Device> Device::open(ibv_device* device) {
+  Device opened;
+  opened.name_ = ibv_get_device_name(device);
+  const std::string shown = printable(opened.name_);
+  opened.context_.reset(ibv_open_device(device));
+  if (!opened.context_) return fail_errno("cannot open {} (see the permissions in /dev/infiniband)", shown);
+  if (const int error = ibv_query_device(opened.context(), &opened.attributes_)) {
+    return fail("cannot query {}: {}", shown, std::strerror(error));
+  }
+  return opened;
+}
+
+Result<PortInfo> Device::read_port(uint8_t number) const {
+  PortInfo port{.id = {name_, number},
+                .device_guid = {be64toh(attributes_.node_guid)},
+                .device_ports = attributes_.phys_port_cnt};
+  ibv_port_attr attributes{};
+  if (const int error = ibv_query_port(context(), number, &attributes)) {
+    return fail("cannot query {}: {}", port.id, std::strerror(error));
+  }
+  port.infiniband = is_infiniband(*context()->device, attributes);
+  port.state = state_of(attributes.state);
+  port.mtu = {static_cast<uint8_t>(attributes.active_mtu)};
+  port.rate = Rate::of_link(attributes.active_width, speed_code_of(attributes));
+  if (!port.infiniband) return port;
+
+  // Some adapters show the permissive LID until a subnet manager gives them one.
+  port.lid = Lid{attributes.lid}.is_unicast() ? Lid{attributes.lid} : Lid{};
+  port.lmc = attributes.lmc;
+  port.sm_lid = {attributes.sm_lid};
+  port.sm_sl = attributes.sm_sl;
+  port.subnet_timeout = {attributes.subnet_timeout};
+  port.grh_required = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
+  return read_tables(attributes, port).map([&] { return port; });
+}
+
+Result<> Device::read_tables(const ibv_port_attr& attributes, PortInfo& port) const {
+  for (int index = 0; index < attributes.gid_tbl_len; ++index) {
+    ibv_gid raw{};
+    if (ibv_query_gid(context(), port.id.number, index, &raw) != 0) {
+      if (index == 0) return fail_errno("cannot read the GID of {}", port.id);
+      continue;
+    }
+    const Gid gid = Gid::load(raw.raw);
+    if (index == 0) {
+      port.gid = gid;
+    } else if (gid.guid) {
+      port.alias_gids.push_back(gid);
+    }
+  }
+  for (int index = 0; index < attributes.pkey_tbl_len; ++index) {
+    __be16 raw = 0;
+    // libibverbs reads these from sysfs, under the name that the device had when this process first saw it.
+    if (ibv_query_pkey(context(), port.id.number, index, &raw) != 0) {
+      return fail_errno("cannot read the P_Keys of {} (if the device was renamed, restart this program)",
+                        port.id);
+    }
+    port.pkeys.push_back({be16toh(raw)});
+  }
+  while (!port.pkeys.empty() && !port.pkeys.back()) port.pkeys.pop_back();
+  return {};
+}
+
+Result<std::vector<PortInfo>> Device::read_ports() const {
+  std::vector<PortInfo> ports;
+  for (unsigned number = 1; number <= attributes_.phys_port_cnt; ++number) {
+    auto port = read_port(static_cast<uint8_t>(number));
+    if (!port) return tl::unexpected(port.error());
+    ports.push_back(std::move(*port));
+  }
+  return ports;
+}
+
+}  // namespace acmd

@@ -1,0 +1,47 @@
+// One adapter, opened through libibverbs.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "fabric/owned.h"
+#include "ib/port.h"
+
+namespace acmd {
+
+// The adapters that there are now. An entry is good for as long as the list.
+class DeviceList {
+ public:
+  static Result<DeviceList> get();
+  std::span<ibv_device* const> devices() const { return {list_.get(), size_}; }
+
+ private:
+  Owned<ibv_device*, ibv_free_device_list> list_;
+  size_t size_ = 0;
+};
+
+class Device {
+ public:
+  static Result<Device> open(ibv_device* device);
+
+  const std::string& name() const { return name_; }
+  ibv_context* context() const { return context_.get(); }
+  const ibv_device_attr& limits() const { return attributes_; }
+
+  // Of an Ethernet port, this gives little more than its state.
+  Result<PortInfo> read_port(uint8_t number) const;
+  Result<std::vector<PortInfo>> read_ports() const;
+
+ private:
+  Result<> read_tables(const ibv_port_attr& attributes, PortInfo& port) const;
+
+  std::string name_;
+  Owned<ibv_context, ibv_close_device> context_;
+  ibv_device_attr attributes_{};
+};
+
+}  // namespace acmd

@@ -1,0 +1,214 @@
+#include "fabric/rtnetlink.h"
+
+#include <linux/if_arp.h>
+#include <netlink/attr.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link.h>
+#include <netlink/route/neighbour.h>
+
+#include <array>
+#include <map>
+
+namespace acmd {
+namespace {
+
+// An IPoIB link address is flags and a queue pair number, then a GID. That of the broadcast group has the
+// P_Key in its GID.
+constexpr size_t kLinkAddressSize = 20;
+constexpr size_t kLinkGidOffset = 4;
+constexpr size_t kBroadcastPKeyOffset = 8;
+
+using NetlinkCache = Owned<nl_cache, nl_cache_free>;
+
+Bytes bytes_of(nl_addr* address) {
+  if (address == nullptr) return {};
+  return {static_cast<const uint8_t*>(nl_addr_get_binary_addr(address)), nl_addr_get_len(address)};
+}
+
+uint8_t family_of(const Address& address) {
+  return address.type() == Address::Type::ipv4 ? AF_INET : AF_INET6;
+}
+
+std::optional<Address> ip_address(int family, Bytes bytes) {
+  if (family != AF_INET && family != AF_INET6) return std::nullopt;
+  return Address::load(family == AF_INET ? Address::Type::ipv4 : Address::Type::ipv6, bytes);
+}
+
+template <class T>
+void for_each_in(const NetlinkCache& cache, auto&& visit) {
+  for (nl_object* object = nl_cache_get_first(cache.get()); object != nullptr;
+       object = nl_cache_get_next(object)) {
+    visit(reinterpret_cast<T*>(object));
+  }
+}
+
+// All of an InterfaceAddress but the address.
+std::optional<InterfaceAddress> describe_link(rtnl_link* link) {
+  const Bytes own = bytes_of(rtnl_link_get_addr(link));
+  if (own.size() != kLinkAddressSize || (rtnl_link_get_flags(link) & IFF_UP) == 0) return std::nullopt;
+  const Gid gid = Gid::load(own, kLinkGidOffset);
+  const Bytes broadcast = bytes_of(rtnl_link_get_broadcast(link));
+  if (broadcast.size() != kLinkAddressSize) return std::nullopt;
+  return InterfaceAddress{.interface = rtnl_link_get_name(link),
+                          .interface_index = rtnl_link_get_ifindex(link),
+                          .gid = gid,
+                          .pkey = {load_be<uint16_t>(broadcast, kBroadcastPKeyOffset)}};
+}
+
+// A request with its family's header, and the address that it is about.
+template <class Header>
+Owned<nl_msg, nlmsg_free> request_about(int type, int flags, Header header, int attribute,
+                                        const Address& address) {
+  Owned<nl_msg, nlmsg_free> request{nlmsg_alloc_simple(type, flags)};
+  if (!request) throw std::bad_alloc{};
+  nlmsg_append(request.get(), &header, sizeof(header), NLMSG_ALIGNTO);
+  nla_put(request.get(), attribute, static_cast<int>(address.bytes().size()), address.bytes().data());
+  return request;
+}
+
+Owned<nl_msg, nlmsg_free> route_request(const Address& destination, unsigned flags) {
+  const rtmsg header{.rtm_family = family_of(destination),
+                     .rtm_dst_len = static_cast<uint8_t>(destination.bytes().size() * 8),
+                     .rtm_flags = flags};
+  return request_about(RTM_GETROUTE, 0, header, RTA_DST, destination);
+}
+
+nlattr* route_attribute(nlmsghdr* route, int type) { return nlmsg_find_attr(route, sizeof(rtmsg), type); }
+
+Neighbour::State neighbour_state(int state) {
+  if (state < 0) return Neighbour::State::missing;
+  if ((state & (NUD_REACHABLE | NUD_PERMANENT | NUD_NOARP)) != 0) return Neighbour::State::fresh;
+  if ((state & (NUD_STALE | NUD_DELAY)) != 0) return Neighbour::State::stale;
+  if ((state & (NUD_INCOMPLETE | NUD_PROBE)) != 0) return Neighbour::State::being_probed;
+  return Neighbour::State::missing;
+}
+
+}  // namespace
+
+Result<RouteSocket> open_route_socket() {
+  RouteSocket socket{nl_socket_alloc()};
+  const int error = socket ? nl_connect(socket.get(), NETLINK_ROUTE) : -NLE_NOMEM;
+  if (error < 0) return fail("cannot open rtnetlink: {}", nl_geterror(error));
+  return socket;
+}
+
+bool is_ipoib(rtnl_link* link) { return rtnl_link_get_arptype(link) == ARPHRD_INFINIBAND; }
+
+Result<Rtnetlink> Rtnetlink::open() {
+  return open_route_socket().map([](RouteSocket socket) {
+    // Each request then has one answer: what it asks for, or an error.
+    nl_socket_disable_auto_ack(socket.get());
+    Rtnetlink kernel;
+    kernel.socket_ = std::move(socket);
+    return kernel;
+  });
+}
+
+Result<IpoibInterfaces> list_ipoib_interfaces() {
+  // A dump that fails leaves its rest in the socket, so it gets one of its own.
+  const auto socket = open_route_socket();
+  if (!socket) return tl::unexpected(socket.error());
+  nl_cache* dump = nullptr;
+  if (const int error = rtnl_link_alloc_cache(socket->get(), AF_UNSPEC, &dump); error < 0) {
+    return fail("cannot list the network interfaces: {}", nl_geterror(error));
+  }
+  IpoibInterfaces found;
+  std::map<int, InterfaceAddress> usable;
+  for_each_in<rtnl_link>(NetlinkCache{dump}, [&](rtnl_link* link) {
+    if (!is_ipoib(link)) return;
+    found.indexes.push_back(rtnl_link_get_ifindex(link));
+    if (const auto described = describe_link(link)) usable.emplace(described->interface_index, *described);
+  });
+
+  if (const int error = rtnl_addr_alloc_cache(socket->get(), &dump); error < 0) {
+    return fail("cannot list the IP addresses: {}", nl_geterror(error));
+  }
+  for_each_in<rtnl_addr>(NetlinkCache{dump}, [&](rtnl_addr* entry) {
+    const auto link = usable.find(rtnl_addr_get_ifindex(entry));
+    const auto address = ip_address(rtnl_addr_get_family(entry), bytes_of(rtnl_addr_get_local(entry)));
+    const bool unconfirmed = (rtnl_addr_get_flags(entry) & (IFA_F_TENTATIVE | IFA_F_DADFAILED)) != 0;
+    if (link == usable.end() || !address || unconfirmed) return;
+    link->second.address = *address;
+    found.addresses.push_back(link->second);
+  });
+  return found;
+}
+
+Result<int> Rtnetlink::ask(Message request, const std::function<void(nlmsghdr*)>& on_answer) {
+  if (!socket_) return fail("rtnetlink is not open");
+  if (const int error = nl_send_auto(socket_.get(), request.get()); error < 0) {
+    return fail("cannot send to rtnetlink: {}", nl_geterror(error));
+  }
+  for (;;) {
+    alignas(nlmsghdr) std::array<uint8_t, 8192> buffer;
+    const ssize_t size = recv(nl_socket_get_fd(socket_.get()), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    if (size < 0) return fail_errno("no answer from rtnetlink");
+    auto* const answer = reinterpret_cast<nlmsghdr*>(buffer.data());
+    if (nlmsg_ok(answer, static_cast<int>(size)) == 0 ||
+        answer->nlmsg_seq != nlmsg_hdr(request.get())->nlmsg_seq) {
+      continue;
+    }
+    if (answer->nlmsg_type == NLMSG_ERROR) return -static_cast<nlmsgerr*>(nlmsg_data(answer))->error;
+    on_answer(answer);
+    return 0;
+  }
+}
+
+Result<Address> Rtnetlink::source_for(const Address& destination) {
+  Address source;
+  const auto asked = ask(route_request(destination, 0), [&](nlmsghdr* route) {
+    if (const nlattr* const found = route_attribute(route, RTA_PREFSRC)) {
+      const Bytes bytes{static_cast<const uint8_t*>(nla_data(found)), static_cast<size_t>(nla_len(found))};
+      source = Address::load(destination.type(), bytes).value_or(Address{});
+    }
+  });
+  return asked.map([&](int) { return source; });
+}
+
+bool Rtnetlink::is_on_link(const Address& destination, int interface_index) {
+  // Given an interface, IPv4 takes any address to be on its link, unless asked for the table's own entry.
+  Message request = route_request(destination, RTM_F_FIB_MATCH);
+  nla_put_s32(request.get(), RTA_OIF, interface_index);
+  bool on_link = false;
+  ask(std::move(request), [&](nlmsghdr* route) {
+    const nlattr* const interface = route_attribute(route, RTA_OIF);
+    on_link = static_cast<rtmsg*>(nlmsg_data(route))->rtm_type == RTN_UNICAST && interface != nullptr &&
+              nla_get_s32(interface) == interface_index && route_attribute(route, RTA_GATEWAY) == nullptr &&
+              route_attribute(route, RTA_VIA) == nullptr;
+  });
+  return on_link;
+}
+
+Neighbour Rtnetlink::neighbour(const Address& destination, int interface_index) {
+  const ndmsg header{.ndm_family = family_of(destination), .ndm_ifindex = interface_index};
+  Neighbour found;
+  ask(request_about(RTM_GETNEIGH, 0, header, NDA_DST, destination), [&](nlmsghdr* answer) {
+    rtnl_neigh* parsed = nullptr;
+    if (rtnl_neigh_parse(answer, &parsed) < 0) return;
+    const Owned<rtnl_neigh, rtnl_neigh_put> entry{parsed};
+    found.state = neighbour_state(rtnl_neigh_get_state(parsed));
+    const Bytes link_address = bytes_of(rtnl_neigh_get_lladdr(parsed));
+    if (link_address.size() == kLinkAddressSize) found.gid = Gid::load(link_address, kLinkGidOffset);
+  });
+  return found;
+}
+
+Result<> Rtnetlink::probe(const Address& destination, int interface_index, Neighbour::State state) {
+  ndmsg header{.ndm_family = family_of(destination), .ndm_ifindex = interface_index};
+  int flags = NLM_F_ACK | NLM_F_REPLACE;
+  if (state == Neighbour::State::stale) {
+    // Merely used, a stale entry would be probed only after five seconds.
+    header.ndm_state = NUD_PROBE;
+  } else {
+    header.ndm_flags = NTF_USE;
+    flags |= NLM_F_CREATE;
+  }
+  return ask(request_about(RTM_NEWNEIGH, flags, header, NDA_DST, destination), [](nlmsghdr*) {})
+      .and_then([&](int error) -> Result<> {
+        if (error == 0) return {};
+        return fail("cannot probe for {}: {}{}", destination, std::strerror(error),
+                    error == EPERM ? "; this needs CAP_NET_ADMIN" : "");
+      });
+}
+
+}  // namespace acmd

@@ -1,0 +1,23 @@
+// An endpoint's way to its peers: one UD queue pair.
+#pragma once
+
+#include <memory>
+
+#include "base/result.h"
+#include "fabric/device.h"
+#include "fabric/link_context.h"
+#include "resolve/links.h"
+
+namespace acmd {
+
+// The size of every message of the peer protocol.
+inline constexpr size_t kMaxDatagram = 256;
+// How many messages may wait for room in the send queue. Further ones are dropped.
+inline constexpr size_t kMaxWaitingDatagrams = 4096;
+
+// Depths beyond the adapter's limits are lowered to them. The device must outlive the link.
+Result<std::unique_ptr<PeerLink>> open_ud_link(LinkContext context, const Device& device, uint8_t port,
+                                               const PeerLink::Settings& settings,
+                                               PeerLink::Receiver receiver);
+
+}  // namespace acmd

@@ -1,0 +1,159 @@
+#include "fabric/umad_link.h"
+
+#include <endian.h>
+#include <infiniband/umad.h>
+#include <unistd.h>
+
+#include <array>
+#include <vector>
+
+#include "ib/mad.h"
+
+namespace acmd {
+namespace {
+
+constexpr uint32_t kSaQueuePair = 1;
+// A virtual function reaches the SA under this GUID, whichever port the SA runs on.
+constexpr Guid kSaWellKnownGuid{0x0200000000000002};
+// Then other descriptors get their turn.
+constexpr int kMadsPerTurn = 64;
+
+// libibumad's header, and the message after it.
+class UmadBuffer {
+ public:
+  explicit UmadBuffer(size_t capacity) : bytes_(sizeof(ib_user_mad) + capacity) {}
+
+  ib_user_mad& header() { return *reinterpret_cast<ib_user_mad*>(bytes_.data()); }
+  MutableBytes message() { return MutableBytes{bytes_}.subspan(sizeof(ib_user_mad)); }
+
+ private:
+  std::vector<uint8_t> bytes_;
+};
+
+class UmadLink final : public SaLink {
+ public:
+  UmadLink(LinkContext context, PortId port, Receiver receiver)
+      : context_(std::move(context)), port_(std::move(port)), receiver_(std::move(receiver)) {}
+  ~UmadLink() override { close(); }
+
+  Result<> open() {
+    handle_ = umad_open_port(port_.device.c_str(), port_.number);
+    if (handle_ < 0) {
+      return fail("cannot open {} for management datagrams (this needs access to /dev/infiniband/umad*): {}",
+                  port_, std::strerror(-handle_));
+    }
+    agent_ = register_agent(nullptr);
+    if (agent_ < 0) return fail_errno("cannot register with the MAD layer of {}", port_);
+    watch_ = context_.loop.watch(umad_get_fd(handle_), [this](EventLoop::Ready) { on_readable(); });
+    return {};
+  }
+
+  void send(const PortInfo& port, Bytes message, Duration patience) override {
+    UmadBuffer buffer{message.size()};
+    store_bytes(buffer.message(), 0, message);
+    ib_mad_addr_t& to = buffer.header().addr;
+    to.qpn = htobe32(kSaQueuePair);
+    to.qkey = htobe32(kManagementQKey);
+    to.lid = htobe16(port.sm_lid.value);
+    to.sl = port.sm_sl;
+    to.pkey_index = port.pkey_index(kDefaultPKey).value_or(0);
+    if (port.grh_required) {
+      to.grh_present = 1;
+      Gid{port.gid.prefix, kSaWellKnownGuid}.store(to.gid);
+    }
+    const auto timeout = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(patience).count());
+    if (handle_ < 0 ||
+        umad_send(handle_, agent_, &buffer.header(), static_cast<int>(message.size()), timeout, 0) < 0) {
+      context_.drops.add(FabricDrop::sa_send_failed);
+      context_.log.verbose(Topic::fabric, "{}: cannot send to the SA: {}", port_, std::strerror(errno));
+    }
+  }
+
+  // Reports get an agent of their own, so that a refusal leaves the requests' agent as it is.
+  bool accept_reports() override {
+    std::array<long, 16 / sizeof(long)> methods{1L << UMAD_METHOD_REPORT};
+    if (!has_reports_) has_reports_ = handle_ >= 0 && register_agent(methods.data()) >= 0;
+    return has_reports_;
+  }
+
+ private:
+  int register_agent(long* methods) const {
+    return umad_register(handle_, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_RMPP_VERSION, methods);
+  }
+
+  // The agents and their open requests go with the descriptor.
+  void close() {
+    watch_ = {};
+    if (handle_ >= 0) umad_close_port(std::exchange(handle_, -1));
+  }
+
+  void on_readable() {
+    for (int i = 0; i < kMadsPerTurn && receive_one(); ++i) {
+    }
+  }
+
+  bool receive_one() {
+    UmadBuffer buffer{SaMessage::kMadSize};
+    int length = SaMessage::kMadSize;
+    int result = umad_recv(handle_, &buffer.header(), &length, 0);
+    if (result == -ENOSPC) {
+      // The message stays first in the queue, and we now know its length.
+      if (static_cast<size_t>(length) > kMaxSaMessage) {
+        discard_queue(length);
+        return false;
+      }
+      buffer = UmadBuffer{static_cast<size_t>(length)};
+      result = umad_recv(handle_, &buffer.header(), &length, 0);
+    }
+    if (result < 0) {
+      if (result != -EAGAIN && result != -EINTR)
+        give_up(fmt::format("cannot read from the SA: {}", std::strerror(-result)));
+      return false;
+    }
+    // One with a status is a request of ours that has timed out.
+    if (buffer.header().status == 0) {
+      receiver_(buffer.message().first(static_cast<size_t>(length)), Lid{be16toh(buffer.header().addr.lid)});
+    }
+    return true;
+  }
+
+  // The kernel has no other way to skip a message than to close the descriptor.
+  void discard_queue(int length) {
+    context_.drops.add(FabricDrop::sa_too_long);
+    context_.log.warning(Topic::fabric, "{}: dropped an SA message of {} bytes; the limit is {}", port_,
+                         length, kMaxSaMessage);
+    close();
+    if (const auto opened = open(); !opened) return give_up(opened.error());
+    if (std::exchange(has_reports_, false)) accept_reports();
+  }
+
+  void give_up(std::string reason) {
+    close();
+    context_.on_failure(std::move(reason));
+  }
+
+  LinkContext context_;
+  PortId port_;
+  Receiver receiver_;
+  int handle_ = -1;
+  int agent_ = -1;
+  bool has_reports_ = false;
+  EventLoop::Watch watch_;
+};
+
+}  // namespace
+
+bool umad_module_missing() {
+  return access("/sys/class/infiniband_verbs", F_OK) == 0 &&
+         access(IB_UMAD_ABI_DIR "/" IB_UMAD_ABI_FILE, F_OK) != 0;
+}
+
+Result<std::unique_ptr<SaLink>> open_umad_link(LinkContext context, const PortId& port,
+                                               SaLink::Receiver receiver) {
+  if (umad_init() < 0) return fail("cannot start libibumad");
+  auto link = std::make_unique<UmadLink>(std::move(context), port, std::move(receiver));
+  if (const auto opened = link->open(); !opened) return tl::unexpected(opened.error());
+  return link;
+}
+
+}  // namespace acmd
