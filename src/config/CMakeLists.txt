@@ -1,0 +1,1 @@
+acmd_library(config acmd_ib)
