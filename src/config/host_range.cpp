@@ -42,9 +42,9 @@ Result<NumberRange> parse_number_range(std::string_view text) {
   const auto first = parse_decimal<uint64_t>(from);
   const auto last = parse_decimal<uint64_t>(to);
   if (!first || !last || std::max(from.size(), to.size()) > kMaxRangeDigits) {
-    return fail("{} in brackets is not a number or a range such as 1-16", quoted(text));
+    return fail("{} in brackets is not a number or a range such as 1-16", in_quotes(text));
   }
-  if (*first > *last) return fail("the range {} runs backwards", quoted(text));
+  if (*first > *last) return fail("the range {} runs backwards", in_quotes(text));
   return NumberRange{*first, *last, from.size()};
 }
 
@@ -58,10 +58,10 @@ Result<HostPattern> take_host_pattern(std::string_view& rest) {
     piece.text = rest.substr(0, rest.find_first_of("[], \t\r\n"));
     rest.remove_prefix(piece.text.size());
     longest += piece.text.size();
-    if (rest.starts_with(']')) return fail("{} has a ']' with no '[' before it", quoted(start));
+    if (rest.starts_with(']')) return fail("{} has a ']' with no '[' before it", in_quotes(start));
     if (rest.starts_with('[')) {
       const size_t close = rest.find(']');
-      if (close == std::string_view::npos) return fail("{} has a '[' with no ']' after it", quoted(start));
+      if (close == std::string_view::npos) return fail("{} has a '[' with no ']' after it", in_quotes(start));
       uint64_t numbers = 0;
       size_t widest = 0;
       for (const std::string_view item : split_at(rest.substr(1, close - 1), ',')) {
@@ -78,7 +78,7 @@ Result<HostPattern> take_host_pattern(std::string_view& rest) {
       if (pattern.count > kMaxHostListSize) return too_many_hosts();
     }
     if (longest > kMaxHostListName) {
-      return fail("{} gives names of more than {} characters", quoted(start), kMaxHostListName);
+      return fail("{} gives names of more than {} characters", in_quotes(start), kMaxHostListName);
     }
   }
   return pattern;

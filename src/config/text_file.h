@@ -1,6 +1,7 @@
 // The one place where the configuration's files are opened and cut into lines.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -46,6 +47,11 @@ class TextFile {
     report_at(line_number_, severity, std::move(message), suggestion);
   }
   void report_at(size_t line, Severity severity, std::string message, std::string_view suggestion = {});
+  // Warnings that the current line is not used, or not from `word` on.
+  void skip_line(std::string_view why);
+  void ignore_rest(std::string_view word);
+  // An error that ends the lines, and that no quota holds back.
+  void give_up(size_t line, std::string message);
   Diagnostics take_diagnostics();
 
  private:
@@ -57,7 +63,6 @@ class TextFile {
   void open();
   bool refill();
   size_t read_into(char* buffer, size_t size);
-  void give_up(size_t line, std::string message);
   void give_up_on_size();
 
   TextSource source_;
@@ -70,7 +75,7 @@ class TextFile {
   bool failed_ = false;
   size_t line_number_ = 0;
   Diagnostics diagnostics_;
-  Quota quotas_[3];
+  std::array<Quota, 3> quotas_;  // For errors, warnings and notes.
 };
 
 }  // namespace acmd

@@ -74,29 +74,29 @@ bool same_word(std::string_view a, std::string_view b) {
   return absl::EqualsIgnoreCase({a.data(), a.size()}, {b.data(), b.size()});
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   return fmt::format("'{}{}'", printable(text.substr(0, kMaxQuoted)), text.size() > kMaxQuoted ? "..." : "");
 }
 
 Result<Address> read_address(std::string_view word) {
   if (const auto ip = Address::parse_ip(word)) return *ip;
   if (Address::parse_ip(word.substr(0, word.find_first_of("/%")))) {
-    return fail("{} is not a bare IP address: leave out the prefix length or zone", quoted(word));
+    return fail("{} is not a bare IP address: leave out the prefix length or zone", in_quotes(word));
   }
-  if (looks_like_ip(word)) return fail("{} is not a valid IP address", quoted(word));
+  if (looks_like_ip(word)) return fail("{} is not a valid IP address", in_quotes(word));
   const auto stray = std::ranges::find_if(word, [](char c) {
     return !absl::ascii_isgraph(static_cast<unsigned char>(c)) ||
            std::string_view{"\"'`,;=#[]<>\\/"}.find(c) != std::string_view::npos;
   });
   if (stray != word.end())
-    return fail("{} is not a host name: it has {} in it", quoted(word), quoted({stray, 1}));
+    return fail("{} is not a host name: it has {} in it", in_quotes(word), in_quotes({stray, 1}));
   if (const auto name = Address::from_name(word)) return *name;
-  return fail("{} is not a host name: those have 1 to {} characters", quoted(word), Address::kMaxName);
+  return fail("{} is not a host name: those have 1 to {} characters", in_quotes(word), Address::kMaxName);
 }
 
 Result<PKey> read_pkey(std::string_view word) {
   const auto pkey = PKey::parse(word);
-  if (!pkey) return fail("{} is not a P_Key: write it in hexadecimal, such as 0x8001", quoted(word));
+  if (!pkey) return fail("{} is not a P_Key: write it in hexadecimal, such as 0x8001", in_quotes(word));
   if (!*pkey) return fail("the P_Key {} names no partition", *pkey);
   return *pkey;
 }

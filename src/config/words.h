@@ -25,7 +25,7 @@ std::vector<std::string_view> split_at(std::string_view text, char separator);
 bool same_word(std::string_view a, std::string_view b);  // In any letter case.
 
 // For a message: printable, in quotes, and cut short where it is long.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 
 // Digits only. Where ibacm reads a decimal number, it takes 0x10 for zero.
 template <std::unsigned_integral T>

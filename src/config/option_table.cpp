@@ -1,0 +1,326 @@
+#include "config/option_table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "config/option_syntax.h"
+#include "config/words.h"
+
+namespace acmd {
+namespace {
+
+template <class Whole, class Field>
+auto& field_in(Whole& options, Field Options::*member) {
+  return options.*member;
+}
+
+template <class Whole, class Field>
+auto& field_in(Whole& options, Field ResolveOptions::*member) {
+  return options.resolve.*member;
+}
+
+template <class T>
+struct WithoutOptional {
+  using Type = T;
+};
+template <class T>
+struct WithoutOptional<std::optional<T>> {
+  using Type = T;
+};
+
+// Ties a syntax to a member of Options or ResolveOptions. The member may also be an enumeration or another
+// integer where the syntax has a number, and optional where the syntax is not.
+template <class Field, class Owner, class T>
+OptionValue stored_in(Field Owner::*member, const syntax::Syntax<T>& syntax) {
+  OptionValue value{syntax.shape, syntax.accepted};
+  value.read = [member, read = syntax.read](Options& options, OptionInput& input) -> Result<> {
+    if constexpr (std::same_as<Field, T>) {
+      return read(field_in(options, member), input);
+    } else {
+      T parsed{};
+      Result<> result = read(parsed, input);
+      if (result) field_in(options, member) = static_cast<typename WithoutOptional<Field>::Type>(parsed);
+      return result;
+    }
+  };
+  value.show = [member, show = syntax.show](const Options& options) {
+    const Field& field = field_in(options, member);
+    if constexpr (std::is_constructible_v<Field, std::nullopt_t> && !std::same_as<Field, T>) {
+      return field ? show(static_cast<T>(*field)) : syntax::Lines{};
+    } else {
+      return show(static_cast<T>(field));
+    }
+  };
+  value.copy = [member](Options& to, const Options& from) { field_in(to, member) = field_in(from, member); };
+  return value;
+}
+
+// For an option with one possible value, which need not be kept.
+OptionValue fixed_at(std::string_view word) {
+  const auto only = syntax::choice({word});
+  return {only.shape, only.accepted,
+          [only](Options&, OptionInput& input) {
+            unsigned ignored = 0;
+            return only.read(ignored, input);
+          },
+          [only](const Options&) { return only.show(0); }, [](Options&, const Options&) {}};
+}
+
+std::vector<OptionSpec> make_option_table() {
+  using R = ResolveOptions;
+  using syntax::choice, syntax::flag, syntax::minutes, syntax::number, syntax::path, syntax::Zero;
+  constexpr auto kAcmd = OptionSpec::Origin::acmd;
+  constexpr auto kRestart = OptionSpec::Change::restart;
+  constexpr unsigned kMaxDepth = 65536;
+
+  std::vector<OptionSpec> table;
+  std::string_view section;
+  const auto add = [&](OptionSpec spec) {
+    spec.section = section;
+    table.push_back(std::move(spec));
+  };
+
+  section = "The daemon";
+  add({.name = "log_file",
+       .value = stored_in(&Options::log_file, syntax::log_target()),
+       .help = "Where the log goes. A reload opens the file anew.",
+       .unset = "the journal under systemd, else /var/log/ibacm.log",
+       .example = Options::kDefaultLogFile});
+  add({.name = "log_level",
+       .value = stored_in(&Options::log_level, syntax::log_level()),
+       .help = "`0` logs errors and changes of state, `1` adds detail on requests, and `2` adds what only "
+               "debugging needs. A higher number counts as `2`.",
+       .written = true});
+  add({.name = "lock_file",
+       .value = stored_in(&Options::lock_file, path()),
+       .help = "The file that holds the process ID, and whose lock keeps a second daemon from starting.",
+       .change = kRestart,
+       .unset = "ibacm.pid in the run directory",
+       .example = "/run/ibacm.pid"});
+  add({.name = "umad_debug_level",
+       .value = stored_in(&Options::umad_debug_level, number(0, 255)),
+       .help = "Above zero, libibumad traces its calls on standard error.",
+       .change = kRestart});
+  add({.name = "metrics_listen",
+       .value = stored_in(&Options::metrics_listen, syntax::listen_address()),
+       .help =
+           "Serves Prometheus metrics over HTTP. A port alone listens on 127.0.0.1. Whoever can connect can "
+           "read them.",
+       .origin = kAcmd,
+       .change = kRestart});
+
+  section = "Clients";
+  add({.name = "server_mode",
+       .value = stored_in(&Options::server_mode, choice({"unix", "loop", "open"})),
+       .help = "The unix socket is always served. `loop` adds TCP on loopback, and `open` adds TCP on all "
+               "addresses, for anyone who can reach them. With either, librdmacm uses TCP too.",
+       .change = kRestart,
+       .unset = "as unix, unless server_port is set",
+       .example = "unix",
+       .written = true});
+  add({.name = "server_port",
+       .value = stored_in(&Options::server_port, number(1, 65535)),
+       .help = "The TCP port. Setting it with no `server_mode` also serves TCP on loopback, but librdmacm is "
+               "not told the port and keeps to the unix socket.",
+       .change = kRestart,
+       .unset = "6125",
+       .example = "6125",
+       .written = true});
+  add({.name = "acme_plus_kernel_only",
+       .value = stored_in(&Options::acme_plus_kernel_only, flag()),
+       .help =
+           "`yes` hides the daemon from librdmacm, whose programs then get their paths through the kernel. "
+           "The kernel, `ib_acme`, `acmctl` and libacmd are still served.",
+       .change = kRestart,
+       .written = true});
+
+  section = "Addresses";
+  add({.name = "addr_prot",
+       .value = fixed_at("acm"),
+       .help =
+           "How a name or an IP address becomes a GID. `acm` asks the other hosts' daemons by multicast, as "
+           "ARP does.",
+       .written = true});
+  add({.name = "addr_fallback",
+       .value = stored_in(&R::addr_fallback, syntax::fallback()),
+       .help =
+           "What to try when no daemon answers for an address. `neigh` takes the GID from the kernel's IPoIB "
+           "neighbour table, for IP addresses on the same link. `sa` looks for a host name in the node "
+           "descriptions that the SA holds. Those can be stale, and root on any host can set its own.",
+       .origin = kAcmd});
+  add({.name = "addr_timeout",
+       .value = stored_in(&R::addr_timeout, minutes(Zero::allowed)),
+       .help = "How long an address that was learnt is used before it is resolved again.",
+       .written = true});
+  add({.name = "addr_preload",
+       .value = stored_in(&Options::addr_preload, choice({"none|no", "acm_hosts"})),
+       .help = "`acm_hosts` reads addresses and their GIDs from `addr_data_file`.",
+       .written = true});
+  add({.name = "addr_data_file",
+       .value = stored_in(&Options::addr_data_file, path()),
+       .help = "The hosts file for `addr_preload`."});
+  add({.name = "support_ips_in_addr_cfg",
+       .value = stored_in(&Options::support_ips_in_addr_cfg, flag("1", "0")),
+       .help = "`0` skips the IP addresses in the address file, which is ibacm's default. Those of IPoIB "
+               "interfaces are served either way."});
+
+  section = "Paths";
+  add({.name = "route_prot",
+       .value = stored_in(&R::route_prot, choice({"sa", "acm"})),
+       .help =
+           "Where a path comes from. `sa` asks the SA. `acm` builds it from the peer's reply and the best "
+           "multicast group that both hosts have joined, and so has that group's rate, MTU and SL.",
+       .written = true});
+  add({.name = "loopback_prot",
+       .value = stored_in(&R::loopback_prot, choice({"none", "local"})),
+       .help =
+           "Where a path to this host's own port comes from. `local` builds it from the port's attributes, "
+           "and `none` resolves it as any other.",
+       .written = true});
+  add({.name = "route_timeout",
+       .value = stored_in(&R::route_timeout, minutes(Zero::allowed)),
+       .help = "How long a path is used before a request must wait for it to be resolved again.",
+       .written = true});
+  add({.name = "route_refresh",
+       .value = stored_in(&R::route_refresh, minutes(Zero::refused)),
+       .help = "A path older than this is still served at once, and is then checked with the SA in the "
+               "background. Paths that nobody uses cost nothing.",
+       .origin = kAcmd});
+  add({.name = "route_preload",
+       .value = stored_in(&Options::route_preload, choice({"none|no", "opensm_full_v1|full_opensm_v1"})),
+       .help = "`opensm_full_v1` reads each port's paths from `route_data_file`.",
+       .written = true});
+  add({.name = "route_data_file",
+       .value = stored_in(&Options::route_data_file, path()),
+       .help = "The route file for `route_preload`."});
+  add({.name = "table_fetch",
+       .value = stored_in(&R::table_fetch, flag()),
+       .help =
+           "Whether a burst of misses that is large for the fabric's size, as at the start of a job, becomes "
+           "one request to the SA for all of the port's paths.",
+       .origin = kAcmd});
+  add({.name = "sa_traps",
+       .value = stored_in(&R::sa_traps, flag()),
+       .help =
+           "Subscribes to the SA's reports of ports that come and go, so that the path to a host that left "
+           "goes at once and not at its next refresh. For small fabrics only: the SA sends each event to "
+           "each "
+           "subscriber, and a few hundred subscribers can overwhelm OpenSM.",
+       .origin = kAcmd});
+
+  section = "Quality of service";
+  add({.name = "qos_service_ids",
+       .value = stored_in(&R::qos_service_ids, syntax::service_ids()),
+       .help =
+           "The service IDs that the SM's QoS policy tells apart. All others share one cached path for each "
+           "destination, and with `none` all do. An ID that the policy names and this list lacks can get the "
+           "wrong SL. It has no effect where the SA has QoS off.",
+       .origin = kAcmd,
+       .unset = "under QoS, each service ID has its own path",
+       .example = "0x1061144 0x10603db-0x10603dc"});
+  add({.name = "qos_unhinted",
+       .value = stored_in(&R::qos_unhinted, choice({"decline", "answer"})),
+       .help =
+           "What to do under QoS with a request from librdmacm that names no service ID or traffic class. "
+           "`decline` makes it ask through the kernel, which names both. `answer` saves that step, and gives "
+           "the SL of traffic that no rule matches.",
+       .origin = kAcmd});
+
+  section = "Requests to peers and the SA";
+  add({.name = "timeout",
+       .value = stored_in(&R::timeout, syntax::milliseconds()),
+       .help = "How long each try waits for a peer or the SA, on top of the subnet's own time-out.",
+       .written = true});
+  add({.name = "retries",
+       .value = stored_in(&R::retries, number(0, 1000)),
+       .help = "How many more tries an unanswered request gets.",
+       .written = true});
+  add({.name = "resolve_depth",
+       .value = stored_in(&R::resolve_depth, number(1, kMaxDepth)),
+       .help =
+           "How many address requests an endpoint has open at once; others wait. One that is unanswered for "
+           "100 ms stops counting, so dead names do not hold up live ones.",
+       .written = true});
+  add({.name = "sa_depth",
+       .value = stored_in(&R::sa_depth, number(1, kMaxDepth)),
+       .help = "A hard limit on the requests that a port has open at the SA. Leave it unset: the number then "
+               "grows while the SA keeps up, and shrinks when it is silent or busy. The file that ibacm "
+               "generates "
+               "says `1`, which makes every miss wait for the one before it.",
+       .unset = "adapts to the SA",
+       .example = "16"});
+  add({.name = "send_depth",
+       .value = stored_in(&R::send_depth, number(1, kMaxDepth)),
+       .help = "How many messages to peers an endpoint has with the adapter at once; others wait.",
+       .written = true});
+  add({.name = "recv_depth",
+       .value = stored_in(&R::recv_depth, number(1, kMaxDepth)),
+       .help =
+           "How many buffers an endpoint keeps ready for messages from peers. A longer burst can lose some.",
+       .written = true});
+  add({.name = "min_mtu",
+       .value = stored_in(&R::min_mtu, syntax::mtu()),
+       .help =
+           "The MTU of the multicast group in which hosts ask for addresses. Every port must reach it. Hosts "
+           "find each other only where they agree on it.",
+       .written = true});
+  add({.name = "min_rate",
+       .value = stored_in(&R::min_rate, syntax::rate()),
+       .help = "The rate of the multicast group in which hosts ask for addresses. Every port must reach it. "
+               "Hosts "
+               "find each other only where they agree on it. `2` means 2.5. ibacm reads 28, 50, and 400 and "
+               "above as 10, so those give a warning.",
+       .written = true});
+
+  section = "Shared multicast membership";
+  add({.name = "mcast_access_group",
+       .value = stored_in(&Options::mcast_access_group, syntax::group()),
+       .help = "The unix group whose members may join multicast groups through the daemon.",
+       .origin = kAcmd,
+       .unset = "only root and the daemon's own user",
+       .example = "rdma"});
+  add({.name = "mcast_user_pkeys",
+       .value = stored_in(&Options::mcast_user_pkeys, syntax::user_partitions()),
+       .help = "Confines a user to the multicast groups of these partitions. It grants no access by itself.",
+       .origin = kAcmd,
+       .unset = "no user is confined",
+       .example = "1000 0x8001 0x8002"});
+
+  section = "Plug-ins";
+  add({.name = "provider",
+       .value = stored_in(&Options::providers, syntax::providers()),
+       .help =
+           "acmd loads no plug-ins, and does the work of ibacm's built-in `ibacmp` on every subnet. A line "
+           "that names another provider gives a warning.",
+       .unset = "built in",
+       .example = "ibacmp default"});
+  add({.name = "provider_lib_path",
+       .value = stored_in(&Options::provider_lib_path, path()),
+       .help = "Where ibacm looks for plug-ins. It has no effect on acmd.",
+       .unset = "not used",
+       .example = "/usr/lib/ibacm"});
+  return table;
+}
+
+}  // namespace
+
+std::string OptionSpec::text(const Options& options) const {
+  const std::vector<std::string> lines = value.show(options);
+  if (lines.empty()) return fmt::format("unset ({})", unset);
+  return printable(fmt::format("{}", fmt::join(lines, ", ")));
+}
+
+std::span<const OptionSpec> option_table() {
+  static const std::vector<OptionSpec> table = make_option_table();
+  return table;
+}
+
+const OptionSpec* find_option(std::string_view name) {
+  const auto table = option_table();
+  const auto found =
+      std::ranges::find_if(table, [&](const OptionSpec& spec) { return same_word(spec.name, name); });
+  return found == table.end() ? nullptr : &*found;
+}
+
+}  // namespace acmd
