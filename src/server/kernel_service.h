@@ -35,6 +35,14 @@ struct KernelStats {
 
 class KernelService {
  public:
+  // When its time-out ends, the kernel asks the SA itself. After its own two seconds, it would repeat each
+  // question to an SA that is merely busy, past our window. So it gets a longer one while we run.
+  static constexpr std::chrono::milliseconds kKernelTimeout = 8s;
+  // A request still open by then is refused.
+  static constexpr Duration kDeadline = 7s;
+  // Further requests are refused, unless the cache has their answer.
+  static constexpr size_t kMaxOpenRequests = 16'384;
+
   // Takes the netlink socket that systemd has passed, or else opens one. Where that fails, it logs one line
   // and stays idle.
   KernelService(EventLoop& loop, Log& log, Resolver& resolver, Fd inherited = {});

@@ -1,0 +1,170 @@
+#include "protocol/netlink.h"
+
+#include <linux/netlink.h>
+#include <rdma/ib_user_sa.h>
+#include <rdma/rdma_netlink.h>
+
+#include <array>
+#include <cstring>
+#include <optional>
+
+namespace acmd::kernel {
+namespace {
+
+constexpr uint16_t kResolveType = RDMA_NL_GET_TYPE(RDMA_NL_LS, RDMA_NL_LS_OP_RESOLVE);
+constexpr uint16_t kSetTimeoutType = RDMA_NL_GET_TYPE(RDMA_NL_LS, RDMA_NL_LS_OP_SET_TIMEOUT);
+constexpr uint16_t kIpResolveType = RDMA_NL_GET_TYPE(RDMA_NL_LS, RDMA_NL_LS_OP_IP_RESOLVE);
+
+// Netlink is in host order.
+template <class T>
+std::optional<T> front_of(Bytes bytes) {
+  if (bytes.size() < sizeof(T)) return std::nullopt;
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof(T));
+  return value;
+}
+
+template <class T>
+Bytes bytes_of_value(const T& value) {
+  return {reinterpret_cast<const uint8_t*>(&value), sizeof(T)};
+}
+
+// What follows an item and its padding, which the last item may lack.
+Bytes after_item(Bytes bytes, size_t size) {
+  return bytes.subspan(std::min(bytes.size(), (size + NLMSG_ALIGNTO - 1) / NLMSG_ALIGNTO * NLMSG_ALIGNTO));
+}
+
+enum class Verdict : uint8_t { taken, unknown, malformed };
+
+template <class T>
+Verdict take_number(Bytes value, std::optional<T>& field) {
+  field = front_of<T>(value);
+  return value.size() == sizeof(T) ? Verdict::taken : Verdict::malformed;
+}
+
+Verdict take_gid(Bytes value, Gid& field) {
+  if (value.size() != Gid::kSize) return Verdict::malformed;
+  field = Gid::load(value);
+  return Verdict::taken;
+}
+
+// Calls take(type, value) for each attribute. False where one is malformed, or unknown and mandatory.
+bool take_attributes(Bytes bytes, auto&& take) {
+  while (!bytes.empty()) {
+    const auto header = front_of<nlattr>(bytes);
+    if (!header || header->nla_len < sizeof(nlattr) || header->nla_len > bytes.size()) return false;
+    const Verdict verdict =
+        take(header->nla_type & RDMA_NLA_TYPE_MASK, bytes.first(header->nla_len).subspan(sizeof(nlattr)));
+    if (verdict == Verdict::malformed) return false;
+    if (verdict == Verdict::unknown && (header->nla_type & RDMA_NLA_F_MANDATORY) != 0) return false;
+    bytes = after_item(bytes, header->nla_len);
+  }
+  return true;
+}
+
+Message parse_path_request(RequestId id, Bytes payload) {
+  const auto header = front_of<rdma_ls_resolve_header>(payload);
+  if (!header || header->path_use >= LS_RESOLVE_PATH_USE_MAX) return BadRequest{id};
+  const auto* const name = reinterpret_cast<const char*>(header->device_name);
+  PathRequest request{id, {{name, strnlen(name, LS_DEVICE_NAME_MAX)}, header->port_num}};
+  PathQuery& query = request.query;
+  query.constraints.reversible = header->path_use != LS_RESOLVE_PATH_USE_UNIDIRECTIONAL;
+
+  std::optional<uint16_t> pkey;
+  const bool good = take_attributes(after_item(payload, sizeof(*header)), [&](int type, Bytes value) {
+    switch (type) {
+      case LS_NLA_TYPE_DGID: return take_gid(value, query.dgid);
+      case LS_NLA_TYPE_SGID: return take_gid(value, query.sgid);
+      case LS_NLA_TYPE_PKEY: return take_number(value, pkey);
+      case LS_NLA_TYPE_SERVICE_ID: return take_number(value, query.constraints.service_id);
+      case LS_NLA_TYPE_TCLASS: return take_number(value, query.constraints.tclass);
+      case LS_NLA_TYPE_QOS_CLASS: return take_number(value, query.constraints.qos_class);
+      default: return Verdict::unknown;
+    }
+  });
+  // The QoS class comes as a number, not yet shifted into its twelve bits of the record.
+  if (!good || !query.dgid || query.constraints.qos_class.value_or(0) > 0xFFF) return BadRequest{id};
+  query.pkey = {pkey.value_or(0)};
+  return request;
+}
+
+Message parse_address_request(RequestId id, Bytes payload) {
+  const auto header = front_of<rdma_ls_ip_resolve_header>(payload);
+  if (!header) return BadRequest{id};
+  AddressRequest request{id, static_cast<int>(header->ifindex)};
+  const bool good = take_attributes(after_item(payload, sizeof(*header)), [&](int type, Bytes value) {
+    if (type != LS_NLA_TYPE_IPV4 && type != LS_NLA_TYPE_IPV6) return Verdict::unknown;
+    const auto address =
+        Address::load(type == LS_NLA_TYPE_IPV4 ? Address::Type::ipv4 : Address::Type::ipv6, value);
+    if (!address || address->bytes().size() != value.size()) return Verdict::malformed;
+    request.destination = *address;
+    return Verdict::taken;
+  });
+  if (!good || !request.destination) return BadRequest{id};
+  return request;
+}
+
+// What we send has no family header, and at most one attribute, which needs no padding.
+std::vector<uint8_t> encode_message(RequestId id, uint16_t flags, uint16_t attribute_type = 0,
+                                    Bytes value = {}) {
+  const nlattr attribute{static_cast<uint16_t>(sizeof(nlattr) + value.size()), attribute_type};
+  std::vector<uint8_t> message(sizeof(nlmsghdr) + (value.empty() ? 0 : attribute.nla_len));
+  store_bytes(
+      message, 0,
+      bytes_of_value(nlmsghdr{static_cast<uint32_t>(message.size()), id.type, flags, id.sequence, 0}));
+  if (!value.empty()) {
+    store_bytes(message, sizeof(nlmsghdr), bytes_of_value(attribute));
+    store_bytes(message, sizeof(nlmsghdr) + sizeof(nlattr), value);
+  }
+  return message;
+}
+
+}  // namespace
+
+Message take_message(Bytes& datagram) {
+  const auto header = front_of<nlmsghdr>(datagram);
+  if (!header || header->nlmsg_len < sizeof(nlmsghdr) || header->nlmsg_len > datagram.size()) {
+    datagram = {};
+    return Junk{};
+  }
+  const Bytes payload = datagram.first(header->nlmsg_len).subspan(sizeof(nlmsghdr));
+  datagram = after_item(datagram, header->nlmsg_len);
+
+  if (header->nlmsg_type == NLMSG_ERROR) {
+    const auto code = front_of<int>(payload);
+    if (!code) return Junk{};
+    // Older kernels acknowledge each good reply with its length.
+    return Acknowledgement{*code < 0 && *code > -4096 ? -*code : 0};
+  }
+  if ((header->nlmsg_flags & NLM_F_REQUEST) == 0 || RDMA_NL_GET_CLIENT(header->nlmsg_type) != RDMA_NL_LS) {
+    return Junk{};
+  }
+  const RequestId id{header->nlmsg_type, header->nlmsg_seq};
+  if (id.type == kResolveType) return parse_path_request(id, payload);
+  if (id.type == kIpResolveType) return parse_address_request(id, payload);
+  return BadRequest{id};
+}
+
+std::vector<uint8_t> encode_path_reply(RequestId id, const PathRecord& path, bool reversible) {
+  ib_path_rec_data data{};
+  data.flags =
+      reversible ? IB_PATH_PRIMARY | IB_PATH_GMP | IB_PATH_BIDIRECTIONAL : IB_PATH_PRIMARY | IB_PATH_OUTBOUND;
+  path.store({reinterpret_cast<uint8_t*>(data.path_rec), sizeof(data.path_rec)});
+  return encode_message(id, 0, LS_NLA_TYPE_PATH_RECORD, bytes_of_value(data));
+}
+
+std::vector<uint8_t> encode_address_reply(RequestId id, Gid gid) {
+  std::array<uint8_t, Gid::kSize> value{};
+  gid.store(value);
+  return encode_message(id, 0, LS_NLA_TYPE_DGID, value);
+}
+
+std::vector<uint8_t> encode_refusal(RequestId id) { return encode_message(id, RDMA_NL_LS_F_ERR); }
+
+std::vector<uint8_t> encode_set_timeout(std::chrono::milliseconds timeout) {
+  const auto value = static_cast<uint32_t>(timeout.count());
+  return encode_message({kSetTimeoutType, 0}, NLM_F_REQUEST | NLM_F_ACK, LS_NLA_TYPE_TIMEOUT,
+                        bytes_of_value(value));
+}
+
+}  // namespace acmd::kernel
