@@ -53,7 +53,7 @@ OwnedPath& OwnedPath::operator=(OwnedPath&& other) noexcept {
 OwnedPath::~OwnedPath() {
   struct stat status {};
   if (path_.empty() || ::lstat(path_.c_str(), &status) != 0) return;
-  if (status.st_dev == device_ && status.st_ino == inode_) ::unlink(path_.c_str());
+  if (status.st_dev == device_ && status.st_ino == inode_) std::remove(path_.c_str());
 }
 
 Result<Fd> open_for_writing(const std::string& path, int flags, mode_t mode) {
@@ -91,7 +91,7 @@ Result<OwnedPath> publish_link(const std::string& path, const std::string& targe
   return OwnedPath{path};
 }
 
-Result<> make_directory(const std::string& path) {
+Result<OwnedPath> make_directory(const std::string& path) {
   const mode_t mask = ::umask(0);
   const int made = ::mkdir(path.c_str(), 0755);
   ::umask(mask);
@@ -103,7 +103,7 @@ Result<> make_directory(const std::string& path) {
   if (status.st_uid != ::geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     return fail("will not use {}: another user can change it", printable(path));
   }
-  return {};
+  return made == 0 ? OwnedPath{path} : OwnedPath{};
 }
 
 Result<LockFile> LockFile::acquire(const std::string& path) {

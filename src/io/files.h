@@ -12,7 +12,7 @@
 
 namespace acmd {
 
-// Removes a file, link or socket that we made, unless another has taken its name since.
+// Removes a file, link, socket or empty directory that we made, unless another has taken its name since.
 class OwnedPath {
  public:
   OwnedPath() = default;
@@ -33,7 +33,7 @@ Result<Fd> open_for_writing(const std::string& path, int flags, mode_t mode);
 Result<OwnedPath> publish_file(const std::string& path, std::string_view content);
 Result<OwnedPath> publish_link(const std::string& path, const std::string& target);
 // All may enter it. One that is there already must be a real directory that only its owner can change.
-Result<> make_directory(const std::string& path);
+Result<OwnedPath> make_directory(const std::string& path);
 
 // Holds our process ID, and keeps a second daemon out. Stock ibacm honours the same lock.
 class LockFile {

@@ -52,7 +52,7 @@ void Stream::resume() {
 }
 
 void Stream::finish() {
-  if (closing()) return;
+  if (over()) return;
   state_ = State::finishing;
   if (queued() == 0) end(End::closed);
   update_watch();

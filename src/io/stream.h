@@ -72,7 +72,8 @@ class Stream {
   // For passing the connection to another process, whose new stream restores the backlog.
   const Backlog& backlog() const { return backlog_; }
   void restore(Backlog backlog);
-  bool closing() const { return state_ != State::open && state_ != State::input_ended; }
+  // It is closed, though on_closed may be still to come.
+  bool over() const { return state_ == State::over; }
 
  private:
   enum class State : uint8_t { open, input_ended, finishing, over };
