@@ -15,19 +15,20 @@
 #include "base/tally.h"
 #include "ib/address.h"
 #include "ib/path.h"
+#include "protocol/spelling.h"
 
 namespace acmd {
 
-// Every string in it is printable ASCII: text from files, users and peers goes through printable().
+// Its strings are ASCII: text from files, users and peers goes through printable().
 using Json = nlohmann::ordered_json;
 
 inline constexpr std::string_view kControlSocket = "acmd/control.sock";  // Under the run directory.
 inline constexpr unsigned kControlVersion = 1;
 
 // Limits on a request. It is flat: its values are scalars, or lists of scalars.
-inline constexpr size_t kMaxControlRequest = size_t{512} * 1024;
+inline constexpr size_t kMaxControlRequest = size_t{128} * 1024;
 inline constexpr size_t kMaxControlKeys = 32;
-inline constexpr size_t kMaxControlList = 4096;
+inline constexpr size_t kMaxControlList = 1024;
 
 enum class ControlError : uint8_t { bad_request, unsupported, denied, over_limit, failed };
 constexpr auto names(ControlError) {
@@ -37,17 +38,13 @@ constexpr auto names(ControlError) {
 // One line, with its newline.
 std::string to_line(const Json& value);
 
-// An address as people and this protocol write it: a name, an IP address, "gid:GID" or "lid:LID". "name:"
-// goes before a name that would pass for one of the others.
-Result<Address> parse_spelt_address(std::string_view text);
-std::string spell(const Address& address);
-
 // Reads a request's arguments. What is absent or wrong comes back empty, and check() tells of the wrong.
 class ControlRequest {
  public:
   static Result<ControlRequest> parse(std::string_view line);
 
   bool flag(std::string_view key);
+  // A number, or text that holds one in decimal or with 0x.
   std::optional<uint64_t> number(std::string_view key, uint64_t largest);
   // With the escapes of printable() undone.
   std::optional<std::string> text(std::string_view key);
@@ -66,6 +63,8 @@ class ControlRequest {
   explicit ControlRequest(std::shared_ptr<const Json> json) : json_(std::move(json)) {}
   const Json* find(std::string_view key);
   std::optional<std::string> unescape(std::string_view key, const Json& value);
+  template <class T>
+  std::optional<T> parsed(std::string_view key, Result<T> (*parse_text)(std::string_view));
 
   std::shared_ptr<const Json> json_;
   std::set<std::string, std::less<>> read_;
