@@ -1,0 +1,2 @@
+add_subdirectory(echo)
+add_subdirectory(load)

@@ -1,0 +1,1 @@
+acmd_program(bench_echo acmd_io)

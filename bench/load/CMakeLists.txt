@@ -1,0 +1,1 @@
+acmd_program(bench_load acmd_protocol acmd_io)

@@ -1,0 +1,212 @@
+// A load generator for the client protocol. It has one request open on each connection, as librdmacm does,
+// so it works against stock ibacm too.
+#include <getopt.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstdio>
+#include <fstream>
+#include <map>
+#include <stdexcept>
+
+#include "base/fd.h"
+#include "base/number.h"
+#include "io/quota.h"
+#include "protocol/client.h"
+
+namespace acmd {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: bench_load [OPTION]... [DESTINATION]...
+Resolves the destinations, and prints the time, the rate and the failures as JSON.
+
+  --socket PATH     (default: /run/ibacm-unix.sock)
+  --connections N   (default: 1)
+  --by name|gid|lid what the destinations are; IP addresses count as names (default: name)
+  --source ADDRESS  a name or IP address of this host, which ibacm needs to resolve a name
+  --file FILE       more destinations, with blanks or line ends between them
+  --requests N      go round the destinations until N are answered (default: each once)
+  --milliseconds N  go round the destinations for this long
+  --hold            afterwards, keep the connections until standard input ends
+
+The time leaves out connecting. The exit status is 1 where a request failed.
+)";
+
+constexpr int kPatienceSeconds = 120;
+
+struct Settings {
+  std::string socket = "/run/ibacm-unix.sock";
+  uint64_t connections = 1;
+  std::string by = "name";
+  Address source;
+  std::vector<std::string> destinations;
+  std::optional<uint64_t> requests;
+  std::optional<Duration> duration;
+  bool hold = false;
+};
+
+template <class T>
+T require(std::optional<T> value, std::string_view what, std::string_view text) {
+  if (!value) throw std::runtime_error(fmt::format("'{}' is not {}", printable(text), what));
+  return *value;
+}
+
+uint64_t positive(const char* text) {
+  const auto number = parse_number<uint32_t>(text);
+  return require(number == 0U ? std::nullopt : number, "a positive number", text);
+}
+
+void check(bool ok, std::string_view what) {
+  if (!ok) throw std::runtime_error(fmt::format("{}: {}", what, std::strerror(errno)));
+}
+
+// Empty where the usage is to be shown.
+std::optional<Settings> parse_settings(int argc, char** argv) {
+  static constexpr option kOptions[] = {{"socket", required_argument, nullptr, 'S'},
+                                        {"connections", required_argument, nullptr, 'c'},
+                                        {"by", required_argument, nullptr, 'b'},
+                                        {"source", required_argument, nullptr, 's'},
+                                        {"file", required_argument, nullptr, 'f'},
+                                        {"requests", required_argument, nullptr, 'r'},
+                                        {"milliseconds", required_argument, nullptr, 'm'},
+                                        {"hold", no_argument, nullptr, 'H'},
+                                        {"help", no_argument, nullptr, 'h'},
+                                        {}};
+  Settings settings;
+  for (int flag = 0; (flag = ::getopt_long(argc, argv, "", kOptions, nullptr)) != -1;) {
+    switch (flag) {
+      case 'S': settings.socket = optarg; break;
+      case 'c': settings.connections = positive(optarg); break;
+      case 'b': settings.by = optarg; break;
+      case 's': settings.source = require(Address::parse(optarg), "an address", optarg); break;
+      case 'r': settings.requests = positive(optarg); break;
+      case 'm': settings.duration = std::chrono::milliseconds{positive(optarg)}; break;
+      case 'H': settings.hold = true; break;
+      case 'f': {
+        std::ifstream file{optarg};
+        check(file.is_open(), optarg);
+        for (std::string word; file >> word;) settings.destinations.push_back(word);
+        break;
+      }
+      default: return std::nullopt;
+    }
+  }
+  settings.destinations.insert(settings.destinations.end(), argv + optind, argv + argc);
+  if (settings.destinations.empty()) return std::nullopt;
+  return settings;
+}
+
+acm::ResolveRequest request_for(const Settings& settings, const std::string& text) {
+  if (settings.by == "name") return {require(Address::parse(text), "an address", text), settings.source};
+  if (settings.by == "gid")
+    return {.destination = Address{require(Gid::parse(text), "a GID", text)}, .by_path = true};
+  if (settings.by == "lid")
+    return {.destination = Address{require(Lid::parse(text), "a LID", text)}, .by_path = true};
+  throw std::runtime_error("--by takes name, gid or lid");
+}
+
+Fd connect_to(const std::string& path) {
+  sockaddr_un address{AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  Fd fd{::socket(AF_UNIX, SOCK_STREAM, 0)};
+  check(fd && ::connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0, path);
+  return fd;
+}
+
+class Load {
+ public:
+  explicit Load(const Settings& settings) : duration_(settings.duration) {
+    for (const std::string& each : settings.destinations) {
+      messages_.push_back(acm::encode_request(0, request_for(settings, each)));
+    }
+    quota_ = settings.requests.value_or(duration_ ? UINT64_MAX : messages_.size());
+    for (uint64_t i = 0; i < settings.connections; ++i) {
+      const int fd = connections_.emplace_back(connect_to(settings.socket)).get();
+      epoll_event event{EPOLLIN, {.fd = fd}};
+      check(::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0, "epoll_ctl");
+    }
+  }
+
+  void run() {
+    const TimePoint start = Clock::now();
+    for (const Fd& connection : connections_) ask(connection.get());
+    std::vector<epoll_event> events(connections_.size());
+    while (answered_ < asked_) {
+      const int count =
+          ::epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), kPatienceSeconds * 1000);
+      if (count == 0) throw std::runtime_error(fmt::format("{} requests got no answer", asked_ - answered_));
+      if (duration_ && Clock::now() - start >= *duration_) quota_ = asked_;
+      for (int i = 0; i < count; ++i) {
+        const int fd = events[static_cast<size_t>(i)].data.fd;
+        take_reply(fd);
+        ask(fd);
+      }
+    }
+    seconds_ = to_seconds(Clock::now() - start);
+  }
+
+  // Returns whether all requests succeeded.
+  bool report() const {
+    uint64_t failures = 0;
+    std::string statuses;
+    for (const auto& [status, count] : failures_) {
+      failures += count;
+      statuses += fmt::format(R"({}"{}": {})", statuses.empty() ? "" : ", ", status, count);
+    }
+    fmt::print(R"({{"requests": {}, "seconds": {:.6f}, "rate": {:.0f}, "failures": {}, "statuses": {{{}}}}})"
+               "\n",
+               answered_, seconds_, static_cast<double>(answered_) / seconds_, failures, statuses);
+    std::fflush(stdout);
+    return failures == 0;
+  }
+
+ private:
+  void ask(int fd) {
+    if (asked_ >= quota_) return;
+    const auto& message = messages_[asked_++ % messages_.size()];
+    check(::send(fd, message.data(), message.size(), MSG_NOSIGNAL) == std::ssize(message), "send");
+  }
+
+  void take_reply(int fd) {
+    constexpr size_t kStatusAt = 2;
+    std::array<uint8_t, 1024> buffer;
+    const ssize_t size = ::recv(fd, buffer.data(), buffer.size(), 0);
+    if (size <= 0) throw std::runtime_error("the server closed a connection");
+    const Bytes reply{buffer.data(), static_cast<size_t>(size)};
+    if (acm::frame_reply(reply).size != reply.size()) throw std::runtime_error("a read held no whole reply");
+    ++answered_;
+    if (reply[kStatusAt] != 0) ++failures_[reply[kStatusAt]];
+  }
+
+  std::optional<Duration> duration_;
+  std::vector<std::vector<uint8_t>> messages_;
+  Fd epoll_{::epoll_create1(0)};
+  std::vector<Fd> connections_;
+  uint64_t quota_ = 0;
+  uint64_t asked_ = 0;
+  uint64_t answered_ = 0;
+  std::map<unsigned, uint64_t> failures_;
+  double seconds_ = 0;
+};
+
+}  // namespace
+}  // namespace acmd
+
+int main(int argc, char** argv) try {
+  const auto settings = acmd::parse_settings(argc, argv);
+  if (!settings) {
+    std::fputs(acmd::kUsage, stderr);
+    return 2;
+  }
+  acmd::raise_descriptor_limit();
+  acmd::Load load{*settings};
+  load.run();
+  const bool succeeded = load.report();
+  while (settings->hold && std::getchar() != EOF) {
+  }
+  return succeeded ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "bench_load: %s\n", error.what());
+  return 2;
+}

@@ -1,0 +1,134 @@
+acmd(8)
+
+# NAME
+
+acmd - resolve names and addresses to InfiniBand paths
+
+# SYNOPSIS
+
+*acmd* [*-D* | *-P* | *--systemd*] [*-A* _file_] [*-O* _file_] [*--run-dir* _dir_]
+
+*acmd* *--check* [*-A* _file_] [*-O* _file_]
+
+# DESCRIPTION
+
+*acmd* runs on each host of an InfiniBand fabric. It turns host names, IP
+addresses, GIDs and LIDs into path records for librdmacm, the kernel and other
+clients, and caches them, which spares the subnet administrator (SA) most of
+its load. It replaces *ibacm*(8): it takes the same flags and files, serves the
+same clients, and works beside hosts that still run *ibacm*.
+
+It needs no file. Without an address file it answers to the host's short name
+and to the addresses of its IPoIB interfaces. It follows adapters, ports and the
+subnet manager as they change, and needs no restart for that.
+
+*acmctl*(8) shows what a running daemon knows, and why a resolution failed.
+
+# OPTIONS
+
+*-D*
+	Run in the background. This is the default. The command returns once
+	clients can connect, or with the errors that stopped the start.
+
+*-P*
+	Run in the foreground.
+
+*-A* _file_
+	The address file. It must exist.
+
+*-O* _file_
+	The option file. It must exist.
+
+*--systemd*
+	Run in the foreground as a systemd service: take over the sockets that
+	systemd passes, tell it of readiness, reloads and stopping, and leave client
+	connections in its descriptor store for the next process. The log goes to
+	the journal unless *log_file* is set.
+
+*--run-dir* _dir_
+	Put the sockets, the port files and the lock file into _dir_ instead of
+	_/run_. librdmacm looks only in _/run_.
+
+*--check*
+	Read the option and address files, and the hosts and route files that the
+	options name. Say what is wrong with them, and exit. It touches no adapter
+	and no running daemon.
+
+*-h*, *--help*
+	Show the flags.
+
+*--version*
+	Show the version.
+
+# SIGNALS
+
+*SIGHUP*
+	Reopen the log and read all files again. An error in the option or address
+	file leaves the running configuration in force. The log names the changed
+	options that need a restart.
+
+*SIGTERM*, *SIGINT*
+	Answer the pending requests, leave the multicast groups, remove the sockets
+	and exit. A request that takes another half second is refused.
+
+# FILES
+
+_/etc/rdma/ibacm_opts.cfg_
+	Options, as lines of _name value_. _acm_opts.cfg_ is read where it is
+	missing. *ib_acme -O* writes one that explains every option.
+
+_/etc/rdma/ibacm_addr.cfg_
+	This host's addresses, as lines of _address device port pkey_.
+	_acm_addr.cfg_ is read where it is missing.
+
+_/var/log/ibacm.log_
+	The log, unless *log_file* names another file, *stdout* or *stderr*. It is
+	appended to. Where it cannot be opened, the log goes to standard error.
+
+_/run/ibacm.pid_
+	Holds the process ID, unless *lock_file* names another file. Its lock keeps
+	out a second *acmd*, and *ibacm* too.
+
+_/run/ibacm-unix.sock_
+	The socket of *ib_acme* and libacmd. Anyone may connect.
+
+_/run/ibacm.sock_
+	The socket of librdmacm. *acme_plus_kernel_only yes* leaves it out.
+
+_/run/ibacm-tcp.port_, _/run/ibacm.port_
+	The TCP port, and librdmacm's link to that file. They exist only with
+	*server_mode loop* or *open*, and make clients prefer TCP.
+
+_/run/acmd/_
+	The sockets for *acmctl* and for multicast membership.
+
+The log and the lock file must not be links.
+
+# EXIT STATUS
+
+*0*
+	Started, stopped as asked, or checked without an error.
+
+*1*
+	The start failed, or *--check* found an error.
+
+*2*
+	Wrong usage.
+
+# NOTES
+
+librdmacm connects once, and a program that uses it dies of SIGPIPE at its next
+request after the daemon has gone. Under systemd, *systemctl restart acmd* keeps
+the connections. A stop, a crash, or a restart without systemd does not.
+
+Under a QoS policy the right path depends on fields that librdmacm sends only
+as a hint. *acmd* declines its requests without one, and librdmacm then asks the
+kernel, which asks *acmd* with all fields. On the published TCP port, a request
+for an IP address with transaction ID 0 counts as librdmacm's. The option
+*qos_unhinted answer* turns this off.
+
+All TCP clients share the limits of one user.
+
+# SEE ALSO
+
+*acmctl*(8), *ib_acme*(1), *rdma_getaddrinfo*(3)

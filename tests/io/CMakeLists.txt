@@ -1,0 +1,1 @@
+acmd_test(io acmd_io)
