@@ -12,6 +12,10 @@ namespace {
 constexpr uint64_t kSameGroup =
     member_mask::kCreate | member_mask::kMtu | member_mask::kRate | member_mask::kHopLimit;
 
+// The daemon repeats an unanswered join of its own before this. Undoing each try would double what all hosts
+// send to an SA that is already overloaded.
+constexpr Duration kOwnUndoDelay = 90s;
+
 // The question whose answer is this very group.
 MemberRecord asking_for(MemberRecord group) {
   group.mtu = Selected<Mtu>::exactly(group.mtu.value);
@@ -123,7 +127,12 @@ void Group::on_reply(const SaReply& reply) {
   if (!leave && mgid_ && (reply.lost_try || garbled)) doubtful_ |= done.bits.without(held_);
 
   if (!answered) {
-    if (done.kind != Transaction::Kind::join) back_off();
+    if (done.kind != Transaction::Kind::join) {
+      back_off();
+    } else if (requester_ == Requester::daemon()) {
+      backing_off_ = false;
+      pause_.start(kOwnUndoDelay);
+    }
   } else if (leave) {
     on_left(done, reply.ok());
   } else if (reply.ok()) {

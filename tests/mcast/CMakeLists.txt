@@ -1,0 +1,1 @@
+acmd_test(mcast acmd_mcast)
