@@ -22,6 +22,17 @@ MemberDrop drop_for(SaStatus status) {
 
 }  // namespace
 
+std::optional<Mad> error_answer(Bytes packet, SaStatus status) {
+  if (packet.size() < kMadTransactionEnd || (packet[kMadMethodOffset] & UMAD_METHOD_RESP_MASK) != 0) {
+    return std::nullopt;
+  }
+  Mad answer{};
+  store_bytes(answer, 0, packet.first(std::min(packet.size(), kMadCommonHeaderSize)));
+  answer[kMadMethodOffset] = static_cast<uint8_t>(response_to(SaMethod{packet[kMadMethodOffset]}));
+  store_be(answer, kMadStatusOffset, static_cast<uint16_t>(status));
+  return answer;
+}
+
 MadMember::MadMember(std::shared_ptr<MemberAccount> account, MemberIdentity identity,
                      Member::PortFinder find_port, Tally<MemberDrop>& drops, Sender send)
     : drops_(drops),
@@ -45,15 +56,9 @@ void MadMember::receive(Bytes packet) {
        .transaction = header.transaction});
 }
 
-// The answer echoes the header that all classes share, since the packet may be of any class.
 void MadMember::reject(Bytes packet, SaStatus status) {
   drops_.add(MemberDrop::malformed);
-  if (packet.size() < kMadTransactionEnd || (packet[kMadMethodOffset] & UMAD_METHOD_RESP_MASK) != 0) return;
-  std::array<uint8_t, SaMessage::kMadSize> answer{};
-  store_bytes(answer, 0, packet.first(std::min(packet.size(), kMadCommonHeaderSize)));
-  answer[kMadMethodOffset] = static_cast<uint8_t>(response_to(SaMethod{packet[kMadMethodOffset]}));
-  store_be(answer, kMadStatusOffset, static_cast<uint16_t>(status));
-  send_(answer);
+  if (const auto answer = error_answer(packet, status)) send_(*answer);
 }
 
 void MadMember::send(const SaHeader& header, const MemberRecord& record) {

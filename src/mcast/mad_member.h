@@ -1,8 +1,10 @@
 // A member that speaks the SA's own protocol, one MAD at a time.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/tally.h"
 #include "mcast/member.h"
@@ -10,11 +12,17 @@
 namespace acmd {
 
 // Why a member's packet or connection came to nothing.
-enum class MemberDrop : uint8_t { malformed, denied, over_limit, refused, unreachable, connection };
+enum class MemberDrop : uint8_t { malformed, denied, over_limit, refused, unreachable, unread };
 constexpr auto names(MemberDrop) {
   return std::to_array<std::string_view>({"mcast_malformed", "mcast_denied", "mcast_over_limit",
-                                          "mcast_refused", "mcast_sa_unreachable", "mcast_connection"});
+                                          "mcast_refused", "mcast_sa_unreachable", "mcast_unread"});
 }
+
+using Mad = std::array<uint8_t, SaMessage::kMadSize>;
+
+// Echoes the header that all classes of MAD share. Empty where the packet is itself an answer, or too short
+// to have a transaction ID.
+std::optional<Mad> error_answer(Bytes packet, SaStatus status);
 
 class MadMember : private MemberListener {
  public:

@@ -49,12 +49,10 @@ void Memberships::leave_all(std::function<void()> done) {
   check_closed();
 }
 
-std::vector<Gid> Memberships::mgids() const {
-  std::vector<Gid> mgids;
-  for (const auto& [mgid, group] : groups_) {
-    if (mgids.empty() || mgids.back() != mgid) mgids.push_back(mgid);
-  }
-  return mgids;
+std::optional<Gid> Memberships::next_mgid(std::optional<Gid> after) const {
+  const auto next = after ? groups_.upper_bound(*after) : groups_.begin();
+  if (next == groups_.end()) return std::nullopt;
+  return next->first;
 }
 
 std::vector<GroupView> Memberships::view(Gid mgid) const {

@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/log.h"
@@ -39,8 +40,8 @@ class Memberships {
 
   const PortInfo& port() const { return sa_.port(); }
   size_t size() const { return groups_.size(); }
-  // A long listing takes the MGIDs at once, in order, and then looks them up in slices.
-  std::vector<Gid> mgids() const;
+  // The first MGID, or the one that follows another: a long listing goes in steps.
+  std::optional<Gid> next_mgid(std::optional<Gid> after) const;
   // None where the group has gone. Only MGID zero can have more than one.
   std::vector<GroupView> view(Gid mgid) const;
   const Tally<GroupCount>& counts() const { return counts_; }
