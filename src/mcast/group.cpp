@@ -107,9 +107,12 @@ std::optional<SaStatus> Group::local_answer(const GroupSeat& seat, const MemberR
   }
   // Unless this port keeps the group alive, it may have vanished or been made anew, unseen.
   if (!record_ || !held_.keeps_group()) return std::nullopt;
-  if (!seat.member->account_->may_use(record_->pkey)) return SaStatus::denied;
-  if (!held_.contains(bits)) return std::nullopt;
-  return record_->meets(request.record, request.mask) ? SaStatus::ok : SaStatus::request_invalid;
+  const bool allowed = seat.member->account_->may_use(record_->pkey);
+  if (allowed && !held_.contains(bits)) return std::nullopt;
+  if (allowed && record_->meets(request.record, request.mask)) return SaStatus::ok;
+  // A group that is about to be left is no ground for a refusal.
+  if (!wanted().keeps_group()) return std::nullopt;
+  return allowed ? SaStatus::request_invalid : SaStatus::denied;
 }
 
 void Group::answer(GroupSeat& seat, const MemberRequest& request, SaStatus status) {
