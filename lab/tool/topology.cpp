@@ -1,0 +1,220 @@
+#include "tool/topology.h"
+
+#include <map>
+#include <set>
+
+namespace lab {
+namespace {
+
+// ibsim and OpenSM know nothing faster than HDR, and OpenSM rates FDR10 as QDR.
+constexpr Speed kSpeeds[] = {{"SDR", 1, 1, 0},  {"DDR", 2, 2, 0},  {"QDR", 4, 4, 0}, {"FDR10", 8, 4, 0},
+                             {"FDR", 16, 4, 1}, {"EDR", 32, 4, 2}, {"HDR", 64, 4, 4}};
+constexpr std::pair<uint8_t, int> kWidths[] = {{1, 1}, {16, 2}, {2, 4}, {4, 8}, {8, 12}};  // Code, lanes.
+constexpr LinkRate kDefaultRate{2, &kSpeeds[2]};
+constexpr uint64_t kSwitchGuids = 0x0200000100000000, kAdapterGuids = 0x0200000200000000;
+
+Node make_node(bool is_switch, std::string description, size_t ports, uint64_t guid) {
+  return {is_switch, std::move(description), guid, guid, std::vector<std::optional<Cable>>(ports + 1)};
+}
+
+// Takes "OPEN text CLOSE" from the start of `line`.
+std::optional<std::string_view> take_enclosed(std::string_view& line, char open, char close) {
+  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+  if (!line.starts_with(open)) return std::nullopt;
+  const size_t end = line.find(close, 1);
+  if (end == std::string_view::npos) fail("{} has no closing {}", open, close);
+  const std::string_view text = line.substr(1, end - 1);
+  line.remove_prefix(end + 1);
+  return text;
+}
+
+// "4xQDR", or ibsim's masks "w=2 s=4 e=0", among the words after the last quoted text.
+std::optional<LinkRate> parse_rate(std::string_view line) {
+  std::optional<LinkRate> rate;
+  uint64_t widths = 0, basic = 0, extended = 0;
+  for (const auto& word : split(line.substr(line.rfind('"') + 1), " \t#")) {
+    if (word.starts_with("w=")) widths = parse_number(word.substr(2), "w", 31);
+    if (word.starts_with("s=")) basic = parse_number(word.substr(2), "s", 7);
+    if (word.starts_with("e=")) extended = parse_number(word.substr(2), "e", 7);
+    const size_t x = word.find_first_not_of("0123456789");
+    if (x == std::string::npos || word[x] != 'x' || word[0] == '0' || x == 0) continue;
+    for (const auto& [width, lanes] : kWidths) {
+      for (const Speed& speed : kSpeeds) {
+        if (word == fmt::format("{}x{}", lanes, speed.name)) rate = {width, &speed};
+      }
+    }
+    if (!rate) fail("the link rate {} is not simulated: use 1x to 12x, and SDR to HDR", printable(word));
+  }
+  if (rate || (widths | basic | extended) == 0) return rate;
+  rate = kDefaultRate;
+  for (const auto& [width, lanes] : kWidths) {
+    if (widths & width) rate->width = width;
+  }
+  for (const Speed& speed : kSpeeds) {
+    const bool enabled = speed.extended ? extended & speed.extended : basic & speed.basic;
+    if (enabled && speed.name != "FDR10") rate->speed = &speed;
+  }
+  return rate;
+}
+
+class TopologyReader {
+ public:
+  Topology read(const fs::path& path) {
+    const std::string text = read_text(path);
+    try {
+      for (size_t start = 0, end; (end = text.find('\n', start)) != std::string::npos; start = end + 1) {
+        ++line_;
+        parse_line(std::string_view{text}.substr(start, end - start));
+      }
+      for (const Link& link : links_) connect(link);
+    } catch (const std::runtime_error& error) {
+      fail("{}:{}: {}", path.string(), line_, error.what());
+    }
+    if (std::ranges::all_of(nodes_, &Node::is_switch)) fail("{} describes no host", path.string());
+    return std::move(nodes_);
+  }
+
+ private:
+  struct Link {
+    size_t line, node;
+    unsigned port, far_port;
+    std::string far_name;
+    std::optional<LinkRate> rate;
+  };
+
+  void parse_line(std::string_view line) {
+    const auto words = split(line, " \t=(");
+    if (words.empty() || words[0].starts_with('#')) return;
+    const std::string& key = words[0];
+    const std::string value = words.size() > 1 ? words[1] : "";
+    if (key.starts_with('[')) return parse_port(line);
+    if (key == "Switch" || key == "Ca" || key == "Hca") return parse_node(key == "Switch", value, line);
+    if (key == "switchguid" || key == "caguid") {
+      guid_ = parse_number(value, key, UINT64_MAX, 16);
+    } else if (!std::set<std::string>{"vendid", "devid", "sysimgguid", "Chassis", "Non-Chassis", "Hostname:"}
+                    .contains(key)) {
+      fail("expected a Switch, a Ca or a port, as ibnetdiscover prints them, not '{}'",
+           printable(key.substr(0, 40)));
+    }
+  }
+
+  void parse_node(bool is_switch, const std::string& ports, std::string_view line) {
+    line.remove_prefix(std::min(line.find('"'), line.size()));
+    const auto name = take_enclosed(line, '"', '"');
+    if (!name) fail("the node has no name in quotes");
+    if (!by_name_.emplace(*name, nodes_.size()).second) fail("'{}' is defined twice", printable(*name));
+    if (!is_switch && ++adapters_ > kMaxHosts) fail("a lab has at most {} adapters", kMaxHosts);
+    line.remove_prefix(std::min(line.find('"'), line.size()));
+    const auto description = take_enclosed(line, '"', '"').value_or(*name).substr(0, 63);
+    if (guid_ == 0) guid_ = (is_switch ? kSwitchGuids : kAdapterGuids) + (nodes_.size() + 1) * 0x100;
+    if (!guids_.insert(guid_).second) fail("the GUID {:#x} is used twice", guid_);
+    const size_t count = parse_number(ports, "the number of ports", is_switch ? 254 : 9);
+    if (count == 0) fail("the node has no ports");
+    nodes_.push_back(make_node(is_switch, printable(description), count, std::exchange(guid_, 0)));
+  }
+
+  void parse_port(std::string_view line) {
+    if (nodes_.empty()) fail("a port comes before any node");
+    const auto take_port = [&line](std::string_view otherwise) {
+      const auto port = parse_number(take_enclosed(line, '[', ']').value_or(otherwise), "a port", 254);
+      take_enclosed(line, '[', ']');  // "[ext 3]"
+      return static_cast<unsigned>(port);
+    };
+    const unsigned port = take_port("");
+    const auto guid = take_enclosed(line, '(', ')');
+    if (guid && (links_.empty() || links_.back().node != nodes_.size() - 1)) {
+      nodes_.back().port_guid_base = parse_number(*guid, "a port's GUID", UINT64_MAX, 16) - port;
+    }
+    const auto far_name = take_enclosed(line, '"', '"');
+    if (!far_name) fail("the port does not name the node at the far end");
+    const unsigned far_port = take_port("1");
+    links_.push_back({line_, nodes_.size() - 1, port, far_port, std::string{*far_name}, parse_rate(line)});
+  }
+
+  // Either end may describe a cable, or both where they agree.
+  void connect(const Link& link) {
+    line_ = link.line;
+    const auto far = by_name_.find(link.far_name);
+    if (far == by_name_.end()) fail("'{}' is not defined", printable(link.far_name));
+    plug(link.node, link.port, {far->second, link.far_port, link.rate});
+    plug(far->second, link.far_port, {link.node, link.port, link.rate});
+  }
+
+  void plug(size_t index, unsigned port, const Cable& cable) {
+    Node& node = nodes_[index];
+    if (port == 0 || port >= node.cables.size()) fail("'{}' has no port {}", node.description, port);
+    auto& slot = node.cables[port];
+    if (slot && (slot->node != cable.node || slot->port != cable.port)) {
+      fail("port {} of '{}' has two cables", port, node.description);
+    }
+    if (slot && slot->stated && cable.stated && slot->rate().text() != cable.rate().text()) {
+      fail("this end of the cable is {} and the other {}", cable.rate().text(), slot->rate().text());
+    }
+    if (!slot || !slot->stated) slot = cable;
+  }
+
+  Topology nodes_;
+  std::map<std::string, size_t> by_name_;
+  std::set<uint64_t> guids_;
+  std::vector<Link> links_;
+  uint64_t guid_ = 0;
+  size_t line_ = 0, adapters_ = 0;
+};
+
+}  // namespace
+
+std::string LinkRate::text() const {
+  return fmt::format("{}x{}", std::ranges::find(kWidths, width, &std::pair<uint8_t, int>::first)->second,
+                     speed->name);
+}
+
+LinkRate Cable::rate() const { return stated.value_or(kDefaultRate); }
+
+Topology read_topology(const fs::path& path) { return TopologyReader{}.read(path); }
+
+Topology generate_topology(size_t hosts) {
+  constexpr size_t kHostsOnLeaf = 35;
+  const size_t leaves = (hosts + kHostsOnLeaf - 1) / kHostsOnLeaf;
+  Topology nodes{make_node(true, "spine", leaves, kSwitchGuids)};
+  const auto add_below = [&nodes](Node node, size_t parent, size_t parent_port) {
+    node.cables[1] = {parent, static_cast<unsigned>(parent_port)};
+    nodes[parent].cables[parent_port] = {nodes.size(), 1};
+    nodes.push_back(std::move(node));
+  };
+  for (size_t leaf = 1; leaf <= leaves; ++leaf) {
+    const size_t ports = std::min(hosts, kHostsOnLeaf) + 1;
+    add_below(make_node(true, fmt::format("leaf{}", leaf), ports, kSwitchGuids + leaf * 0x100), 0, leaf);
+  }
+  for (size_t i = 0; i < hosts; ++i) {
+    add_below(make_node(false, fmt::format("node{} mlx5_0", i + 1), 1, kAdapterGuids + (i + 1) * 0x100),
+              1 + i / kHostsOnLeaf, 2 + i % kHostsOnLeaf);
+  }
+  return nodes;
+}
+
+std::string ibsim_name(size_t node) { return fmt::format("n{}", node); }
+
+std::string ibsim_file(const Topology& topology) {
+  std::string text;
+  for (size_t index = 0; index < topology.size(); ++index) {
+    const Node& node = topology[index];
+    text += fmt::format("sysimgguid={:#x}\n{}guid={:#x}\n{} {} \"{}\" # \"{}\"\n", node.guid,
+                        node.is_switch ? "switch" : "ca", node.is_switch ? node.guid : node.port_guid_base,
+                        node.is_switch ? "Switch" : "Ca", node.cables.size() - 1, ibsim_name(index),
+                        node.description);
+    for (size_t port = 1; port < node.cables.size(); ++port) {
+      if (const auto& cable = node.cables[port]) {
+        const LinkRate rate = cable->rate();
+        text += fmt::format("[{}] \"{}\"[{}] w={} s={} e={}\n", port, ibsim_name(cable->node), cable->port,
+                            rate.width, rate.speed->basic, rate.speed->extended);
+      }
+    }
+    text += '\n';
+    if (!node.is_switch && node.port_guid_base != node.guid) {
+      text += fmt::format("do Guid \"{}\" {:#x}\n", ibsim_name(index), node.guid);
+    }
+  }
+  return text;
+}
+
+}  // namespace lab
