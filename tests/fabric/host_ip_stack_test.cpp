@@ -1,0 +1,245 @@
+// Each test has a network namespace of its own, in which links named ib* pass for IPoIB.
+#include "fabric/host_ip_stack.h"
+
+#include <fcntl.h>
+#include <linux/if_arp.h>
+#include <netlink/route/link.h>
+#include <netlink/route/neighbour.h>
+#include <sched.h>
+
+#include <set>
+
+#include "base/fd.h"
+#include "fabric/neighbours.h"
+#include "fabric/owned.h"
+#include "tests/fabric/loop_test.h"
+
+namespace {
+
+bool passes_for_ipoib(rtnl_link* link) {
+  return std::string_view{rtnl_link_get_name(link)}.starts_with("ib");
+}
+
+// Good until the next call.
+nl_addr* long_address(const std::array<uint8_t, 20>& bytes) {
+  static acmd::Owned<nl_addr, nl_addr_put> address;
+  address.reset(nl_addr_build(AF_LLC, bytes.data(), bytes.size()));
+  return address.get();
+}
+
+// The GID ends in the last byte of the MAC address.
+nl_addr* lengthen(nl_addr* mac) {
+  if (mac == nullptr) return nullptr;
+  std::array<uint8_t, 20> bytes{0x80, 0, 0, 0x48, 0xFE, 0x80};
+  bytes.back() = static_cast<uint8_t*>(nl_addr_get_binary_addr(mac))[5];
+  return long_address(bytes);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names for wrapped functions.
+extern "C" {
+nl_addr* __real_rtnl_link_get_addr(rtnl_link* link);
+nl_addr* __real_rtnl_neigh_get_lladdr(rtnl_neigh* entry);
+unsigned __wrap_rtnl_link_get_arptype(rtnl_link* link) {
+  return passes_for_ipoib(link) ? ARPHRD_INFINIBAND : ARPHRD_ETHER;
+}
+nl_addr* __wrap_rtnl_link_get_addr(rtnl_link* link) { return lengthen(__real_rtnl_link_get_addr(link)); }
+nl_addr* __wrap_rtnl_link_get_broadcast(rtnl_link*) {
+  return long_address({0, 0xFF, 0xFF, 0xFF, 0xFF, 0x12, 0x40, 0x1B, 0x80, 0x05});
+}
+nl_addr* __wrap_rtnl_neigh_get_lladdr(rtnl_neigh* entry) {
+  return lengthen(__real_rtnl_neigh_get_lladdr(entry));
+}
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace acmd {
+namespace {
+
+using Texts = std::set<std::string>;
+
+Address ip(std::string_view text) { return Address::parse_ip(text).value(); }
+Gid gid_ending_in(uint8_t last) { return {0xFE80000000000000, {last}}; }
+
+bool write_setting(const char* path, const std::string& text) {
+  return write(Fd{open(path, O_WRONLY)}.get(), text.data(), text.size()) > 0;
+}
+
+bool enter_new_network() {
+  if (unshare(CLONE_NEWNET) == 0) return true;
+  const std::string users = fmt::format("0 {} 1", getuid());
+  return unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 && write_setting("/proc/self/uid_map", users);
+}
+
+class IpStackTest : public LoopTest {
+ protected:
+  // The far end of ib0 stands for the other hosts on its link.
+  void SetUp() override {
+    if (!enter_new_network()) GTEST_SKIP() << "cannot make a network namespace";
+    log.set_level(1);
+    const Fd here{open("/proc/self/ns/net", O_RDONLY)};
+    ASSERT_EQ(unshare(CLONE_NEWNET), 0);
+    far_network = Fd{open("/proc/self/ns/net", O_RDONLY)};
+    ASSERT_EQ(setns(here.get(), CLONE_NEWNET), 0);
+    shell(fmt::format(
+        "ip link add ib0 address 2:0:0:0:0:1 type veth peer far address 2:0:0:0:0:2 netns /proc/self/fd/{}",
+        far_network.get()));
+    far_away(
+        "ip link set far addrgenmode none up; ip address add 10.0.0.2/24 dev far; ip address add fd00::2/64 "
+        "dev far nodad");
+    shell("ip link set lo up; ip link set ib0 addrgenmode none up; ip address add 10.0.0.1/24 dev ib0");
+    ASSERT_TRUE(stack.start([this](std::vector<InterfaceAddress> all) { addresses = std::move(all); }));
+    ib0 = addresses.at(0).interface_index;
+  }
+
+  void far_away(const std::string& command) const {
+    shell(fmt::format("nsenter --net=/proc/self/fd/{} sh -ec '{}'", far_network.get(), command));
+  }
+
+  [[nodiscard]] bool comes_to_list(const Texts& expected) {
+    return eventually([&] {
+      Texts listed;
+      for (const auto& entry : addresses) listed.insert(entry.interface + " " + entry.address.to_string());
+      return listed == expected;
+    });
+  }
+
+  std::optional<Gid> neighbour(std::string_view address) {
+    bool done = false;
+    std::optional<Gid> found;
+    const Ticket ticket = stack.find_neighbour(ip(address), ib0, [&](std::optional<Gid> gid) {
+      done = true;
+      found = gid;
+    });
+    EXPECT_FALSE(done);
+    EXPECT_TRUE(eventually([&] { return done; }));
+    return found;
+  }
+
+  // The kernel then gives up on a neighbour after 150 ms.
+  static void hurry_probes() {
+    ASSERT_TRUE(write_setting("/proc/sys/net/ipv4/neigh/ib0/retrans_time_ms", "50"));
+  }
+
+  Fd far_network;
+  HostIpStack stack{loop, log};
+  std::vector<InterfaceAddress> addresses;
+  int ib0 = 0;
+};
+
+TEST_F(IpStackTest, ListsAnAddressWithItsGidAndPKey) {
+  const std::vector<InterfaceAddress> expected{{ip("10.0.0.1"), "ib0", ib0, gid_ending_in(1), {0x8005}}};
+  EXPECT_EQ(addresses, expected);
+  EXPECT_EQ(list_interface_addresses(), expected);
+}
+
+TEST_F(IpStackTest, FollowsAddressesAndInterfaces) {
+  shell(
+      "ip link add ib1 type veth peer eth0; ip link set ib1 addrgenmode none up; ip link set eth0 up;"
+      "ip address add 192.168.0.1/24 dev eth0; ip address add fd01::1/64 dev ib1 nodad");
+  EXPECT_TRUE(comes_to_list({"ib0 10.0.0.1", "ib1 fd01::1"}));
+  shell("ip address del 10.0.0.1/24 dev ib0; ip address add 10.0.0.1/24 dev ib1");
+  EXPECT_TRUE(comes_to_list({"ib1 10.0.0.1", "ib1 fd01::1"}));
+  shell("ip link set ib1 address 2:0:0:0:0:9");
+  EXPECT_TRUE(eventually([&] { return addresses.at(0).gid == gid_ending_in(9); }));
+  shell("ip link set ib1 down");
+  EXPECT_TRUE(comes_to_list({}));
+}
+
+TEST_F(IpStackTest, AnAddressIsOursOnlyOnceNobodyElseClaimsIt) {
+  ASSERT_TRUE(write_setting("/proc/sys/net/ipv6/conf/ib0/router_solicitation_delay", "0"));
+  ASSERT_TRUE(write_setting("/proc/sys/net/ipv6/neigh/ib0/retrans_time_ms", "50"));
+  ASSERT_TRUE(write_setting("/proc/sys/net/ipv6/conf/ib0/dad_transmits", "100000"));
+  shell("ip address add fd00::1/64 dev ib0; ip address add 10.0.0.3/24 dev ib0");
+  EXPECT_TRUE(comes_to_list({"ib0 10.0.0.1", "ib0 10.0.0.3"}));
+
+  ASSERT_TRUE(write_setting("/proc/sys/net/ipv6/conf/ib0/dad_transmits", "1"));
+  shell("ip address add fd00::4/64 dev ib0; ip address del fd00::1/64 dev ib0");
+  EXPECT_TRUE(comes_to_list({"ib0 10.0.0.1", "ib0 10.0.0.3", "ib0 fd00::4"}));
+}
+
+TEST_F(IpStackTest, CatchesUpAfterAnOverflow) {
+  shell(
+      "for i in $(seq 0 1999); do echo address add 10.9.$((i / 250)).$((i % 250))/32 dev lo; done | ip "
+      "-batch -;"
+      "ip address add 10.0.0.3/24 dev ib0");
+  EXPECT_TRUE(comes_to_list({"ib0 10.0.0.1", "ib0 10.0.0.3"}));
+  EXPECT_TRUE(has_logged("missed changes"));
+}
+
+TEST_F(IpStackTest, TakesSourcesFromTheRoutingTableAsItChanges) {
+  shell("ip address add fd00::1/64 dev ib0 nodad; ip address add 10.0.0.3/24 dev ib0");
+  ASSERT_TRUE(comes_to_list({"ib0 10.0.0.1", "ib0 10.0.0.3", "ib0 fd00::1"}));
+  EXPECT_EQ(stack.source_for(ip("10.0.0.2")), ip("10.0.0.1"));
+  EXPECT_EQ(stack.source_for(ip("fd00::2")), ip("fd00::1"));
+  EXPECT_EQ(stack.source_for(ip("10.7.0.1")), std::nullopt);
+  EXPECT_EQ(stack.source_for(Address::from_name("node1").value()), std::nullopt);
+
+  shell("ip route add 10.7.0.0/16 via 10.0.0.2 src 10.0.0.3");
+  EXPECT_EQ(stack.source_for(ip("10.7.0.1")), std::nullopt) << "until the loop runs, the cache answers";
+  EXPECT_TRUE(eventually([&] { return stack.source_for(ip("10.7.0.1")) == ip("10.0.0.3"); }));
+  shell("ip rule add to 10.7.0.1 prohibit");
+  EXPECT_TRUE(eventually([&] { return !stack.source_for(ip("10.7.0.1")); }));
+}
+
+TEST_F(IpStackTest, ListensToRoutesOnlyWhileItCachesSomeAndNeverToNeighbours) {
+  const auto groups = [] {
+    return std::stoul(shell("awk '$2 == 0 && $4 + 0 { print $4 }' /proc/self/net/netlink"), nullptr, 16);
+  };
+  const unsigned long idle = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR;
+  EXPECT_EQ(neighbour("10.0.0.2"), gid_ending_in(2));
+  EXPECT_EQ(groups(), idle);
+  EXPECT_TRUE(stack.source_for(ip("10.0.0.2")));
+  shell("ip route add 10.7.0.0/16 dev ib0");
+  EXPECT_TRUE(eventually([&] { return groups() == idle && loop.scheduler().running_timers() == 0; }));
+}
+
+TEST_F(IpStackTest, ProbesForANeighbour) {
+  shell("ip address add fd00::1/64 dev ib0 nodad");
+  EXPECT_EQ(neighbour("10.0.0.2"), gid_ending_in(2));
+  EXPECT_EQ(neighbour("fd00::2"), gid_ending_in(2));
+  hurry_probes();
+  EXPECT_EQ(neighbour("10.0.0.99"), std::nullopt);
+}
+
+TEST_F(IpStackTest, DoesNotTrustAStaleNeighbourButLeavesAPermanentOne) {
+  hurry_probes();
+  shell(
+      "ip neighbour add 10.0.0.2 dev ib0 lladdr 2:0:0:0:0:7 nud stale;"
+      "ip neighbour add 10.0.0.8 dev ib0 lladdr 2:0:0:0:0:8 nud permanent");
+  EXPECT_EQ(neighbour("10.0.0.2"), gid_ending_in(2));
+  EXPECT_EQ(neighbour("10.0.0.8"), gid_ending_in(8));
+  EXPECT_NE(shell("ip neighbour show nud permanent"), "");
+}
+
+TEST_F(IpStackTest, NeverProbesForAnAddressThatIsNotOnTheLink) {
+  far_away(
+      "ip address add 10.7.0.1/32 dev far; ip address add 10.8.0.1/32 dev far; ip address add fd07::1/128 "
+      "dev far nodad");
+  shell(
+      "ip address add fd00::1/64 dev ib0 nodad; ip route add 10.7.0.0/16 via 10.0.0.2; ip route add "
+      "fd07::/64 via fd00::2");
+  for (const char* address : {"10.7.0.1", "10.8.0.1", "fd07::1", "10.0.0.1", "10.0.0.255", "224.0.0.1"}) {
+    EXPECT_EQ(neighbour(address), std::nullopt) << address;
+  }
+  EXPECT_EQ(shell("ip -4 neighbour"), "");
+}
+
+TEST_F(IpStackTest, LimitsTheProbesThatAreOut) {
+  shell("ip route add 10.5.0.0/16 dev ib0");
+  size_t ended = 0;
+  std::vector<Ticket> tickets;
+  for (size_t i = 0; i < Neighbours::kMaxProbes + 3; ++i) {
+    tickets.push_back(stack.find_neighbour(ip(fmt::format("10.5.{}.{}", i / 100, i % 100 + 1)), ib0,
+                                           [&](auto) { ++ended; }));
+  }
+  EXPECT_TRUE(eventually([&] { return ended >= 3; }));
+  EXPECT_TRUE(has_logged("probes are out already"));
+  tickets.clear();
+  EXPECT_TRUE(eventually([&] { return loop.scheduler().running_timers() == 0; }));
+  EXPECT_EQ(neighbour("10.0.0.2"), gid_ending_in(2));
+}
+
+}  // namespace
+}  // namespace acmd
