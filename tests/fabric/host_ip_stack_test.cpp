@@ -196,7 +196,9 @@ TEST_F(IpStackTest, ListensToRoutesOnlyWhileItCachesSomeAndNeverToNeighbours) {
 }
 
 TEST_F(IpStackTest, ProbesForANeighbour) {
-  shell("ip address add fd00::1/64 dev ib0 nodad");
+  // The kernel solicits from the link-local address.
+  far_away("ip address add fe80::2/64 dev far nodad");
+  shell("ip address add fe80::1/64 dev ib0 nodad; ip address add fd00::1/64 dev ib0 nodad");
   EXPECT_EQ(neighbour("10.0.0.2"), gid_ending_in(2));
   EXPECT_EQ(neighbour("fd00::2"), gid_ending_in(2));
   hurry_probes();

@@ -17,8 +17,10 @@ class LoopTest : public testing::Test {
   // Runs the loop until the condition holds. The limit is only for a test that fails.
   [[nodiscard]] bool eventually(const std::function<bool()>& condition) {
     const TimePoint limit = Clock::now() + 30s;
-    while (!condition() && Clock::now() < limit) run_for(1ms);
-    return condition();
+    for (; Clock::now() < limit; run_for(1ms)) {
+      if (condition()) return true;
+    }
+    return false;
   }
 
   void run_for(Duration duration) {

@@ -25,11 +25,7 @@ class Netlink : public SoftRoce {
  protected:
   KernelSocket::Received next() {
     KernelSocket::Received received;
-    const auto arrived = [&] {
-      if (received.kind == Kind::nothing) received = listener.receive(buffer);
-      return received.kind != Kind::nothing;
-    };
-    EXPECT_TRUE(eventually(arrived));
+    EXPECT_TRUE(eventually([&] { return (received = listener.receive(buffer)).kind != Kind::nothing; }));
     return received;
   }
 
