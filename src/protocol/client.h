@@ -5,7 +5,7 @@
 //   on an unknown opcode and on pipelined requests, so a client looks there before it tries either.
 // - A resolve reply holds the rate of the source port, in another such byte.
 // - Flags of a path entry mark the constraints whose value is zero.
-// - A failure can say that the daemon is stopping, so that the request is worth sending again.
+// - A failure holds its Cause, in another still.
 // - Opcode::multipath.
 #pragma once
 
@@ -28,8 +28,8 @@ inline constexpr uint16_t kDefaultTcpPort = 6125;
 
 inline constexpr size_t kHeaderSize = 16;
 inline constexpr size_t kEntrySize = 72;
-// The longest is a multipath request. ibacm's requests have at most eight entries.
-inline constexpr size_t kMaxRequestSize = kHeaderSize + (MultipathQuery::kMaxGids + 1) * kEntrySize;
+// Far above any valid request, so that one with too many entries still gets its error.
+inline constexpr size_t kMaxRequestSize = kHeaderSize + 64 * kEntrySize;
 // An endpoint reply has room for this many.
 inline constexpr size_t kMaxEndpointAddresses = 1022;
 
@@ -48,6 +48,21 @@ enum class Status : uint8_t {
   source_type = 8,
   destination_address = 9,
   destination_type = 10,
+};
+
+// Tells apart the failures that share a status. Any other value can arrive too.
+enum class Cause : uint8_t {
+  unstated = 0,
+  stopping = 1,  // The request is worth sending to the next daemon.
+  no_endpoint = 2,
+  no_ip_route = 3,
+  port_down = 4,
+  group_not_joined = 5,
+  no_peer_answered = 6,
+  sa_silent = 7,
+  sa_refused = 8,
+  constraints_unmet = 9,
+  not_cached = 10,
 };
 
 // What a reply echoes of its request.
@@ -176,8 +191,8 @@ struct MultipathReply {
 
 // These allocate nothing. Each sets every byte of the part of `buffer` that it returns.
 using ReplyBuffer = std::array<uint8_t, kHeaderSize + 2 * kEntrySize>;
-Bytes write_failure(ReplyBuffer& buffer, RequestId request, Status status);
-// Status::not_connected, from a daemon that is stopping. libacmd asks the next one.
+Bytes write_failure(ReplyBuffer& buffer, RequestId request, Status status, Cause cause = Cause::unstated);
+// Status::not_connected, with Cause::stopping.
 Bytes write_stopping(ReplyBuffer& buffer, RequestId request);
 Bytes write_reply(ReplyBuffer& buffer, uint64_t transaction, const ResolveReply& reply);
 Bytes write_reply(ReplyBuffer& buffer, uint64_t transaction, const Counters& reply);
@@ -185,14 +200,15 @@ Bytes write_reply(ReplyBuffer& buffer, uint64_t transaction, const Counters& rep
 std::vector<uint8_t> encode_reply(uint64_t transaction, const EndpointReply& reply);
 std::vector<uint8_t> encode_reply(uint64_t transaction, const MultipathReply& reply);
 // `culprit` is the address that did not resolve, or empty.
-std::vector<uint8_t> encode_multipath_failure(uint64_t transaction, Status status, const Address& culprit);
+std::vector<uint8_t> encode_multipath_failure(uint64_t transaction, Status status, const Address& culprit,
+                                              Cause cause = Cause::unstated);
 
 struct FailureReply {
   bool operator==(const FailureReply&) const = default;
 
   Status status{};
+  Cause cause = Cause::unstated;
   Address culprit;
-  bool stopping = false;
 };
 
 using Reply = std::variant<FailureReply, ResolveReply, Counters, EndpointReply, MultipathReply>;

@@ -10,8 +10,7 @@ namespace {
 constexpr uint32_t kReplyPathFlags = 0x2B;
 // In the first data byte of a multipath reply.
 constexpr uint8_t kFromMultipathRecord = 1;
-// In the last data byte of a failure.
-constexpr uint8_t kStopping = 1;
+constexpr size_t kCauseAt = wire::kDataAt + 2;
 
 // Offsets in an endpoint reply.
 constexpr size_t kGuidAt = kHeaderSize;
@@ -48,8 +47,7 @@ std::string load_text_field(Bytes message, size_t offset) {
 }
 
 Reply parse_failure_reply(Bytes message) {
-  FailureReply reply{static_cast<Status>(message[wire::kStatusAt])};
-  reply.stopping = reply.status == Status::not_connected && message[wire::kDataAt + 2] == kStopping;
+  FailureReply reply{static_cast<Status>(message[wire::kStatusAt]), static_cast<Cause>(message[kCauseAt])};
   // ibacm sends the question back with a failed SA query, so only ours can name a culprit.
   if (RequestId::of(message).opcode == Opcode::multipath && wire::entry_count(message) == 1U) {
     reply.culprit = wire::Entry::at(message, 0).address().value_or(Address{});
@@ -108,14 +106,14 @@ std::optional<Reply> parse_multipath_reply(Bytes message) {
 
 }  // namespace
 
-Bytes write_failure(ReplyBuffer& buffer, RequestId request, Status status) {
-  return start_reply(buffer, kHeaderSize, request, status);
+Bytes write_failure(ReplyBuffer& buffer, RequestId request, Status status, Cause cause) {
+  const MutableBytes message = start_reply(buffer, kHeaderSize, request, status);
+  message[kCauseAt] = static_cast<uint8_t>(cause);
+  return message;
 }
 
 Bytes write_stopping(ReplyBuffer& buffer, RequestId request) {
-  const MutableBytes message = start_reply(buffer, kHeaderSize, request, Status::not_connected);
-  message[wire::kDataAt + 2] = kStopping;
-  return message;
+  return write_failure(buffer, request, Status::not_connected, Cause::stopping);
 }
 
 Bytes write_reply(ReplyBuffer& buffer, uint64_t transaction, const ResolveReply& reply) {
@@ -161,9 +159,11 @@ std::vector<uint8_t> encode_reply(uint64_t transaction, const MultipathReply& re
   return message;
 }
 
-std::vector<uint8_t> encode_multipath_failure(uint64_t transaction, Status status, const Address& culprit) {
+std::vector<uint8_t> encode_multipath_failure(uint64_t transaction, Status status, const Address& culprit,
+                                              Cause cause) {
   auto message =
       new_reply(wire::size_with_entries(culprit ? 1 : 0), {Opcode::multipath, transaction}, status);
+  message[kCauseAt] = static_cast<uint8_t>(cause);
   if (culprit) wire::store_entry(message, 0, 0, culprit);
   return message;
 }

@@ -134,10 +134,10 @@ Status read_body(Bytes message, size_t /*count*/, EndpointRequest& request) {
 
 // A path entry with the P_Key, the path count and the constraints, then the sources and destinations.
 Status read_body(Bytes message, size_t count, MultipathRequest& request) {
-  if (count == 0 || !Entry::at(message, 0).is_path()) return Status::invalid;
+  if (count == 0 || count > 1 + MultipathQuery::kMaxGids) return Status::invalid;
   const Entry first = Entry::at(message, 0);
   const auto record = PathRecord::load(first.field);
-  if (record.path_count == 0) return Status::invalid;
+  if (!first.is_path() || record.path_count == 0) return Status::invalid;
   request.pkey = record.pkey;
   request.path_count = record.path_count;
   request.independent = (message[wire::kDataAt] & kIndependent) != 0;
