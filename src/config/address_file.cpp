@@ -72,7 +72,7 @@ std::string address_line(const AddressEntry& entry) {
 
 std::string address_file_text(std::span<const AddressEntry> entries) {
   std::string text =
-      "# The addresses for which this host answers. See acmd.conf(5).\n"
+      "# The addresses for which this host answers. See acmd-config(5).\n"
       "#\n"
       "# Each line is ADDRESS DEVICE PORT PKEY:\n"
       "#   ADDRESS  a host name, or an IPv4 or IPv6 address\n"

@@ -104,7 +104,7 @@ std::string default_option_file_text() {
   append_comment(
       text,
       "Options of acmd, at their defaults. Each line is a name and a value, and # starts a comment. "
-      "ibacm can read this file too. See acmd.conf(5).");
+      "ibacm can read this file too. See acmd-config(5).");
   std::string_view section;
   for (const OptionSpec& spec : option_table()) {
     if (spec.section != section) text += fmt::format("\n# ---- {} ----\n", section = spec.section);
