@@ -34,6 +34,203 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 *on*, *off* or a number. The defaults are in parentheses.
 
 ; Made from src/config/option_table.cpp.
+
+## The daemon
+
+*log\_file* (unset: the journal under systemd, else /var/log/ibacm.log)
+	Where the log goes. A reload opens the file anew.
+
+	Takes *stdout*, *stderr* or a path with no blanks.
+
+*log\_level* (*0*)
+	*0* logs errors and changes of state, *1* adds detail on requests, and *2* adds what only debugging needs. A higher number counts as *2*.
+
+	Takes *0*, *1* or *2*.
+
+*lock\_file* (unset: ibacm.pid in the run directory)
+	The file that holds the process ID, and whose lock keeps a second daemon from starting.
+
+	Takes a path with no blanks. A change needs a restart.
+
+*umad\_debug\_level* (*0*)
+	Above zero, libibumad traces its calls on standard error.
+
+	Takes a whole number from 0 to 255. A change needs a restart.
+
+*metrics\_listen* (*off*)
+	Serves Prometheus metrics over HTTP. A port alone listens on 127.0.0.1. Whoever can connect can read them.
+
+	Takes *off*, *PORT*, *IPV4:PORT* or *[IPV6]:PORT*. ibacm ignores it. A change needs a restart.
+
+## Clients
+
+*server\_mode* (unset: as unix, unless server\_port is set)
+	The unix socket is always served. *loop* adds TCP on loopback, and *open* adds TCP on all addresses, for anyone who can reach them. With either, librdmacm uses TCP too.
+
+	Takes *unix*, *loop* or *open*. A change needs a restart.
+
+*server\_port* (unset: 6125)
+	The TCP port. Setting it with no *server\_mode* also serves TCP on loopback, but librdmacm is not told the port and keeps to the unix socket.
+
+	Takes a whole number from 1 to 65535. A change needs a restart.
+
+*acme\_plus\_kernel\_only* (*no*)
+	*yes* hides the daemon from librdmacm, whose programs then get their paths through the kernel. The kernel, *ib\_acme*, *acmctl* and libacmd are still served.
+
+	Takes *yes* or *no*. A change needs a restart.
+
+## Addresses
+
+*addr\_prot* (*acm*)
+	How a name or an IP address becomes a GID. *acm* asks the other hosts' daemons by multicast, as ARP does.
+
+	Takes *acm*.
+
+*addr\_fallback* (*neigh*)
+	What to try when no daemon answers for an address. *neigh* takes the GID from the kernel's IPoIB neighbour table, for IP addresses on the same link. *sa* looks for a host name in the node descriptions that the SA holds. Those can be stale, and root on any host can set its own.
+
+	Takes *none*, *neigh*, *sa* or *neigh sa*. ibacm ignores it.
+
+*addr\_timeout* (*1440*)
+	How long an address that was learnt is used before it is resolved again.
+
+	Takes minutes, such as *10* or *0.5*, or *-1* for never.
+
+*addr\_preload* (*none*)
+	*acm\_hosts* reads addresses and their GIDs from *addr\_data\_file*.
+
+	Takes *none* or *acm\_hosts*.
+
+*addr\_data\_file* (*/etc/rdma/ibacm\_hosts.data*)
+	The hosts file for *addr\_preload*.
+
+	Takes a path with no blanks.
+
+*support\_ips\_in\_addr\_cfg* (*1*)
+	*0* skips the IP addresses in the address file, which is ibacm's default. Those of IPoIB interfaces are served either way.
+
+	Takes *1* or *0*.
+
+## Paths
+
+*route\_prot* (*sa*)
+	Where a path comes from. *sa* asks the SA. *acm* builds it from the peer's reply and the best multicast group that both hosts have joined, and so has that group's rate, MTU and SL.
+
+	Takes *sa* or *acm*.
+
+*loopback\_prot* (*local*)
+	Where a path to this host's own port comes from. *local* builds it from the port's attributes, and *none* resolves it as any other.
+
+	Takes *none* or *local*.
+
+*route\_timeout* (*-1*)
+	How long a path is used before a request must wait for it to be resolved again.
+
+	Takes minutes, such as *10* or *0.5*, or *-1* for never.
+
+*route\_refresh* (*10*)
+	A path older than this is still served at once, and is then checked with the SA in the background. Paths that nobody uses cost nothing.
+
+	Takes minutes above zero, such as *10* or *0.5*, or *-1* for never. ibacm ignores it.
+
+*route\_preload* (*none*)
+	*opensm\_full\_v1* reads each port's paths from *route\_data\_file*.
+
+	Takes *none* or *opensm\_full\_v1*.
+
+*route\_data\_file* (*/etc/rdma/ibacm\_route.data*)
+	The route file for *route\_preload*.
+
+	Takes a path with no blanks.
+
+*table\_fetch* (*yes*)
+	Whether a burst of misses that is large for the fabric's size, as at the start of a job, becomes one request to the SA for all of the port's paths.
+
+	Takes *yes* or *no*. ibacm ignores it.
+
+*sa\_traps* (*no*)
+	Subscribes to the SA's reports of ports that come and go, so that the path to a host that left goes at once and not at its next refresh. For small fabrics only: the SA sends each event to each subscriber, and a few hundred subscribers can overwhelm OpenSM.
+
+	Takes *yes* or *no*. ibacm ignores it.
+
+## Quality of service
+
+*qos\_service\_ids* (unset: under QoS, each service ID has its own path)
+	The service IDs that the SM's QoS policy tells apart. All others share one cached path for each destination, and with *none* all do. An ID that the policy names and this list lacks can get the wrong SL. It has no effect where the SA has QoS off.
+
+	Takes service IDs and ranges *FIRST-LAST*, in decimal or with *0x*, or *none*. Several lines add up. ibacm ignores it.
+
+*qos\_unhinted* (*decline*)
+	What to do under QoS with a request from librdmacm that names no service ID or traffic class. *decline* makes it ask through the kernel, which names both. *answer* saves that step, and gives the SL of traffic that no rule matches.
+
+	Takes *decline* or *answer*. ibacm ignores it.
+
+## Requests to peers and the SA
+
+*timeout* (*2000*)
+	How long each try waits for a peer or the SA, on top of the subnet's own time-out.
+
+	Takes milliseconds, from 1 to 3600000.
+
+*retries* (*2*)
+	How many more tries an unanswered request gets.
+
+	Takes a whole number from 0 to 1000.
+
+*resolve\_depth* (*1*)
+	How many address requests an endpoint has open at once; others wait. One that is unanswered for 100 ms stops counting, so dead names do not hold up live ones.
+
+	Takes a whole number from 1 to 65536.
+
+*sa\_depth* (unset: adapts to the SA)
+	A hard limit on the requests that a port has open at the SA. Leave it unset: the number then grows while the SA keeps up, and shrinks when it is silent or busy. The file that ibacm generates says *1*, which makes every miss wait for the one before it.
+
+	Takes a whole number from 1 to 65536.
+
+*send\_depth* (*1*)
+	How many messages to peers an endpoint has with the adapter at once; others wait.
+
+	Takes a whole number from 1 to 65536.
+
+*recv\_depth* (*1024*)
+	How many buffers an endpoint keeps ready for messages from peers. A longer burst can lose some.
+
+	Takes a whole number from 1 to 65536.
+
+*min\_mtu* (*2048*)
+	The MTU of the multicast group in which hosts ask for addresses. Every port must reach it. Hosts find each other only where they agree on it.
+
+	Takes *256*, *512*, *1024*, *2048* or *4096*.
+
+*min\_rate* (*10*)
+	The rate of the multicast group in which hosts ask for addresses. Every port must reach it. Hosts find each other only where they agree on it. *2* means 2.5. ibacm reads 28, 50, and 400 and above as 10, so those give a warning.
+
+	Takes Gb/s, one of 2.5, 5, 10, 14, 20, 25, 28, 30, 40, 50, 56, 60, 80, 100, 112, 120, 168, 200, 300, 400, 600, 800, 1200.
+
+## Shared multicast membership
+
+*mcast\_access\_group* (unset: only root and the daemon's own user)
+	The unix group whose members may join multicast groups through the daemon.
+
+	Takes a group's name or number. ibacm ignores it.
+
+*mcast\_user\_pkeys* (unset: no user is confined)
+	Confines a user to the multicast groups of these partitions. It grants no access by itself.
+
+	Takes a user's name or number, and then P\_Keys in hexadecimal. Several lines add up. ibacm ignores it.
+
+## Plug-ins
+
+*provider* (unset: built in)
+	acmd loads no plug-ins, and does the work of ibacm's built-in *ibacmp* on every subnet. A line that names another provider gives a warning.
+
+	Takes a name, and then *default* or a subnet prefix. Several lines add up.
+
+*provider\_lib\_path* (unset: not used)
+	Where ibacm looks for plug-ins. It has no effect on acmd.
+
+	Takes a path with no blanks.
+
 ; End of the options.
 # ADDRESS FILE
 

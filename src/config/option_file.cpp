@@ -26,7 +26,9 @@ std::string_view closest_option(std::string_view typed) {
 
 // The habits of other formats. ibacm misreads them all, so to accept one would split a mixed cluster.
 Result<> check_plain_words(std::string_view rest) {
-  if (!rest.empty() && std::string_view{"=:,;"}.find(rest.front()) != std::string_view::npos) {
+  const bool joined = rest.find_first_of(":,;") == 0;
+  rest = without_indentation(rest);
+  if (joined || rest.starts_with('=')) {
     return fail("write a blank between name and value, not {}", in_quotes(rest.substr(0, 1)));
   }
   for (const std::string_view quote : {"\"", "'", "\u201C", "\u2018"}) {
@@ -81,8 +83,7 @@ Parsed<OptionFile> read_option_file(TextSource source, const AccountDirectory& a
                   closest_option(name));
       continue;
     }
-    const auto warning =
-        read_option_value(*spec, without_indentation(line->substr(name.size())), result.options, accounts);
+    const auto warning = read_option_value(*spec, line->substr(name.size()), result.options, accounts);
     if (!warning) {
       file.report(Severity::error, warning.error());
       continue;
