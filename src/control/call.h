@@ -18,6 +18,7 @@ class ControlCall {
 
   virtual ~ControlCall() = default;
 
+  // Only for the handler, not for its step function.
   virtual ControlRequest& request() = 0;
   virtual Requester requester() const = 0;
   // Call it once all arguments are read. Where one is wrong, it fails the call and returns false.

@@ -8,12 +8,14 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/tally.h"
 
 namespace acmd {
 
-// One reading of all metrics. A metric's samples may be added in any order. Names get the prefix "acmd_".
+// One reading of all metrics. Samples may be added in any order, and those with the same name and labels are
+// summed. Names get the prefix "acmd_". Names and help texts are literals; label values are printable.
 class MetricsPage {
  public:
   struct Metric {
@@ -22,7 +24,21 @@ class MetricsPage {
   };
   using Labels = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
-  void gauge(Metric metric, double value, Labels labels = {});
+  struct Sample {
+    std::string name;
+    std::vector<std::pair<std::string_view, std::string>> labels;
+    double value = 0;
+  };
+  struct Family {
+    std::string_view help;
+    std::string_view type;
+    std::vector<Sample> samples;
+  };
+
+  template <class Number>
+  void gauge(Metric metric, Number value, Labels labels = {}) {
+    add(metric, "gauge", sample_of(metric, "", labels, static_cast<double>(value)));
+  }
   // The name ends in "_total".
   void counter(Metric metric, uint64_t value, Labels labels = {});
   void histogram(Metric metric, const LatencyHistogram& value, Labels labels = {});
@@ -32,20 +48,20 @@ class MetricsPage {
   void counters(Metric metric, std::string_view label, const Tally<Enum>& tally) {
     tally.for_each([&](std::string_view name, uint64_t count) { counter(metric, count, {{label, name}}); });
   }
-  // Adds to acmd_dropped_total. Counts of the same reason are summed.
+  // Adds to acmd_dropped_total.
   template <class Enum>
   void drops(const Tally<Enum>& tally) {
-    tally.for_each([&](std::string_view reason, uint64_t count) { drops_[reason] += count; });
+    counters({"dropped_total", "Messages, requests and connections that were dropped."}, "reason", tally);
   }
 
-  const std::map<std::string_view, uint64_t>& drops() const { return drops_; }
+  const std::map<std::string_view, Family>& families() const { return families_; }
   std::string text() const;
 
  private:
-  std::string& family(Metric metric, std::string_view type);
+  static Sample sample_of(Metric metric, std::string_view suffix, Labels labels, double value);
+  void add(Metric metric, std::string_view type, Sample sample);
 
-  std::map<std::string_view, std::string> families_;
-  std::map<std::string_view, uint64_t> drops_;
+  std::map<std::string_view, Family> families_;
 };
 
 // Adds one part's metrics. It is called only when somebody asks.

@@ -79,7 +79,7 @@ Result<> Daemon::open_services(systemd::Inheritance& inheritance) {
   if (!directory) return tl::unexpected(directory.error());
   socket_directory_ = std::move(*directory);
   kernel_.emplace(loop_, log_, resolver_, std::move(inheritance.netlink));
-  return {};
+  return open_control();
 }
 
 void Daemon::follow_fabric() {

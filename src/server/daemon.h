@@ -12,6 +12,8 @@
 #include "base/result.h"
 #include "base/ticket.h"
 #include "config/configuration.h"
+#include "control/findings.h"
+#include "control/plane.h"
 #include "fabric/adapters.h"
 #include "fabric/host_ip_stack.h"
 #include "io/event_loop.h"
@@ -79,6 +81,13 @@ class Daemon {
   void apply_reload(DaemonFiles files);
   void end_reload(ReloadReport report);
 
+  Result<> open_control();
+  std::vector<Finding> findings(const HostView& host) const;
+  void answer_status(ControlCall& call);
+  void answer_config(ControlCall& call) const;
+  void answer_reload(ControlCall& call);
+  void add_metrics(MetricsPage& page);
+
   void stop();
   void leave_fabric();
   void hand_over();
@@ -103,6 +112,8 @@ class Daemon {
   ClientService clients_;
   ClientSockets client_sockets_;
   std::optional<KernelService> kernel_;
+  std::optional<ControlPlane> control_;
+  std::string metrics_trouble_;  // Why the metrics listener is not open.
 
   enum class Phase : uint8_t { starting, running, winding_down, leaving };
   Phase phase_ = Phase::starting;

@@ -1,12 +1,14 @@
 // How a command of acmctl declares itself.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
+#include "base/tally.h"
 
 namespace CLI {
 class App;
@@ -22,6 +24,9 @@ enum class Exit : uint8_t {
   no_daemon = 3,
   denied = 4,
 };
+constexpr auto names(Exit) {
+  return std::to_array<std::string_view>({"ok", "failed", "usage", "no_daemon", "denied"});
+}
 
 // Why a command could not do its job. main() prints it, as JSON if that was asked for.
 struct Stop {
@@ -48,7 +53,13 @@ class Command {
  public:
   using Action = std::function<OrStop<Exit>(const Globals&)>;
 
-  Command(CLI::App& app, Action& chosen) : app_(&app), chosen_(&chosen) {}
+  // What parsing the command line fills in.
+  struct Choice {
+    Globals globals;
+    Action action;
+  };
+
+  Command(CLI::App& app, Choice& choice);
 
   // Adds a command under this one. `examples` has one command line on each line.
   Command add(const std::string& name, const std::string& summary, const std::string& examples);
@@ -63,19 +74,22 @@ class Command {
   // Required, unless the name is in brackets. Operands are filled in the order in which they are declared.
   void operand(const std::string& name, std::string& value, const std::string& help);
   void operands(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  // A paragraph for the help, before the examples.
+  void describe(const std::string& text);
 
   // A command without an action needs a command under it.
   void on_run(Action action);
 
  private:
   CLI::App* app_;
-  Action* chosen_;
+  Choice* choice_;
 };
 
 void add_status_command(Command& root);
 void add_resolve_command(Command& root);
 void add_paths_command(Command& root);
 void add_cache_commands(Command& root);
+void add_export_command(Command& cache);
 void add_doctor_command(Command& root);
 void add_daemon_commands(Command& root);
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "apps/acmctl/command.h"
 #include "base/fd.h"
@@ -15,21 +16,30 @@ class ControlClient {
  public:
   using ItemHandler = std::function<void(Json& item)>;
 
+  static constexpr std::chrono::seconds kPatience = 15s;
+
   static OrStop<ControlClient> connect(const Globals& globals);
 
   // Sends {"command": ..., ARGUMENTS}, hands over each item as it comes, and returns the result.
   OrStop<Json> ask(Json request, const ItemHandler& on_item = {});
-  // For answers that may be long in coming. Otherwise a daemon that is silent for 10 s counts as none.
-  void wait_without_limit();
+  // Sends the request once for each share of `destinations` that fits into one.
+  OrStop<void> ask_in_batches(const Json& request, const std::vector<Address>& destinations,
+                              const ItemHandler& on_item, const ItemHandler& on_result);
+  // A daemon that is silent for this long counts as none. Zero waits for ever.
+  void set_patience(std::chrono::seconds patience);
 
  private:
   explicit ControlClient(Fd socket) : socket_(std::move(socket)) {}
   OrStop<std::string> read_line();
 
   Fd socket_;
+  std::chrono::seconds patience_ = kPatience;
   std::string buffer_;
   size_t consumed_ = 0;
 };
+
+// Connects to a unix socket. On failure the descriptor is empty, and errno says why.
+Fd connect_unix(const std::string& path, int type);
 
 // One request, on a connection of its own.
 OrStop<Json> ask_daemon(const Globals& globals, Json request, const ControlClient::ItemHandler& on_item = {});

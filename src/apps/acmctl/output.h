@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdio>
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "protocol/control.h"
@@ -42,11 +44,22 @@ class TextTable {
 
 // The one document of a command under --json.
 void print_json(const Json& value);
+// The same for an object of long lists, whose entries come from to_line().
+void print_json_lists(
+    std::initializer_list<std::pair<std::string_view, const std::vector<std::string>*>> lists);
+
+// Breaks lines at blanks to fit a terminal; elsewhere it changes nothing. The text starts at column `indent`.
+std::string wrapped(std::string_view text, size_t indent, FILE* stream = stdout);
+Tone tone_of_severity(std::string_view severity);
+// Each problem with its cure.
+void print_findings(const Json& findings, FILE* stream = stdout);
 
 // A member of an object as a table shows it: empty where it is absent or null.
 std::string text_of(const Json& object, std::string_view key);
 // A member that counts seconds, in human units.
 std::string time_of(const Json& object, std::string_view key);
+// The member rate_gbps, with its unit.
+std::string rate_of(const Json& object);
 // "1 path", "2 paths", "2 addresses".
 std::string count_of(size_t count, std::string_view noun);
 

@@ -1,0 +1,86 @@
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "apps/acmctl/checkup.h"
+#include "apps/acmctl/connection.h"
+#include "base/number.h"
+#include "config/words.h"
+
+namespace acmd {
+namespace {
+
+enum class SocketState : uint8_t { absent, dead, live };
+
+bool has_entry(const std::string& path) {
+  struct stat status {};
+  return ::lstat(path.c_str(), &status) == 0;
+}
+
+SocketState unix_socket_state(const std::string& path, int type) {
+  if (!has_entry(path)) return SocketState::absent;
+  const bool dead = !connect_unix(path, type | SOCK_NONBLOCK) && (errno == ECONNREFUSED || errno == ENOENT);
+  return dead ? SocketState::dead : SocketState::live;
+}
+
+// As a client uses it: the file holds a TCP port on loopback.
+SocketState port_file_state(const std::string& path) {
+  if (!has_entry(path)) return SocketState::absent;
+  TextFile file{TextSource::file(path), 4096};
+  const auto port = parse_number<uint16_t>(trimmed(file.next_line().value_or("")));
+  if (!port) return SocketState::dead;
+  const sockaddr_in address{AF_INET, htons(*port), {htonl(INADDR_LOOPBACK)}};
+  const Fd socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  const timeval limit{1, 0};
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  const int result = ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  return result != 0 && errno == ECONNREFUSED ? SocketState::dead : SocketState::live;
+}
+
+}  // namespace
+
+void check_sockets(Checkup& checkup, const std::string& run_dir, bool acmd_answers, const Options& options) {
+  const auto shown = [&](std::string_view name) { return printable(fmt::format("{}/{}", run_dir, name)); };
+  const auto look_at_socket = [&](std::string_view name, int type) {
+    const SocketState state = unix_socket_state(fmt::format("{}/{}", run_dir, name), type);
+    if (state == SocketState::dead) {
+      checkup.findings.push_back({Gravity::warning, Check::sockets,
+                                  fmt::format("{} is left over: nothing listens on it", shown(name)),
+                                  "Remove it, or start acmd anew, which does that."});
+    }
+    return state;
+  };
+  const auto look_at_port_file = [&](std::string_view name) {
+    const SocketState state = port_file_state(fmt::format("{}/{}", run_dir, name));
+    if (state == SocketState::dead) {
+      checkup.findings.push_back(
+          {Gravity::error, Check::sockets,
+           fmt::format("{} is left over: it sends clients to a TCP port where nothing listens", shown(name)),
+           "Remove it, or start acmd anew, which does that."});
+    }
+    return state;
+  };
+
+  checkup.seen[Check::sockets] = fmt::format("nothing is left over in {}", printable(run_dir));
+  const SocketState for_tools = look_at_socket("ibacm-unix.sock", SOCK_STREAM);
+  const SocketState for_librdmacm = look_at_socket("ibacm.sock", SOCK_STREAM);
+  const SocketState control = look_at_socket(kControlSocket, SOCK_STREAM);
+  look_at_socket("acmd/mcast.sock", SOCK_SEQPACKET);
+  const SocketState tcp = look_at_port_file("ibacm-tcp.port");
+  look_at_port_file("ibacm.port");
+
+  if (!acmd_answers && control != SocketState::live &&
+      (for_tools == SocketState::live || tcp == SocketState::live)) {
+    checkup.findings.push_back({Gravity::warning, Check::sockets,
+                                "another daemon, probably ibacm, answers on the sockets that acmd needs",
+                                "Stop it first: systemctl disable --now ibacm.socket ibacm.service"});
+  }
+  if (acmd_answers && for_librdmacm == SocketState::absent && !options.acme_plus_kernel_only) {
+    checkup.findings.push_back(
+        {Gravity::error, Check::sockets,
+         fmt::format("{} is missing, so librdmacm does not find acmd", shown("ibacm.sock")),
+         "Restart acmd. Under systemd, restart acmd.socket too."});
+  }
+}
+
+}  // namespace acmd

@@ -1,0 +1,120 @@
+#include "apps/acmctl/connection.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <nlohmann/json.hpp>
+
+namespace acmd {
+namespace {
+
+void set_socket_timeouts(int socket, std::chrono::seconds patience) {
+  const timeval limit{patience.count(), 0};
+  ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+}
+
+Stop stop_of(const Json& error) {
+  const std::string code = error.at("code");
+  Exit exit = Exit::failed;
+  if (code == name_of(ControlError::bad_request)) exit = Exit::usage;
+  if (code == name_of(ControlError::denied)) exit = Exit::denied;
+  return {exit, error.at("message")};
+}
+
+}  // namespace
+
+Fd connect_unix(const std::string& path, int type) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.copy(address.sun_path, sizeof address.sun_path - 1) != path.size()) {
+    errno = ENAMETOOLONG;
+    return {};
+  }
+  Fd socket{::socket(AF_UNIX, type | SOCK_CLOEXEC, 0)};
+  if (!socket) return {};
+  set_socket_timeouts(socket.get(), ControlClient::kPatience);
+  if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) return {};
+  return socket;
+}
+
+OrStop<ControlClient> ControlClient::connect(const Globals& globals) {
+  const std::string path = fmt::format("{}/{}", globals.run_dir, kControlSocket);
+  Fd socket = connect_unix(path, SOCK_STREAM);
+  if (socket) return ControlClient{std::move(socket)};
+  const int cause = errno;
+  const std::string detail = fmt::format("{}: {}", printable(path), std::strerror(cause));
+  if (cause == ENOENT || cause == ECONNREFUSED) {
+    return stop(Exit::no_daemon, "acmd is not running ({})", detail);
+  }
+  return stop(cause == EACCES ? Exit::denied : Exit::no_daemon, "cannot reach acmd ({})", detail);
+}
+
+void ControlClient::set_patience(std::chrono::seconds patience) {
+  patience_ = patience;
+  set_socket_timeouts(socket_.get(), patience);
+}
+
+OrStop<Json> ControlClient::ask(Json request, const ItemHandler& on_item) {
+  request["version"] = kControlVersion;
+  const std::string line = to_line(request);
+  // Where sending fails, reading tells why: the daemon may have given its reason before it closed.
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) break;
+    if (sent > 0) rest.remove_prefix(static_cast<size_t>(sent));
+  }
+  for (;;) {
+    const OrStop<std::string> text = read_line();
+    if (!text) return tl::unexpected(text.error());
+    Json reply = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
+    if (!reply.is_object())
+      return stop(Exit::failed, "the daemon's answer makes no sense: {}", excerpt(*text));
+    if (reply.contains("error")) return tl::unexpected(stop_of(reply["error"]));
+    if (reply.contains("result")) return OrStop<Json>(tl::in_place, std::move(reply["result"]));
+    if (reply.contains("item") && on_item) on_item(reply["item"]);
+  }
+}
+
+OrStop<void> ControlClient::ask_in_batches(const Json& request, const std::vector<Address>& destinations,
+                                           const ItemHandler& on_item, const ItemHandler& on_result) {
+  for (auto next = destinations.begin(); next != destinations.end();) {
+    Json batch = request;
+    Json& list = batch["destinations"];
+    for (size_t bytes = 0;
+         next != destinations.end() && list.size() < kMaxControlList && bytes < kMaxControlRequest * 3 / 4;) {
+      list.push_back(spell(*next++));
+      bytes += to_line(list.back()).size();
+    }
+    OrStop<Json> result = ask(std::move(batch), on_item);
+    if (!result) return tl::unexpected(result.error());
+    on_result(*result);
+  }
+  return {};
+}
+
+OrStop<std::string> ControlClient::read_line() {
+  for (;;) {
+    if (const size_t end = buffer_.find('\n', consumed_); end != std::string::npos) {
+      const size_t start = std::exchange(consumed_, end + 1);
+      return buffer_.substr(start, end - start);
+    }
+    buffer_.erase(0, std::exchange(consumed_, 0));
+    std::array<char, 65536> chunk;
+    const ssize_t size = ::recv(socket_.get(), chunk.data(), chunk.size(), 0);
+    if (size > 0) {
+      buffer_.append(chunk.data(), static_cast<size_t>(size));
+    } else if (size < 0 && errno == EAGAIN) {
+      return stop(Exit::no_daemon, "acmd has not answered for {}", human(patience_));
+    } else if (size == 0 || errno != EINTR) {
+      return stop(Exit::no_daemon, "acmd has closed the connection");
+    }
+  }
+}
+
+OrStop<Json> ask_daemon(const Globals& globals, Json request, const ControlClient::ItemHandler& on_item) {
+  OrStop<ControlClient> client = ControlClient::connect(globals);
+  if (!client) return tl::unexpected(client.error());
+  return client->ask(std::move(request), on_item);
+}
+
+}  // namespace acmd

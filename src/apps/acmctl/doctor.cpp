@@ -1,0 +1,165 @@
+// acmctl doctor: its own checks, joined with what a running daemon knows.
+#include <absl/strings/str_join.h>
+
+#include <nlohmann/json.hpp>
+
+#include "apps/acmctl/checkup.h"
+#include "apps/acmctl/connection.h"
+#include "apps/acmctl/output.h"
+#include "apps/acmctl/questions.h"
+#include "control/records.h"
+
+namespace acmd {
+namespace {
+
+struct RunningDaemon {
+  Json status;
+  Json config;
+};
+
+OrStop<RunningDaemon> ask_running_daemon(const Globals& globals) {
+  OrStop<Json> status = ask_daemon(globals, {{"command", "status"}});
+  if (!status) return tl::unexpected(status.error());
+  OrStop<Json> config = ask_daemon(globals, {{"command", "config"}});
+  if (!config) return tl::unexpected(config.error());
+  return RunningDaemon{std::move(*status), std::move(*config)};
+}
+
+Parsed<Configuration> check_files(Checkup& checkup, const ConfigPaths& paths) {
+  Parsed<Configuration> files = load_configuration(paths);
+  for (const Diagnostics& list : {files.diagnostics, check_preload_files(files.value.options)}) {
+    for (const Diagnostic& diagnostic : list) checkup.findings.push_back(finding_of(diagnostic));
+  }
+  checkup.seen[Check::files] =
+      fmt::format("{}, {}", printable(files.value.option_file.value_or("no option file")),
+                  printable(files.value.address_file.value_or("no address file")));
+  return files;
+}
+
+// Values that ibacm's generated file spells out, or that were set while hunting a fault.
+void check_options(Checkup& checkup, const Configuration& files) {
+  const auto warn = [&](std::string_view option, std::string_view problem, const char* cure) {
+    checkup.findings.push_back({Gravity::warning, Check::options,
+                                fmt::format("{}: {}", files.place_of(option).value_or(""), problem), cure});
+  };
+  checkup.seen[Check::options] = "none holds acmd back";
+  if (files.options.resolve.sa_depth == 1U) {
+    warn("sa_depth", "sa_depth 1, which is ibacm's default, allows only one request to the SA at a time",
+         "Remove that line: acmd then adapts to what the SA can take.");
+  }
+  if (files.options.log_level == 2) {
+    warn("log_level", "log_level 2 writes debugging lines, with no limit",
+         "Remove that line. 'acmctl monitor' shows misses and failures when you need them.");
+  }
+}
+
+void check_in_force(Checkup& checkup, const Configuration& files, const Json& running) {
+  std::vector<std::string> differing;
+  for (const Setting& setting : files.settings()) {
+    for (const Json& option : running.at("options")) {
+      if (text_of(option, "name") != setting.name || text_of(option, "value") == setting.value) continue;
+      if (option.at("source") != "acmctl log-level") differing.emplace_back(setting.name);
+    }
+  }
+  if (differing.empty()) return;
+  checkup.findings.push_back(
+      {Gravity::warning, Check::options,
+       fmt::format("the file and the running daemon differ in {}", absl::StrJoin(differing, ", ")),
+       "Run 'acmctl reload', which says if a restart is needed."});
+}
+
+Json findings_json(const Checkup& checkup, const Json& from_daemon) {
+  Json findings = json_of(checkup.findings);
+  for (const Json& finding : from_daemon) {
+    const auto same = [&](const Json& known) { return known.at("problem") == finding.at("problem"); };
+    if (std::none_of(findings.begin(), findings.end(), same)) findings.push_back(finding);
+  }
+  return findings;
+}
+
+size_t count_findings(const Json& findings, Gravity gravity) {
+  return static_cast<size_t>(std::count_if(findings.begin(), findings.end(), [&](const Json& finding) {
+    return text_of(finding, "severity") == name_of(gravity);
+  }));
+}
+
+Json passed_json(const Checkup& checkup, const Json& findings) {
+  Json passed = Json::object();
+  for (const auto& [check, seen] : checkup.seen) passed[std::string{name_of(check)}] = seen;
+  for (const Json& finding : findings) {
+    if (finding.at("severity") != "note") passed.erase(text_of(finding, "check"));
+  }
+  return passed;
+}
+
+// The faults come last, where they stay on the screen.
+void print_checkup(const Json& passed, const Json& findings) {
+  constexpr size_t kIndent = 20;
+  const auto line = [](Tone tone, const std::string& verdict, const std::string& check,
+                       const std::string& text) {
+    fmt::print("{}{:<11}{}\n", paint(tone, fmt::format("{:<9}", verdict)), check, wrapped(text, kIndent));
+  };
+  for (auto check = passed.begin(); check != passed.end(); ++check)
+    line(Tone::good, "ok", check.key(), *check);
+  for (const char* const severity : {"note", "warning", "error"}) {
+    for (const Json& finding : findings) {
+      if (finding.at("severity") != severity) continue;
+      line(tone_of_severity(severity), severity, text_of(finding, "check"), text_of(finding, "problem"));
+      line(Tone::plain, "", "", text_of(finding, "cure"));
+    }
+  }
+  fmt::print("\n{}, {}.\n", count_of(count_findings(findings, Gravity::error), "error"),
+             count_of(count_findings(findings, Gravity::warning), "warning"));
+}
+
+OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
+  Checkup checkup;
+  const OrStop<RunningDaemon> daemon = ask_running_daemon(globals);
+  const bool own_options = !paths.option_file;
+  if (daemon) {
+    const auto use = [&](std::optional<std::string>& path, const char* key) {
+      if (!path && !daemon->config.at(key).is_null()) path = unescaped(text_of(daemon->config, key));
+    };
+    use(paths.option_file, "option_file");
+    use(paths.address_file, "address_file");
+    checkup.seen[Check::daemon] = fmt::format(
+        "acmd {} runs as process {}", text_of(daemon->status, "version"), text_of(daemon->status, "pid"));
+    checkup.seen[Check::names] = "no address was heard from two ports";
+  } else {
+    checkup.findings.push_back(
+        {Gravity::warning, Check::daemon, daemon.error().message,
+         "Run 'systemctl restart acmd'. Only a running daemon hears of duplicate names."});
+  }
+
+  const Parsed<Configuration> files = check_files(checkup, paths);
+  check_options(checkup, files.value);
+  if (daemon && own_options && files.ok()) check_in_force(checkup, files.value, daemon->config);
+  check_sockets(checkup, globals.run_dir, daemon.has_value(), files.value.options);
+  check_fabric(checkup, files.value);
+
+  const Json findings = findings_json(checkup, daemon ? daemon->status.at("findings") : Json::array());
+  const Json passed = passed_json(checkup, findings);
+  if (globals.json) {
+    print_json({{"passed", passed}, {"findings", findings}});
+  } else {
+    print_checkup(passed, findings);
+  }
+  if (count_findings(findings, Gravity::error) != 0) return Exit::failed;
+  return daemon ? Exit::ok : daemon.error().exit;
+}
+
+}  // namespace
+
+void add_doctor_command(Command& root) {
+  Command command = root.add("doctor", "Check the files, ports, SA and group, and say how to mend them",
+                             "acmctl doctor\nacmctl doctor -O new_opts.cfg -A new_addr.cfg");
+  command.describe(
+      "It changes nothing, and works with the daemon down. To ask the SA, it needs root.\n"
+      "Exit status: 1 where it finds an error, else 3 where acmd is not running, else 0.");
+  const auto paths = std::make_shared<ConfigPaths>();
+  command.option("-O,--option-file", "FILE", paths->option_file, "Instead of the daemon's, or the default");
+  command.option("-A,--address-file", "FILE", paths->address_file, "Likewise");
+  command.on_run([paths](const Globals& globals) { return run_doctor(*paths, globals); });
+}
+
+}  // namespace acmd

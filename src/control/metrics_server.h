@@ -1,0 +1,42 @@
+// Serves GET /metrics over HTTP, one request a connection.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <string>
+
+#include "base/tally.h"
+#include "io/listener.h"
+
+namespace acmd {
+
+enum class HttpDrop : uint8_t { malformed, too_slow };
+constexpr auto names(HttpDrop) {
+  return std::to_array<std::string_view>({"http_malformed", "http_too_slow"});
+}
+
+class MetricsServer {
+ public:
+  // A connection past this number takes the place of the oldest.
+  static constexpr size_t kMaxConnections = 16;
+  static constexpr size_t kMaxRequest = 8192;
+  static constexpr Duration kPatience = 10s;  // For the whole exchange.
+
+  MetricsServer(EventLoop& loop, std::function<std::string()> page);
+  ~MetricsServer();
+
+  void serve(Connection connection);
+  const Tally<HttpDrop>& drops() const { return drops_; }
+
+ private:
+  class Exchange;
+
+  std::string respond(std::string_view request_line);
+
+  EventLoop& loop_;
+  std::function<std::string()> page_;
+  Tally<HttpDrop> drops_;
+  std::list<Exchange> exchanges_;
+};
+
+}  // namespace acmd
