@@ -5,3 +5,6 @@ target_include_directories(guest_test PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(guest_test PRIVATE acmd_fabric acmd_protocol PkgConfig::RDMACM GTest::gtest_main)
 target_link_options(guest_test PRIVATE -Wl,--wrap=ibv_create_qp)
 set_target_properties(guest_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_library(netlink_stand_in MODULE netlink_stand_in.c)
+set_target_properties(netlink_stand_in PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -1,0 +1,264 @@
+"""From the bytes of the kernel's netlink requests to OpenSM's answers. The test plays the kernel."""
+
+import contextlib
+import ipaddress
+import itertools
+import signal
+import socket
+import struct
+import sys
+import time
+
+import pytest
+from harness import BUILD, Topology, sa, wait_until
+
+PRELOAD = {"LD_PRELOAD": str(BUILD / "tests/netlink_stand_in.so")}
+KERNELS_PORT = 0x7FFFFF00
+GROUP_MASK = 4
+
+RESOLVE, SET_TIMEOUT, IP_RESOLVE = 0x1000, 0x1001, 0x1002
+REQUEST, FAILED, MANDATORY = 1, 0x100, 0x2000
+PATH_RECORD, TIMEOUT, SERVICE_ID, DGID, SGID, TCLASS, PKEY, QOS_CLASS, IPV4, IPV6 = range(1, 11)
+ONE_WAY, BOTH_WAYS = 1, 2
+FLAGS_FOR_USE = {ONE_WAY: 0x0A, BOTH_WAYS: 0x2B}
+TCP_SERVICE = 0x0106_0000
+
+sequences = itertools.count(1)
+
+
+def attribute(kind, value):
+    return struct.pack("=HH", 4 + len(value), kind | MANDATORY) + value + bytes(-len(value) % 4)
+
+
+def request(kind, payload):
+    return struct.pack("=IHHII", 16 + len(payload), kind, REQUEST, next(sequences), 0) + payload
+
+
+def path_request(port, dgid, use=BOTH_WAYS, pkey=0xFFFF, service_id=None, tclass=None, qos_class=None, more=b""):
+    numbers = [(SERVICE_ID, "=Q", service_id), (TCLASS, "=B", tclass), (PKEY, "=H", pkey), (QOS_CLASS, "=H", qos_class)]
+    return request(RESOLVE, struct.pack("=64sBBxx", port.device.encode(), port.number, use)
+                   + attribute(DGID, sa.gid_bytes(dgid)) + attribute(SGID, sa.gid_bytes(port.gid))
+                   + b"".join(attribute(kind, struct.pack(form, value)) for kind, form, value in numbers
+                              if value is not None) + more)
+
+
+def netlink_socket_on(host):
+    ours, theirs = socket.socketpair()
+    script = ("import socket as s, sys; made = s.socket(s.AF_NETLINK, s.SOCK_RAW, s.NETLINK_USERSOCK);"
+              "s.send_fds(s.socket(fileno=int(sys.argv[1])), [b'.'], [made.fileno()])")
+    with ours:
+        with theirs:
+            host.spawn(sys.executable, "-S", "-c", script, theirs.fileno(), pass_fds=[theirs.fileno()])
+        made = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
+    made.settimeout(30)
+    return made
+
+
+def multicast(sender, message):
+    with contextlib.suppress(ConnectionRefusedError):  # The group has it; only port 0 does not exist.
+        sender.sendto(message, (0, GROUP_MASK))
+
+
+class Kernel:
+    def __init__(self, host):
+        self.host = host
+        self.socket = netlink_socket_on(host)
+        self.socket.bind((KERNELS_PORT, 0))
+
+    def start_acmd(self, *args, **kwargs):
+        self.host.start_acmd(*args, env=PRELOAD, **kwargs)
+        self.timeout = self.timeout_set()
+        return self
+
+    def timeout_set(self):
+        _, kind, flags, _, _, _, attribute_kind, milliseconds = struct.unpack("=IHHIIHHI", self.socket.recv(999))
+        assert (kind, flags & REQUEST, attribute_kind) == (SET_TIMEOUT, REQUEST, TIMEOUT)
+        return milliseconds / 1000
+
+    def send(self, message):
+        multicast(self.socket, message)
+
+    def reply_to(self, message):
+        """The one attribute of the next reply, or None for a refusal."""
+        reply = self.socket.recv(999)
+        size, kind, flags, sequence = struct.unpack_from("=IHHI", reply)
+        assert (size, kind, sequence) == (len(reply), *struct.unpack_from("=4xH2xI", message))
+        if flags == FAILED:
+            return None
+        assert flags == 0
+        assert struct.unpack_from("=HH", reply, 16) == (size - 16, PATH_RECORD if kind == RESOLVE else DGID)
+        return reply[20:]
+
+    def ask(self, message):
+        self.send(message)
+        return self.reply_to(message)
+
+    def path(self, dest, port=None, use=BOTH_WAYS, **fields):
+        data = self.ask(path_request(port or self.host.port, dest if isinstance(dest, str) else dest.gid, use, **fields))
+        if data is None:
+            return None
+        assert struct.unpack("=II64x", data) == (FLAGS_FOR_USE[use], 0)
+        return sa.Path.unpack(data[8:])
+
+    def gid(self, address, interface="ib0"):
+        index = int(self.host.run("ip", "-o", "link", "show", interface).stdout.split(":")[0])
+        raw = ipaddress.ip_address(address).packed
+        data = self.ask(request(IP_RESOLVE, struct.pack("=I", index) + attribute(IPV4 if len(raw) == 4 else IPV6, raw)))
+        return data and sa.gid_text(data)
+
+
+@pytest.fixture
+def kernel(lab):
+    return Kernel(lab.host("node1")).start_acmd()
+
+
+def path_queries(lab):
+    return lab.stats().sa("PathRecord")
+
+
+def test_a_connection_gets_opensms_path(lab, kernel):
+    fields = {"service_id": TCP_SERVICE + 4420, "qos_class": 0}
+    expected = lab.sa_path(kernel.host, lab.host("node2"), **fields)
+    assert expected and kernel.path(lab.host("node2"), **fields) == expected
+
+
+def test_ipoib_gets_a_one_way_path(lab, kernel):
+    expected = lab.sa_path(kernel.host, lab.host("node2"), reversible=None, tclass=0)
+    assert expected and kernel.path(lab.host("node2"), use=ONE_WAY, tclass=0) == expected
+
+
+def test_the_kernel_and_clients_share_one_cached_path(lab, kernel):
+    far = lab.host("node2")
+    first = kernel.host.resolve(sa.Path(dgid=far.gid, reversible=1)).path
+
+    def served_from_the_cache():  # Once the SA has said that it has no QoS.
+        lab.reset_stats()
+        service_id = TCP_SERVICE + next(sequences)
+        assert kernel.path(far, service_id=service_id, qos_class=0) == first.replace(service_id=service_id)
+        return path_queries(lab) == 0
+
+    wait_until(served_from_the_cache)
+    assert all(served_from_the_cache() for _ in range(5))
+
+
+def test_the_qos_policy_sees_service_id_and_class(make_lab):
+    lab = make_lab(qos="""
+        qos-levels
+            qos-level
+                name: DEFAULT
+                sl: 0
+            end-qos-level
+            qos-level
+                name: storage
+                sl: 3
+            end-qos-level
+            qos-level
+                name: urgent
+                sl: 5
+            end-qos-level
+        end-qos-levels
+        qos-match-rules
+            qos-match-rule
+                service-id: 0x1061144
+                qos-level-name: storage
+            end-qos-match-rule
+            qos-match-rule
+                qos-class: 104
+                qos-level-name: urgent
+            end-qos-match-rule
+        end-qos-match-rules
+    """)
+    kernel, far = Kernel(lab.host("node1")).start_acmd(), lab.host("node2")
+    for port, qos_class, sl in [(4420, 0, 3), (988, 104, 5), (988, 0, 0)] * 2:
+        fields = {"service_id": TCP_SERVICE + port, "qos_class": qos_class}
+        path = kernel.path(far, **fields)
+        assert path.sl == sl
+        assert path == lab.sa_path(kernel.host, far, **fields)
+
+
+def test_the_request_names_device_port_and_partition(make_lab):
+    lab = make_lab(topology=Topology().add("a", "4xEDR", "1xSDR").add("a", device="mlx5_1").add("b"),
+                   partitions="Default=0x7fff: ALL=full; storage=0x5: ALL=full;")
+    kernel, far = Kernel(lab.host("a")).start_acmd(), lab.host("b")
+    assert len(kernel.host.ports) == 3
+    for port, pkey in itertools.product(kernel.host.ports, (0xFFFF, 0x8005)):
+        expected = lab.sa_path(port, far, pkey=pkey)
+        assert expected and kernel.path(far, port, pkey=pkey) == expected
+
+
+def test_what_cannot_be_answered_is_refused(lab, kernel):
+    port, far = kernel.host.port, lab.host("node2")
+    assert kernel.path("fe80::dead") is None
+    assert kernel.path(far, pkey=0x8123) is None
+    assert kernel.path(far, more=attribute(99, b"new!")) is None
+    assert kernel.ask(path_request(port, far.gid).replace(port.device.encode(), b"x" * len(port.device))) is None
+    assert kernel.ask(request(RESOLVE, b"\xff" * 20)) is None
+    assert kernel.path(far) == lab.sa_path(kernel.host, far)
+
+
+def test_a_silent_sa_gets_a_refusal_before_the_kernels_time_out(lab):
+    kernel = Kernel(lab.host("node1")).start_acmd({"timeout": 60000})
+    lab.drop("sa", attribute="PathRecord")
+    start = time.monotonic()
+    assert kernel.path(lab.host("node2")) is None
+    assert time.monotonic() - start < kernel.timeout
+
+
+def test_stopping_refuses_open_requests_and_restores_the_time_out(lab, kernel):
+    lab.drop("sa", attribute="PathRecord")
+    lab.reset_stats()
+    message = path_request(kernel.host.port, lab.host("node2").gid)
+    kernel.send(message)
+    wait_until(lambda: path_queries(lab))
+    assert kernel.host.daemon.stop() == 0
+    assert kernel.reply_to(message) is None
+    assert kernel.timeout_set() == 2
+
+
+def test_addresses_come_from_peers_and_the_hosts_file(lab):
+    near, far = lab.host("node1"), lab.host("node2")
+    near.write_config(hosts="10.7.0.1 fe80:0:0:7::71\nfd07::1 fe80:0:0:7::72\n")
+    kernel = Kernel(near).start_acmd({"addr_preload": "acm_hosts", "timeout": 100, "retries": 0})
+    far.start_acmd()
+    lab.reset_stats()
+    wait_until(lambda: kernel.gid("10.7.0.1") == "fe80:0:0:7::71")
+    assert kernel.gid("fd07::1") == "fe80:0:0:7::72"
+    assert wait_until(lambda: kernel.gid(far.ipv4)) == far.gid
+    assert kernel.gid("10.7.0.2") is None
+    assert path_queries(lab) == 0
+
+
+def test_a_sender_in_user_space_is_ignored(lab, kernel):
+    lab.reset_stats()
+    with netlink_socket_on(kernel.host) as user:
+        multicast(user, path_request(kernel.host.port, lab.host("node3").gid))
+    assert kernel.path(lab.host("node2"))
+    assert path_queries(lab) == 1
+
+
+def test_an_overflow_costs_only_the_requests_that_it_lost(lab, kernel):
+    daemon = kernel.host.daemon
+    daemon.signal(signal.SIGSTOP)
+    for _ in range(200):
+        kernel.send(bytes(100_000))
+    daemon.signal(signal.SIGCONT)
+    daemon.wait_for_log("missed requests of the kernel")
+
+    def drained():
+        sockets = [line.split() for line in kernel.host.run("cat", "/proc/net/netlink").stdout.splitlines()[1:]]
+        return all(fields[4] == "0" for fields in sockets if int(fields[1]) == socket.NETLINK_USERSOCK)
+
+    wait_until(drained)
+    assert kernel.path(lab.host("node2")) == lab.sa_path(kernel.host, lab.host("node2"))
+
+
+def test_a_request_waits_in_the_socket_that_systemd_passes(lab):
+    kernel = Kernel(lab.host("node1"))
+    with netlink_socket_on(kernel.host) as passed:
+        passed.bind((0, GROUP_MASK))
+        message = path_request(kernel.host.port, lab.host("node2").gid)
+        kernel.send(message)
+        kernel.host.spawn("bash", "-c", f"LISTEN_PID=$$ LISTEN_FDS=1 exec acmd --systemd 3<&{passed.fileno()}",
+                          env=PRELOAD, pass_fds=[passed.fileno()])
+    assert kernel.timeout_set() > 2
+    assert sa.Path.unpack(kernel.reply_to(message)[8:]) == lab.sa_path(kernel.host, lab.host("node2"))
