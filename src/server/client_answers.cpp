@@ -21,8 +21,23 @@ acm::Counters counters_of(const Tally<ClientCounter>& tally) {
   return counters;
 }
 
-}  // namespace
+acm::Cause cause_of(Failure failure) {
+  switch (failure) {
+    case Failure::shutting_down: return acm::Cause::stopping;
+    case Failure::no_endpoint: return acm::Cause::no_endpoint;
+    case Failure::no_ip_route: return acm::Cause::no_ip_route;
+    case Failure::port_down: return acm::Cause::port_down;
+    case Failure::group_not_joined: return acm::Cause::group_not_joined;
+    case Failure::no_peer_answered: return acm::Cause::no_peer_answered;
+    case Failure::sa_silent: return acm::Cause::sa_silent;
+    case Failure::sa_refused: return acm::Cause::sa_refused;
+    case Failure::constraints_unmet: return acm::Cause::constraints_unmet;
+    case Failure::not_cached: return acm::Cause::not_cached;
+    default: return acm::Cause::unstated;
+  }
+}
 
+// What stock ibacm answers in the same case.
 acm::Status status_for(Failure failure, SaStatus sa_status) {
   switch (failure) {
     case Failure::none: return acm::Status::ok;
@@ -47,6 +62,8 @@ acm::Status status_for(Failure failure, SaStatus sa_status) {
   return code == 0 ? acm::Status::invalid : static_cast<acm::Status>(code);
 }
 
+}  // namespace
+
 Question question_for(const acm::ResolveRequest& request, Requester requester) {
   return {.destination = request.destination,
           .source = request.source,
@@ -70,12 +87,9 @@ MultipathQuestion question_for(acm::MultipathRequest request, Requester requeste
 }
 
 Bytes write_answer(acm::ReplyBuffer& buffer, uint64_t transaction, const Answer& answer, bool name_source) {
-  if (answer.failure == Failure::shutting_down) {
-    return acm::write_stopping(buffer, {acm::Opcode::resolve, transaction});
-  }
   if (!answer.ok()) {
     return acm::write_failure(buffer, {acm::Opcode::resolve, transaction},
-                              status_for(answer.failure, answer.sa_status));
+                              status_for(answer.failure, answer.sa_status), cause_of(answer.failure));
   }
   return acm::write_reply(
       buffer, transaction,
@@ -83,14 +97,9 @@ Bytes write_answer(acm::ReplyBuffer& buffer, uint64_t transaction, const Answer&
 }
 
 std::vector<uint8_t> encode_answer(uint64_t transaction, const MultipathAnswer& answer) {
-  if (answer.failure == Failure::shutting_down) {
-    acm::ReplyBuffer buffer;
-    const Bytes reply = acm::write_stopping(buffer, {acm::Opcode::multipath, transaction});
-    return {reply.begin(), reply.end()};
-  }
   if (answer.failure != Failure::none) {
     return acm::encode_multipath_failure(transaction, status_for(answer.failure, answer.sa_status),
-                                         answer.culprit);
+                                         answer.culprit, cause_of(answer.failure));
   }
   acm::MultipathReply reply{.from_multipath_record = answer.from_multipath_record};
   for (const auto& path : answer.paths) reply.paths.push_back({path.record, path.port_rate});

@@ -11,9 +11,6 @@ namespace acmd {
 
 class Resolver;
 
-// What stock ibacm answers in the same case.
-acm::Status status_for(Failure failure, SaStatus sa_status);
-
 Question question_for(const acm::ResolveRequest& request, Requester requester);
 MultipathQuestion question_for(acm::MultipathRequest request, Requester requester);
 

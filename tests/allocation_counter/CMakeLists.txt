@@ -1,0 +1,2 @@
+add_library(allocation_counter MODULE counter.c)
+acmd_strict(allocation_counter)
