@@ -13,6 +13,7 @@
 #include "base/ticket.h"
 #include "config/entries.h"
 #include "config/options.h"
+#include "resolve/limits.h"
 #include "resolve/links.h"
 #include "resolve/question.h"
 #include "resolve/views.h"
@@ -26,6 +27,7 @@ struct ResolverConfig {
   // Empty where there is no address file: the ports are then named after the host.
   std::optional<std::vector<AddressEntry>> addresses;
   std::string host_name;
+  ResolveLimits limits;
 };
 
 class Resolver {
@@ -43,9 +45,9 @@ class Resolver {
   // All that there are now.
   void set_interface_addresses(std::vector<InterfaceAddress> addresses);
   // Replaces those of an earlier call.
-  void preload_hosts(std::vector<HostEntry> hosts);
+  void preload_hosts(const std::vector<HostEntry>& hosts);
   // For an active port. They serve its default partition.
-  void preload_routes(const PortId& port, std::vector<RouteEntry> routes);
+  void preload_routes(const PortId& port, const std::vector<RouteEntry>& routes);
   // Fails all open and later questions, leaves all groups and ends the subscriptions. Calls `done` once the
   // SA has confirmed that, or after a second.
   void shut_down(std::function<void()> done);

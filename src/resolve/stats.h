@@ -54,15 +54,11 @@ enum class ResolveDrop : uint8_t {
   peer_unexpected_reply,
   peer_no_common_group,
   peer_claims_local_address,
-  peer_too_many_addresses,
-  address_cache_full,
-  path_cache_full,
   sa_wrong_path,
 };
 constexpr auto names(ResolveDrop) {
   return std::to_array<std::string_view>({"peer_malformed", "peer_unexpected_reply", "peer_no_common_group",
-                                          "peer_claims_local_address", "peer_too_many_addresses",
-                                          "address_cache_full", "path_cache_full", "sa_wrong_path"});
+                                          "peer_claims_local_address", "sa_wrong_path"});
 }
 
 struct ResolveStats {

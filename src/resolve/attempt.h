@@ -1,0 +1,34 @@
+// One pass at a question: from its endpoint to the address to the path, as far as what is known allows.
+// A question that has to wait starts again from the top, so it never acts on a state that has since changed.
+#pragma once
+
+#include <optional>
+
+#include "resolve/endpoint_choice.h"
+
+namespace acmd {
+
+// What earlier waits have brought.
+struct Progress {
+  std::optional<AddressResult> address;
+  std::optional<PathResult> path;
+  std::optional<TimePoint> at_sa_since;
+};
+
+// What must come before the question can go on.
+struct Need {
+  enum class Kind : uint8_t { nothing, sa_features, address, path, uncached_path };
+
+  Kind kind = Kind::nothing;
+  Endpoint* endpoint = nullptr;  // Where to ask; with an answer, where to count it.
+  PathQuery query;
+  bool under_way = false;
+  // There is something to fall back on: try again after this long.
+  std::optional<Duration> at_most;
+};
+
+// Fills in `answer`, which is whole where nothing is needed. Otherwise it has started nothing of note.
+Need attempt(ResolveContext& context, const Endpoints& endpoints, const Question& question,
+             const Progress& progress, Answer& answer);
+
+}  // namespace acmd

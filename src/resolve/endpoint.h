@@ -1,0 +1,74 @@
+// One partition on one port: its addresses, its peers and its caches.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "resolve/address_finder.h"
+#include "resolve/announcer.h"
+#include "resolve/local_paths.h"
+#include "resolve/path_finder.h"
+#include "resolve/peer_channel.h"
+#include "resolve/port.h"
+
+namespace acmd {
+
+class Endpoint {
+ public:
+  // Where a peer is matters to all partitions of the port, so it is passed on.
+  using SightingHook = std::function<void(Gid, Lid)>;
+
+  Endpoint(ResolveContext& context, Port& port, PKey partition, SightingHook on_sighting);
+
+  // Follows the port, the options and the addresses. Returns whether it has abandoned what was under way.
+  bool sync(unsigned number, std::vector<LocalAddress> addresses, const PortChange& change);
+  void on_notice(GidNotice notice);
+  void shut_down();
+
+  EndpointId id() const { return {port_.info().id, partition_}; }
+  unsigned number() const { return number_; }
+  Port& port() const { return port_; }
+  PKey pkey() const { return identity_.pkey; }
+  bool usable() const { return port_.info().active(); }
+  const Announcer& own() const { return own_; }
+  PeerChannel& channel() { return channel_; }
+  AddressFinder& addresses() { return addresses_; }
+  PathFinder& paths() { return paths_; }
+  PeerTable& peers() { return peers_; }
+  // Empty where the group that we share with that peer is no longer joined.
+  std::optional<PathRecord> path_to(Gid gid, const PeerTable::Peer& peer) const;
+  void count(ClientCounter counter);
+
+  EndpointView view() const;
+  std::vector<Gid> destinations() const;
+  std::vector<CachedPath> dump(Gid destination) const;
+
+ private:
+  struct Identity {
+    bool operator==(const Identity&) const = default;
+
+    Gid gid;
+    Lid lid;
+    uint8_t lmc = 0;
+    PKey pkey;
+  };
+
+  void on_message(const PeerMessage& message, const PeerSender& sender);
+  void on_request(const PeerMessage& request, const PeerSender& sender, const MemberRecord* group);
+
+  ResolveContext& context_;
+  Port& port_;
+  PKey partition_;
+  SightingHook on_sighting_;
+  unsigned number_ = 0;
+  Identity identity_;
+  PeerChannel channel_;
+  Announcer own_;
+  AddressFinder addresses_;
+  PathFinder paths_;
+  PeerTable peers_;
+  Tally<ClientCounter> counters_;
+};
+
+}  // namespace acmd

@@ -1,0 +1,99 @@
+#include "resolve/endpoint_choice.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace acmd {
+namespace {
+
+bool on_named_port(const Endpoint& endpoint, const Question& question) {
+  const PortInfo& port = endpoint.port().info();
+  const Address& source = question.source;
+  return (!question.port || *question.port == port.id) &&
+         (!question.source_lid || port.has_lid(question.source_lid)) &&
+         (source.type() != Address::Type::gid || port.has_gid(source.gid())) &&
+         (source.type() != Address::Type::lid || port.has_lid(source.lid())) &&
+         (question.interface_index == 0 ||
+          std::ranges::count(endpoint.own().addresses(), question.interface_index,
+                             &LocalAddress::interface_index) != 0);
+}
+
+// Of the candidates that `allowed` lets through, the first of those that suit the question best.
+Endpoint* best_of(const auto& candidates, const Question& question, auto&& allowed) {
+  const auto merit = [&](const Endpoint& endpoint) {
+    const Address& destination = question.destination;
+    return std::tuple{question.pkey && endpoint.pkey().same_partition(question.pkey), endpoint.usable(),
+                      destination.type() == Address::Type::gid &&
+                          destination.gid().prefix == endpoint.port().info().gid.prefix,
+                      endpoint.own().address_like(Address::Type::name).type() == Address::Type::name,
+                      !endpoint.own().addresses().empty()};
+  };
+  Endpoint* best = nullptr;
+  for (const auto& candidate : candidates) {
+    if (allowed(*candidate) && (best == nullptr || merit(*candidate) > merit(*best))) best = &*candidate;
+  }
+  return best;
+}
+
+ChosenEndpoint choose_by_address(ResolveContext& context, const Endpoints& endpoints,
+                                 const Question& question) {
+  const auto fits = [&](const Endpoint& endpoint) { return on_named_port(endpoint, question); };
+  const auto owner_of = [&](const Address& address) -> Endpoint* {
+    const auto owners = context.local_addresses.find(address);
+    return owners == context.local_addresses.end() ? nullptr : best_of(owners->second, question, fits);
+  };
+  const auto chosen = [](Endpoint* endpoint, EndpointChoice why, const Address& source, Failure otherwise) {
+    return endpoint == nullptr ? ChosenEndpoint{otherwise}
+                               : ChosenEndpoint{{}, endpoint, endpoint, why, source};
+  };
+  const Address& source = question.source;
+  const Address& destination = question.destination;
+
+  if (source.is_ip() || source.type() == Address::Type::name) {
+    return chosen(owner_of(source), EndpointChoice::source, source, Failure::unknown_source);
+  }
+  if (source || question.source_lid) {
+    return chosen(best_of(endpoints.all(), question, fits), EndpointChoice::source, source,
+                  Failure::unknown_source);
+  }
+  if (destination.is_ip() || destination.type() == Address::Type::name) {
+    if (Endpoint* const owner = owner_of(destination))
+      return chosen(owner, EndpointChoice::own_address, destination, {});
+  }
+  const bool port_named = question.port || question.interface_index != 0;
+  if (destination.is_ip() && !port_named) {
+    const Address routed = context.ip_stack.source_for(destination).value_or(Address{});
+    return chosen(owner_of(routed), EndpointChoice::routing_table, routed, Failure::no_ip_route);
+  }
+  const EndpointChoice why =
+      port_named || question.pkey ? EndpointChoice::port_or_pkey : EndpointChoice::by_default;
+  return chosen(best_of(endpoints.all(), question, fits), why, {}, Failure::no_endpoint);
+}
+
+}  // namespace
+
+ChosenEndpoint choose_endpoint(ResolveContext& context, const Endpoints& endpoints,
+                               const Question& question) {
+  if (endpoints.all().empty()) return {endpoints.ports().empty() ? Failure::no_endpoint : Failure::port_down};
+  ChosenEndpoint chosen = choose_by_address(context, endpoints, question);
+  if (chosen.for_path == nullptr) return chosen;
+
+  const Port* const port = &chosen.for_path->port();
+  if (question.pkey && !chosen.for_path->pkey().same_partition(question.pkey)) {
+    chosen.for_path = best_of(endpoints.all(), question, [&](const Endpoint& other) {
+      return &other.port() == port && other.pkey().same_partition(question.pkey);
+    });
+    if (chosen.for_path == nullptr) return {Failure::no_endpoint};
+  }
+  // Hosts are set up alike: in a partition where we have no address, the peers have none either.
+  if (chosen.for_address->own().addresses().empty()) {
+    Endpoint* const named = best_of(endpoints.all(), question, [&](const Endpoint& other) {
+      return &other.port() == port && !other.own().addresses().empty();
+    });
+    if (named != nullptr) chosen.for_address = named;
+  }
+  if (!chosen.source) chosen.source = chosen.for_address->own().address_like(question.destination.type());
+  return chosen;
+}
+
+}  // namespace acmd

@@ -1,0 +1,20 @@
+// Which endpoint a question is for.
+#pragma once
+
+#include "resolve/endpoints.h"
+#include "resolve/question.h"
+
+namespace acmd {
+
+struct ChosenEndpoint {
+  Failure failure = Failure::none;
+  Endpoint* for_path = nullptr;
+  // Of the same port. It differs where the question names a partition in which the source does not live.
+  Endpoint* for_address = nullptr;
+  EndpointChoice why = EndpointChoice::none;
+  Address source;
+};
+
+ChosenEndpoint choose_endpoint(ResolveContext& context, const Endpoints& endpoints, const Question& question);
+
+}  // namespace acmd

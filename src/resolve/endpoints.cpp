@@ -1,0 +1,193 @@
+#include "resolve/endpoints.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace acmd {
+namespace {
+
+std::string list_addresses(const std::vector<LocalAddress>& addresses) {
+  constexpr size_t kShown = 8;
+  if (addresses.empty()) return "no address";
+  std::vector<std::string> shown;
+  for (size_t i = 0; i < std::min(kShown, addresses.size()); ++i)
+    shown.push_back(addresses[i].address.to_string());
+  if (addresses.size() > kShown) shown.push_back(fmt::format("and {} more", addresses.size() - kShown));
+  return absl::StrJoin(shown, ", ");
+}
+
+}  // namespace
+
+Endpoints::Endpoints(ResolveContext& context, DisruptionHook on_disruption)
+    : context_(context),
+      on_disruption_(std::move(on_disruption)),
+      report_timer_(context.scheduler, [this] { report_plan(); }) {}
+
+Endpoints::~Endpoints() {
+  // An endpoint leaves its groups as it goes, which must not reach the SA from here.
+  for (const auto& port : ports_) port->disconnect();
+}
+
+void Endpoints::each_endpoint(const PortId& port, auto&& visit) {
+  for (const auto& endpoint : endpoints_) {
+    if (endpoint->port().info().id == port) visit(*endpoint);
+  }
+}
+
+Port* Endpoints::find(const PortId& id) const {
+  const auto found = std::ranges::find_if(ports_, [&](const auto& port) { return port->info().id == id; });
+  return found == ports_.end() ? nullptr : found->get();
+}
+
+Endpoint* Endpoints::find(const EndpointId& id) const {
+  const auto found = std::ranges::find(endpoints_, id, &Endpoint::id);
+  return found == endpoints_.end() ? nullptr : found->get();
+}
+
+void Endpoints::configure(ResolverConfig config) {
+  if (shut_down_) return;
+  config_ = std::move(config);
+  context_.options = config_.options;
+  context_.limits = config_.limits;
+  for (const auto& port : ports_) port->apply_options();
+  sync();
+}
+
+Port& Endpoints::add_port(const PortInfo& info) {
+  const PortId id = info.id;
+  Port::Hooks hooks{
+      .on_qos_changed = [this,
+                         id] { each_endpoint(id, [](Endpoint& endpoint) { endpoint.paths().doubt_all(); }); },
+      .on_notice =
+          [this, id](GidNotice notice) {
+            context_.log.verbose(Topic::fabric, "{}: the SA reports that {} has {}", id, notice.gid,
+                                 notice.trap == GidTrap::went ? "gone" : "come");
+            each_endpoint(id, [&](Endpoint& endpoint) { endpoint.on_notice(notice); });
+          }};
+  return *ports_.emplace_back(std::make_unique<Port>(context_, info, std::move(hooks)));
+}
+
+void Endpoints::update_port(const PortInfo& info, PortEvent event) {
+  if (shut_down_) return;
+  auto slot = std::ranges::find(slots_, info.id, [](const PortSlot& any) { return any.info.id; });
+  if (slot == slots_.end()) slot = slots_.insert(slot, {info, /*present=*/false});
+  if (!info.infiniband && (!slot->present || slot->info.infiniband)) {
+    context_.log.info(Topic::fabric, "{}: passing over an Ethernet port", info.id);
+  }
+  if (!slot->present || info.active() || !info.infiniband || !slot->info.active()) *slot = {info};
+
+  Port* port = find(info.id);
+  if (port == nullptr && !info.infiniband) return sync();
+  if (port == nullptr) port = &add_port(info);
+  const PortChange change = port->update(info, event);
+  sync(port, change);
+  if (change.rejoin) port->rejoin();
+}
+
+void Endpoints::remove_device(std::string_view device) {
+  const auto on_device = [device](const auto& port) { return port->info().id.device == device; };
+  for (PortSlot& slot : slots_) slot.present = slot.present && slot.info.id.device != device;
+  for (const auto& port : ports_) {
+    if (!on_device(port)) continue;
+    context_.log.warning(Topic::fabric, "{}: the device has gone", port->info().id);
+    port->disconnect();
+    on_disruption_(*port);
+  }
+  sync();
+  std::erase_if(ports_, on_device);
+}
+
+void Endpoints::set_interface_addresses(std::vector<InterfaceAddress> addresses) {
+  if (shut_down_ || addresses == interface_addresses_) return;
+  interface_addresses_ = std::move(addresses);
+  sync();
+}
+
+void Endpoints::shut_down() {
+  shut_down_ = true;
+  report_timer_.stop();
+  for (const auto& endpoint : endpoints_) endpoint->shut_down();
+}
+
+void Endpoints::sync(const Port* changed, const PortChange& change) {
+  plan_ = plan_endpoints(config_, slots_, interface_addresses_);
+  std::vector<std::unique_ptr<Endpoint>> old = std::exchange(endpoints_, {});
+  for (const EndpointPlan::Planned& planned : plan_.endpoints) {
+    Port& port = *find(planned.id.port);
+    if (const auto kept = std::ranges::find(old, planned.id, &Endpoint::id); kept != old.end()) {
+      endpoints_.push_back(std::move(*kept));
+      old.erase(kept);
+    } else {
+      endpoints_.push_back(
+          std::make_unique<Endpoint>(context_, port, planned.id.partition, [this, &port](Gid gid, Lid lid) {
+            port.saw_lid(lid);
+            for (const auto& endpoint : endpoints_) {
+              if (&endpoint->port() == &port) endpoint->paths().on_sighting(gid, lid);
+            }
+          }));
+    }
+    if (shut_down_) continue;
+    const auto number = static_cast<unsigned>(endpoints_.size());
+    if (endpoints_.back()->sync(number, planned.addresses, &port == changed ? change : PortChange{}))
+      on_disruption_(port);
+  }
+  for (const auto& gone : old) on_disruption_(gone->port());
+  index_addresses();
+  // At the start, devices and addresses arrive one by one. Only the outcome is worth a line.
+  if (!shut_down_) report_timer_.start({});
+}
+
+void Endpoints::index_addresses() {
+  const auto before = std::exchange(context_.local_addresses, {});
+  context_.local_gids.clear();
+  for (const auto& endpoint : endpoints_) {
+    context_.local_gids.push_back(endpoint->port().info().gid);
+    for (const LocalAddress& local : endpoint->own().addresses()) {
+      context_.local_addresses[local.address].push_back(endpoint.get());
+    }
+  }
+  // What a peer once said of an address must not come back into force when we give the address up.
+  for (const auto& [address, owners] : before) {
+    if (context_.local_addresses.contains(address)) continue;
+    context_.conflicts.forget(address);
+    for (const auto& endpoint : endpoints_) endpoint->addresses().cache().erase(address);
+  }
+}
+
+void Endpoints::report_plan() {
+  Log& log = context_.log;
+  for (const EndpointPlan::Planned& planned : plan_.endpoints) {
+    const auto before = std::ranges::find(reported_.endpoints, planned.id, &EndpointPlan::Planned::id);
+    if (before == reported_.endpoints.end() || before->addresses != planned.addresses) {
+      log.info(Topic::fabric, "{} serves {}", planned.id, list_addresses(planned.addresses));
+    }
+  }
+  for (const EndpointPlan::Planned& before : reported_.endpoints) {
+    if (find(before.id) == nullptr && find(before.id.port) != nullptr) {
+      log.warning(Topic::fabric, "{}: the port has lost P_Key {}", before.id.port, before.id.partition);
+    }
+  }
+  if (plan_.idle != reported_.idle) {
+    for (const IdleAddress& idle : plan_.idle) {
+      log.warning(Topic::daemon, "{}: {} is not served, as {}", idle.place, idle.address, idle.message);
+    }
+  }
+  for (const std::string& remark : plan_.remarks) {
+    if (std::ranges::count(reported_.remarks, remark) == 0) log.info(Topic::daemon, "{}", remark);
+  }
+  reported_ = plan_;
+}
+
+std::vector<PortView> Endpoints::view_ports() const {
+  std::vector<PortView> views;
+  for (const PortSlot& slot : slots_) {
+    if (!slot.present) continue;
+    const Port* const port = find(slot.info.id);
+    views.push_back(port == nullptr ? PortView{.info = slot.info} : port->view());
+  }
+  return views;
+}
+
+}  // namespace acmd

@@ -1,0 +1,58 @@
+// The host's ports and endpoints, kept in line with the fabric, the files and the interfaces.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "resolve/endpoint.h"
+#include "resolve/endpoint_plan.h"
+
+namespace acmd {
+
+class Endpoints {
+ public:
+  // What was under way on that port has been abandoned, and some of its endpoints may be about to go.
+  using DisruptionHook = std::function<void(const Port&)>;
+
+  Endpoints(ResolveContext& context, DisruptionHook on_disruption);
+  ~Endpoints();
+
+  void configure(ResolverConfig config);
+  void update_port(const PortInfo& info, PortEvent event);
+  void remove_device(std::string_view device);
+  void set_interface_addresses(std::vector<InterfaceAddress> addresses);
+  // Leaves the peers' groups, and follows no more changes.
+  void shut_down();
+
+  // The InfiniBand ports.
+  const std::vector<std::unique_ptr<Port>>& ports() const { return ports_; }
+  Port* find(const PortId& id) const;
+  // In order of their numbers.
+  const std::vector<std::unique_ptr<Endpoint>>& all() const { return endpoints_; }
+  Endpoint* find(const EndpointId& id) const;
+  const std::vector<IdleAddress>& idle() const { return plan_.idle; }
+  std::vector<PortView> view_ports() const;
+
+ private:
+  Port& add_port(const PortInfo& info);
+  void each_endpoint(const PortId& port, auto&& visit);
+  void sync(const Port* changed = nullptr, const PortChange& change = {});
+  void index_addresses();
+  void report_plan();
+
+  ResolveContext& context_;
+  DisruptionHook on_disruption_;
+  ResolverConfig config_;
+  std::vector<PortSlot> slots_;
+  std::vector<InterfaceAddress> interface_addresses_;
+  std::vector<std::unique_ptr<Port>> ports_;
+  std::vector<std::unique_ptr<Endpoint>> endpoints_;
+  EndpointPlan plan_;
+  EndpointPlan reported_;
+  Timer report_timer_;
+  bool shut_down_ = false;
+};
+
+}  // namespace acmd

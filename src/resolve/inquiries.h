@@ -1,0 +1,60 @@
+// The questions that are waiting, and the count of how each question ended.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <functional>
+#include <list>
+#include <optional>
+
+#include "resolve/attempt.h"
+
+namespace acmd {
+
+// How many questions each requester has open.
+class QuestionQuota {
+ public:
+  explicit QuestionQuota(const ResolveLimits& limits) : limits_(limits) {}
+
+  bool take(Requester requester);
+  void give_back(Requester requester);
+  size_t total() const { return total_; }
+
+ private:
+  const ResolveLimits& limits_;
+  absl::flat_hash_map<Requester, size_t> open_;
+  size_t total_ = 0;
+};
+
+class Inquiries {
+ public:
+  Inquiries(ResolveContext& context, const Endpoints& endpoints);
+  ~Inquiries();
+
+  std::optional<Answer> answer_now(const Question& question);
+  Ticket resolve(const Question& question, std::function<void(const Answer&)> done);
+  // Those that wait on this port start again.
+  void on_disruption(const Port& port);
+  void shut_down();
+
+  QuestionQuota& quota() { return quota_; }
+  size_t open() const { return quota_.total(); }
+
+ private:
+  struct Inquiry;
+
+  Inquiry& admit(const Question& question);
+  void advance(Inquiry& inquiry);
+  void wait_for(Inquiry& inquiry, const Need& need, const Address& source);
+  void finish(Inquiry& inquiry, Answer& answer, Endpoint* endpoint);
+  void record(const Question& question, const Answer& answer, Endpoint* endpoint,
+              std::optional<Duration> waited);
+
+  ResolveContext& context_;
+  const Endpoints& endpoints_;
+  QuestionQuota quota_;
+  std::list<Inquiry> inquiries_;
+  bool shut_down_ = false;
+};
+
+}  // namespace acmd

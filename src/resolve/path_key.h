@@ -1,0 +1,57 @@
+// Which questions the SA answers alike.
+#pragma once
+
+#include <utility>
+
+#include "config/options.h"
+#include "ib/path.h"
+
+namespace acmd {
+
+// Whether the answer could depend on a QoS policy.
+inline bool names_qos_fields(const PathConstraints& constraints) {
+  return constraints.service_id || constraints.qos_class;
+}
+
+// Without the selectors that ask for the best, which is what the SA gives anyway.
+PathConstraints without_best(PathConstraints constraints);
+
+// Without all that cannot change the SA's answer.
+PathConstraints essential(PathConstraints constraints, bool qos, const ResolveOptions& options);
+
+// Whether the SA, having given `path` to a question with the same QoS fields and no other constraint, would
+// give it to this one too. Where the path would have to be lowered, only the SA knows how.
+bool already_meets(const PathRecord& path, const PathConstraints& constraints);
+
+// Tells the cached paths to one destination apart. A LID is zero unless it picks one of a port's several.
+struct PathKey {
+  // Whether this is the question that a table answers.
+  bool plain() const { return *this == PathKey{}; }
+  bool operator==(const PathKey&) const = default;
+
+  Lid dlid;
+  Lid slid;
+  PathConstraints constraints;
+};
+
+template <class Hash>
+Hash AbslHashValue(Hash hash, const PathConstraints& constraints) {
+  const auto byte = [](const auto& selected) { return selected ? selected->byte() : 0; };
+  return Hash::combine(std::move(hash), constraints.service_id.value_or(0),
+                       constraints.flow_label.value_or(0), constraints.qos_class.value_or(0),
+                       constraints.sl.value_or(0), constraints.tclass.value_or(0),
+                       constraints.hop_limit.value_or(0), byte(constraints.mtu), byte(constraints.rate),
+                       byte(constraints.lifetime));
+}
+
+template <class Hash>
+Hash AbslHashValue(Hash hash, const PathKey& key) {
+  return Hash::combine(std::move(hash), key.dlid, key.slid, key.constraints);
+}
+
+template <class Hash>
+Hash AbslHashValue(Hash hash, const PathQuery& query) {
+  return Hash::combine(std::move(hash), query.dgid, query.dlid, query.slid, query.constraints);
+}
+
+}  // namespace acmd

@@ -1,0 +1,81 @@
+// An InfiniBand port, and what its endpoints share: the SA, the memberships, and a guess at the fabric's
+// size.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "mcast/memberships.h"
+#include "resolve/context.h"
+#include "resolve/node_directory.h"
+#include "resolve/views.h"
+#include "resolve/waiters.h"
+#include "sa/client.h"
+#include "sa/session.h"
+
+namespace acmd {
+
+struct PortChange {
+  bool went_down = false;
+  bool came_up = false;
+  bool new_sm = false;  // One that may have changed any path.
+  bool rejoin = false;
+};
+
+class Port : private SaLink {
+ public:
+  struct Hooks {
+    std::function<void()> on_qos_changed;
+    std::function<void(GidNotice)> on_notice;
+  };
+
+  // It starts out as down, whatever `info` says.
+  Port(ResolveContext& context, const PortInfo& info, Hooks hooks);
+
+  PortChange update(const PortInfo& info, PortEvent event);
+  // Turns to the SA anew, with all the groups that there are by now.
+  void rejoin();
+  void apply_options();
+  // Nothing more reaches the SA.
+  void disconnect() { link_.reset(); }
+
+  const PortInfo& info() const { return sa_.port(); }
+  SaClient& sa() { return sa_; }
+  SaSession& session() { return session_; }
+  Memberships& memberships() { return memberships_; }
+  NodeDirectory& directory() { return directory_; }
+  bool reaches_sa() const { return link_ != nullptr; }
+  Ticket await_features(std::function<void()> done) { return feature_waiters_.add(std::move(done)); }
+
+  // The number of ports on the fabric: from a table where one was fetched, else from the highest LID seen.
+  size_t fabric_size() const;
+  void saw_lid(Lid lid);
+  void saw_table(size_t size) { table_size_ = size; }
+  // The time over which to spread whatever all hosts do after one event.
+  Duration spread() const;
+
+  PortView view() const;
+
+ private:
+  void send(const PortInfo& port, Bytes message, Duration patience) override;
+  bool accept_reports() override { return link_ && link_->accept_reports(); }
+  void open_link();
+  void log_change(const PortInfo& before, const PortChange& change);
+
+  ResolveContext& context_;
+  Hooks hooks_;
+  std::unique_ptr<SaLink> link_;
+  std::string trouble_;
+  Backoff open_backoff_{200ms, 5min};
+  Timer open_timer_;
+  SaClient sa_;
+  SaSession session_;
+  Memberships memberships_;
+  NodeDirectory directory_;
+  Waiters<> feature_waiters_;
+  Lid highest_lid_;
+  size_t table_size_ = 0;
+};
+
+}  // namespace acmd
