@@ -1,7 +1,7 @@
 // Text for people.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <concepts>
 #include <string>

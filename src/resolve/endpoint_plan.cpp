@@ -1,6 +1,7 @@
 #include "resolve/endpoint_plan.h"
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/match.h>
 
 #include <algorithm>
 #include <utility>
@@ -23,17 +24,23 @@ class Planner {
   }
 
   void place(const AddressEntry& entry, LocalOrigin origin) {
-    const auto idle = [&](IdleAddress::Reason reason, std::string message) {
-      plan_.idle.push_back({entry.address, entry.place, reason, std::move(message)});
+    const auto idle = [&](IdleAddress::Reason reason, const std::string& cause) {
+      const std::string place = entry.place.empty() ? "" : entry.place + ": ";
+      plan_.idle.push_back({entry.address, entry.place, reason,
+                            fmt::format("{}{} is not served, as {}", place, entry.address, cause)});
     };
     const auto present = [&](auto&& matches) {
       return std::ranges::find_if(
           ports_, [&](const PortSlot& slot) { return slot.present && matches(slot.info.id); });
     };
-    const auto slot = present([&](const PortId& id) { return id == entry.port; });
+    const auto on_device = [&](const PortId& id) {
+      return absl::EqualsIgnoreCase(id.device, entry.port.device);
+    };
+    const auto slot =
+        present([&](const PortId& id) { return on_device(id) && id.number == entry.port.number; });
     if (slot == ports_.end()) {
       const std::string device = printable(entry.port.device);
-      if (present([&](const PortId& id) { return id.device == entry.port.device; }) == ports_.end()) {
+      if (present(on_device) == ports_.end()) {
         return idle(IdleAddress::Reason::no_device, fmt::format("there is no device {}", device));
       }
       return idle(IdleAddress::Reason::no_port, fmt::format("{} has no port {}", device, entry.port.number));

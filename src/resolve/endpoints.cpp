@@ -170,9 +170,7 @@ void Endpoints::report_plan() {
     }
   }
   if (plan_.idle != reported_.idle) {
-    for (const IdleAddress& idle : plan_.idle) {
-      log.warning(Topic::daemon, "{}: {} is not served, as {}", idle.place, idle.address, idle.message);
-    }
+    for (const IdleAddress& idle : plan_.idle) log.warning(Topic::daemon, "{}", idle.message);
   }
   for (const std::string& remark : plan_.remarks) {
     if (std::ranges::count(reported_.remarks, remark) == 0) log.info(Topic::daemon, "{}", remark);

@@ -51,7 +51,7 @@ void PathFinder::refresh_next() {
     PathCache::Entry* const entry = cache_.find(dgid, key);
     if (entry == nullptr || !std::exchange(entry->refresh_due, false)) continue;
 
-    const PathQuery query{.dgid = dgid, .dlid = key.dlid, .slid = key.slid, .constraints = key.constraints};
+    const PathQuery query{.dgid = dgid, .slid = key.slid, .dlid = key.dlid, .constraints = key.constraints};
     const auto [flight, is_new] = flights_.try_emplace(query);
     if (!is_new) continue;
     const Duration gap =

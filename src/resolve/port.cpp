@@ -82,7 +82,10 @@ PortChange Port::update(const PortInfo& info, PortEvent event) {
   // so.
   change.rejoin = change.new_sm || (info.active() && info.sm_lid != before.sm_lid);
 
-  if (info.active() && !link_) open_link();
+  if (info.active() && !link_) {
+    open_link();
+    change.rejoin = change.rejoin || link_;
+  }
   sa_.set_port(info, event);
   saw_lid(info.lid);
   saw_lid(info.sm_lid);
@@ -107,7 +110,7 @@ void Port::log_change(const PortInfo& before, const PortChange& change) {
   } else if (change.new_sm) {
     log.info(Topic::fabric, "{}: the SM at LID {} has taken over; paths will be confirmed before use",
              port.id, port.sm_lid);
-  } else if (change.rejoin) {
+  } else if (port.active() && port.sm_lid != before.sm_lid) {
     log.info(Topic::fabric, "{}: the SM is now at LID {}", port.id, port.sm_lid);
   }
 }
