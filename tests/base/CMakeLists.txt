@@ -1,0 +1,1 @@
+acmd_test(base acmd_base)

@@ -1,0 +1,1 @@
+acmd_test(sa acmd_sa)

@@ -1,0 +1,337 @@
+// The SA client and the session, over a link that the test works by hand.
+#include "sa/client.h"
+
+#include <gtest/gtest.h>
+
+#include <deque>
+
+#include "sa/session.h"
+
+namespace acmd {
+namespace {
+
+constexpr Lid kSm{1};
+
+struct RecordingLink : SaLink {
+  struct Sent {
+    SaHeader header;
+    std::vector<uint8_t> payload;
+    Lid to;
+    Duration patience;
+  };
+
+  void send(const PortInfo& port, Bytes bytes, Duration patience) override {
+    const SaMessage message = SaMessage::parse(bytes).value_or(SaMessage{});
+    sent.push_back({message.header, {message.payload.begin(), message.payload.end()}, port.sm_lid, patience});
+  }
+  bool accept_reports() override { return reports_free; }
+
+  std::vector<Sent> sent;
+  bool reports_free = true;
+};
+
+class SaTest : public testing::Test {
+ protected:
+  struct Call {
+    int replies = 0;
+    bool answered = false;
+    bool lost_try = false;
+    Ticket ticket;
+  };
+
+  // The mask tells requests apart.
+  Call& send(SaRequest request = {}) {
+    request.method = SaMethod::get;
+    request.attribute = SaAttribute::path_record;
+    request.record.resize(PathRecord::kSize);
+    Call& call = calls.emplace_back();
+    call.ticket = client.send(std::move(request), [&call](const SaReply& reply) {
+      ++call.replies;
+      call.answered = reply.message.has_value();
+      call.lost_try = reply.lost_try;
+    });
+    EXPECT_EQ(call.replies, 0);
+    scheduler.advance({});
+    return call;
+  }
+
+  std::vector<uint8_t> reply_to(size_t index, SaStatus status = SaStatus::ok, Bytes payload = {}) {
+    SaHeader header = link.sent.at(index).header;
+    header.method = response_to(header.method);
+    header.status = status;
+    header.transaction |= uint64_t{7} << 32;
+    return SaMessage::encode(header, payload);
+  }
+
+  void answer(size_t index, SaStatus status = SaStatus::ok, Bytes payload = {}) {
+    client.receive(reply_to(index, status, payload), link.sent.at(index).to);
+    scheduler.advance({});
+  }
+  void answer_last(SaStatus status = SaStatus::ok) { answer(link.sent.size() - 1, status); }
+
+  void await_send() {
+    const size_t before = link.sent.size();
+    while (link.sent.size() == before) ASSERT_TRUE(scheduler.run_next(TimePoint::max()));
+  }
+
+  void open_window() {
+    for (int i = 0; i < 100; ++i) send();
+    for (size_t i = 0; i < 40; ++i) answer(i);
+  }
+
+  Scheduler scheduler{1};
+  std::vector<std::string> lines;
+  Log log{scheduler, [this](Severity, std::string_view line) { lines.emplace_back(line); }};
+  RecordingLink link;
+  PortInfo port{.state = PortState::active, .lid = {9}, .sm_lid = kSm, .subnet_timeout = {18}};
+  int recoveries = 0;
+  std::deque<Call> calls;
+  SaClient client{scheduler, log, link, port, {}, {.on_recovery = [this] { ++recoveries; }}};
+};
+
+TEST_F(SaTest, AnswersOnceAndThenRests) {
+  const Call& call = send();
+  answer(0);
+  answer(0);
+  EXPECT_EQ(call.replies, 1);
+  EXPECT_TRUE(call.answered);
+  EXPECT_EQ(client.health(), SaHealth::answering);
+  EXPECT_EQ(client.stats().drops[SaDrop::unexpected], 1U);
+  EXPECT_EQ(scheduler.running_timers(), 0U);
+}
+
+TEST_F(SaTest, TriesRetriesPlusOneTimes) {
+  client.configure({.timeout = 500ms, .retries = 3});
+  const Call& call = send();
+  scheduler.advance(client.patience() - 1ms);
+  EXPECT_EQ(call.replies, 0);
+  scheduler.advance(1min);
+  EXPECT_EQ(link.sent.size(), 4U);
+  EXPECT_GE(link.sent[0].patience, 500ms + port.subnet_timeout.duration());
+  EXPECT_EQ(call.replies, 1);
+  EXPECT_FALSE(call.answered);
+  EXPECT_EQ(client.health(), SaHealth::silent);
+}
+
+TEST_F(SaTest, SaysThatATryWasLost) {
+  const Call& call = send();
+  await_send();
+  answer(1);
+  EXPECT_TRUE(call.answered);
+  EXPECT_TRUE(call.lost_try);
+}
+
+TEST_F(SaTest, TakesOnlyWellFormedRepliesOfTheRightKindFromTheSm) {
+  const Call& call = send();
+  const auto good = reply_to(0);
+  client.receive(good, Lid{2});
+  EXPECT_EQ(client.stats().drops[SaDrop::wrong_sender], 1U);
+  for (const size_t offset : {1, 3, 15, 17}) {  // Class, method, transaction ID, attribute.
+    auto bad = good;
+    bad[offset] ^= 4;
+    client.receive(bad, kSm);
+  }
+  client.receive(Bytes{good}.first(100), kSm);
+  client.receive(Bytes{good}.first(24), kSm);
+  EXPECT_EQ(call.replies, 0);
+  client.receive(good, kSm);
+  EXPECT_TRUE(call.answered);
+}
+
+TEST_F(SaTest, ASetDepthIsAHardLimit) {
+  client.configure({.depth = 3});
+  open_window();
+  EXPECT_EQ(link.sent.size(), 43U);
+}
+
+TEST_F(SaTest, TheWindowOpensWithQuickAnswersAndShrinksOnBusy) {
+  open_window();
+  EXPECT_EQ(client.window(), SaWindow::kLargest);
+  answer_last(SaStatus::busy);
+  EXPECT_LE(client.window(), SaWindow::kLargest / 2);
+}
+
+TEST_F(SaTest, TheWindowShrinksOnTimeOuts) {
+  open_window();
+  scheduler.advance(4s);
+  EXPECT_EQ(client.window(), 1U);
+}
+
+TEST_F(SaTest, TheWindowStaysShutWhileAnswersAreSlow) {
+  for (size_t i = 0; i < 10; ++i) send();
+  for (size_t i = 0; i < 9; ++i) {
+    scheduler.advance(50ms);
+    answer(i);
+    EXPECT_EQ(client.in_flight(), 1U);
+  }
+}
+
+TEST_F(SaTest, PausesAfterBusy) {
+  const Call& call = send();
+  answer(0, SaStatus::busy);
+  EXPECT_EQ(link.sent.size(), 1U);
+  await_send();
+  answer(1);
+  EXPECT_TRUE(call.answered);
+  EXPECT_FALSE(call.lost_try);
+}
+
+TEST_F(SaTest, ServesRequestersInTurnAndTheBackgroundLast) {
+  client.configure({.depth = 1});
+  send({.mask = 1, .requester = Requester::user(1)});
+  send({.mask = 5, .background = true});
+  send({.mask = 3, .requester = Requester::user(1)});
+  send({.mask = 4, .requester = Requester::user(1)});
+  send({.mask = 2, .requester = Requester::kernel()});
+  for (size_t i = 0; i < 5; ++i) {
+    EXPECT_EQ(link.sent.at(i).header.mask, i + 1);
+    answer(i);
+  }
+}
+
+TEST_F(SaTest, AUserIsPacedAndTheKernelIsNot) {
+  for (const Requester requester : {Requester::user(1), Requester::kernel()}) {
+    for (int i = 0; i < SaClient::kUserPace.burst; ++i) {
+      send({.requester = requester});
+      answer_last();
+    }
+    send({.requester = requester});
+    EXPECT_EQ(client.queued(), requester == Requester::kernel() ? 0U : 1U);
+    scheduler.advance(SaClient::kUserPace.interval);
+    answer_last();
+    EXPECT_TRUE(calls.back().answered);
+  }
+}
+
+TEST_F(SaTest, ADroppedTicketWithdrawsWhatIsNotYetSent) {
+  client.configure({.depth = 1});
+  send();
+  send().ticket.reset();
+  answer(0);
+  scheduler.advance(1min);
+  EXPECT_EQ(link.sent.size(), 1U);
+  EXPECT_EQ(client.queued(), 0U);
+}
+
+TEST_F(SaTest, ALongQueueForASilentSaFailsTogetherAndCostsFewRequests) {
+  for (int i = 0; i < 1000; ++i) send();
+  scheduler.advance(2 * client.patience());
+  for (const Call& call : calls) ASSERT_EQ(call.replies, 1);
+  EXPECT_LE(link.sent.size(), 10U);
+  EXPECT_EQ(lines.size(), 1U);
+
+  send();
+  if (client.in_flight() == 0) await_send();
+  answer_last();
+  EXPECT_EQ(recoveries, 1);
+}
+
+TEST_F(SaTest, ALongQueueForASlowSaDoesNotFail) {
+  for (int i = 0; i < 50; ++i) send();
+  for (size_t i = 0; i < 50; ++i) {
+    scheduler.advance(1s);
+    answer(i);
+  }
+  for (const Call& call : calls) EXPECT_TRUE(call.answered);
+}
+
+TEST_F(SaTest, AnOptionalRequestIsTriedOnceAndSaysNothingOfTheSa) {
+  const Call& call = send({.optional = true});
+  scheduler.advance(10min);
+  EXPECT_EQ(link.sent.size(), 1U);
+  EXPECT_EQ(call.replies, 1);
+  EXPECT_NE(client.health(), SaHealth::silent);
+}
+
+TEST_F(SaTest, AsksANewSmAgainAndIgnoresTheOldOne) {
+  const Call& call = send();
+  port.sm_lid = {2};
+  client.set_port(port, PortEvent::reregister);
+  answer(0);
+  client.receive(reply_to(0), port.sm_lid);
+  EXPECT_EQ(call.replies, 0);
+  if (link.sent.size() == 1) await_send();
+  EXPECT_EQ(link.sent[1].to, port.sm_lid);
+  answer(1);
+  EXPECT_TRUE(call.answered);
+}
+
+TEST_F(SaTest, FailsAtOnceWhileThePortIsDown) {
+  client.configure({.depth = 1});
+  send();
+  send();
+  port.state = PortState::down;
+  client.set_port(port, PortEvent::was_down);
+  send();
+  for (const Call& call : calls) EXPECT_EQ(call.replies, 1);
+  EXPECT_EQ(link.sent.size(), 1U);
+}
+
+TEST_F(SaTest, AcknowledgesAReportWithItsWholeTransactionId) {
+  const auto report = SaMessage::encode(
+      {.method = SaMethod::report, .transaction = 0x0102'0304'0506'0708, .attribute = SaAttribute::notice},
+      {});
+  client.receive(report, Lid{2});
+  EXPECT_TRUE(link.sent.empty());
+  client.receive(report, kSm);
+  ASSERT_EQ(link.sent.size(), 1U);
+  EXPECT_EQ(link.sent[0].header.method, response_to(SaMethod::report));
+  EXPECT_EQ(link.sent[0].header.transaction, 0x0102'0304'0506'0708U);
+  EXPECT_EQ(link.sent[0].patience, Duration{});
+}
+
+class SessionTest : public SaTest {
+ protected:
+  void learn_features() {
+    session.start_over(1s);
+    await_send();
+    answer_last();
+  }
+
+  SaSession session{scheduler, log, link, client, {[](bool) {}, [](GidNotice) {}}};
+};
+
+TEST_F(SessionTest, AsksForTheFeaturesLessAndLessOftenUntilItHasThem) {
+  session.start_over(1s);
+  scheduler.advance(1h);
+  EXPECT_FALSE(session.features_current());
+  EXPECT_LT(link.sent.size(), 400U);
+  await_send();
+  answer_last();
+  EXPECT_TRUE(session.features_current());
+  EXPECT_EQ(scheduler.running_timers(), 0U);
+}
+
+TEST_F(SessionTest, AWaitingQuestionCutsTheJitterShort) {
+  session.start_over(1h);
+  session.hurry();
+  scheduler.advance({});
+  EXPECT_EQ(link.sent.size(), 1U);
+}
+
+TEST_F(SessionTest, SubscribesToBothTrapsAndEndsBoth) {
+  learn_features();
+  for (const bool wanted : {true, false}) {
+    size_t next = link.sent.size();
+    session.want_traps(wanted);
+    for (int trap = 0; trap < 2; ++trap, ++next) {
+      if (link.sent.size() == next) await_send();
+      EXPECT_EQ(link.sent.at(next).payload[23], wanted);
+      answer(next);
+    }
+    EXPECT_EQ(session.subscription(), wanted ? Subscription::active : Subscription::off);
+    EXPECT_FALSE(session.subscribing());
+  }
+}
+
+TEST_F(SessionTest, DoesNotSubscribeWhereAnotherProgramHasTheReports) {
+  link.reports_free = false;
+  session.want_traps(true);
+  learn_features();
+  scheduler.advance(1min);
+  EXPECT_EQ(session.subscription(), Subscription::unavailable);
+  EXPECT_EQ(link.sent.size(), 1U);
+}
+
+}  // namespace
+}  // namespace acmd
