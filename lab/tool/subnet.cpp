@@ -92,23 +92,25 @@ void Subnet::set_link(const Port& port, bool plugged) {
                       port.number));
 }
 
-void Subnet::write_options() {
-  write_text(
-      folder_ / "opensm.conf",
-      fmt::format("subnet_prefix {:#018x}\nlmc {}\nqos {}\nqos_policy_file {}\npartition_config_file {}\n"
-                  "sweep_interval 0\nsweep_on_trap FALSE\n"
-                  "force_link_speed 0\nforce_link_speed_ext 0\nforce_link_width 0\nfdr10 0\n"
-                  "sa_db_dump TRUE\ndump_files_dir .\nfsync_high_avail_files FALSE\n"
-                  "log_file stdout\nforce_log_flush TRUE\n",
-                  prefix, lmc, fs::exists(folder_ / kQosPolicy) ? "TRUE" : "FALSE", kQosPolicy, kPartitions));
+void Subnet::write_options(bool reregister) {
+  constexpr const char* kFixed =
+      "sweep_interval 0\nsweep_on_trap FALSE\n"
+      "force_link_speed 0\nforce_link_speed_ext 0\nforce_link_width 0\nfdr10 0\n"  // Links keep their rates.
+      "sa_db_dump TRUE\ndump_files_dir .\nfsync_high_avail_files FALSE\n"
+      "log_file stdout\nforce_log_flush TRUE\n";
+  write_text(folder_ / "opensm.conf",
+             fmt::format("{}subnet_prefix {:#018x}\nlmc {}\nqos {}\nqos_policy_file {}\n"
+                         "partition_config_file {}\nno_clients_rereg {}\n",
+                         kFixed, prefix, lmc, fs::exists(folder_ / kQosPolicy) ? "TRUE" : "FALSE", kQosPolicy,
+                         kPartitions, reregister ? "FALSE" : "TRUE"));
 }
 
 void Subnet::start_sm(Memory memory) {
   if (sm_running()) fail("the SM is running already");
-  write_options();
+  const bool restore = memory == Memory::kept && fs::exists(folder_ / kSaDatabase);
+  write_options(!restore);
   std::vector<std::string> words{programs_.opensm, "-F", "opensm.conf"};
-  if (memory == Memory::kept && fs::exists(folder_ / kSaDatabase))
-    words.insert(words.end(), {"-S", kSaDatabase});
+  if (restore) words.insert(words.end(), {"-S", kSaDatabase});
   int ends[2];
   check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "make a socket");
   mads_.open_sm(Fd{ends[0]}, sm_nodes_.front());
@@ -170,7 +172,7 @@ void Subnet::await_sweep(bool signalled) {
 
 void Subnet::sweep() {
   if (!sm_running()) return;
-  write_options();
+  write_options(true);
   kill(sm_, SIGHUP);
   await_sweep(true);
 }
@@ -182,6 +184,7 @@ void Subnet::stop_sm(Memory memory) {
     kill(sm_, memory == Memory::kept && Clock::now() < deadline ? SIGTERM : SIGKILL);
     loop_.run_until([this] { return !sm_running(); }, 200ms);
   }
+  if (memory == Memory::fresh) fs::remove(folder_ / kSaDatabase);
 }
 
 void Subnet::move_sm() {

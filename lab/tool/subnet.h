@@ -38,7 +38,7 @@ class Subnet {
 
  private:
   std::string console(const std::string& line);
-  void write_options();
+  void write_options(bool reregister);
   void read_log();
   void await_sweep(bool signalled);
   void replace_file(const char* name, const std::optional<std::string>& text);
