@@ -1,0 +1,1 @@
+acmd_test(protocol acmd_protocol)
