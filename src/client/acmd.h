@@ -151,7 +151,7 @@ enum acmd_kind {
   ACMD_MULTIPATH = 2,
   ACMD_JOIN = 3,
   /* News of a membership, which only acmd_next() gives. */
-  ACMD_GROUP_INTERRUPTED = 4, /* The daemon is gone. The library joins again when it is back. */
+  ACMD_GROUP_INTERRUPTED = 4, /* Not held, as when the daemon stops. The library tries to join again. */
   ACMD_GROUP_CHANGED = 5,     /* Held, or held again, as `group` says. The MLID may be new. */
   ACMD_GROUP_LOST = 6         /* For good. The membership still needs acmd_leave(). */
 };
@@ -171,7 +171,7 @@ struct acmd_result {
   const struct acmd_path* const* paths;
   size_t path_count;                  /* Zero on failure. A resolve gives one path. */
   struct acmd_membership* membership; /* NULL where the join failed. */
-  const struct acmd_group* group;     /* NULL where the join failed. */
+  const struct acmd_group* group;     /* NULL unless the status is ACMD_OK. */
   uint32_t flags;
   uint16_t sa_status; /* Of a join that was refused. */
 };
@@ -198,7 +198,7 @@ int acmd_resolve(struct acmd_client* client, const char* source, const char* des
 int acmd_resolve_batch(struct acmd_client* client, const char* source, const char* const* destinations,
                        size_t count, const struct acmd_path_query* query, int timeout_ms,
                        struct acmd_result** results);
-/* Up to `max_paths` paths in all (1 to 127), between at most 64 addresses. The sources may be other hosts;
+/* Up to `max_paths` paths in all (1 to 127), between at most 11 addresses. The sources may be other hosts;
  * none means this one. */
 int acmd_multipath(struct acmd_client* client, const char* const* sources, size_t source_count,
                    const char* const* destinations, size_t destination_count, unsigned max_paths,

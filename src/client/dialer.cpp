@@ -1,0 +1,71 @@
+#include "client/dialer.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/text.h"
+
+namespace acmd::client {
+namespace {
+
+acmd_status status_of_connect(int error) {
+  switch (error) {
+    case EACCES:
+    case EPERM: return ACMD_DENIED;
+    case EMFILE:
+    case ENFILE:
+    case ENOBUFS:
+    case ENOMEM: return ACMD_NO_RESOURCES;
+    case ENAMETOOLONG: return ACMD_INVALID;
+    default: return ACMD_NO_DAEMON;
+  }
+}
+
+}  // namespace
+
+Result<Fd, int> connect_unix(const std::string& path, int type) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof address.sun_path) return tl::unexpected(ENAMETOOLONG);
+  path.copy(address.sun_path, path.size());
+  Fd fd{socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  if (!fd || connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return tl::unexpected(errno);
+  }
+  return fd;
+}
+
+Service Service::at_path(const std::string& path, int type) {
+  return {printable(path), [path, type] { return connect_unix(path, type); }};
+}
+
+Dialer::Dialer(Scheduler& scheduler, Service& service, std::function<void(OrProblem<Fd>)> done)
+    : scheduler_(scheduler),
+      service_(service),
+      done_(std::move(done)),
+      timer_(scheduler, [this] { dial(); }) {}
+
+void Dialer::dial() {
+  if (timer_.running()) return;
+  auto fd = service_.connect();
+  const int error = fd ? 0 : fd.error();
+  absent_ = error == ENOENT || error == ECONNREFUSED;
+  if (fd) {
+    service_.seen = true;
+    done_(std::move(*fd));
+  } else if (error == EAGAIN || (absent_ && service_.seen)) {
+    dial_later();
+  } else {
+    done_(problem(status_of_connect(error), "cannot connect to {}: {}", service_.name, std::strerror(error)));
+  }
+}
+
+void Dialer::dial_later() {
+  if (!timer_.running()) timer_.start(backoff_.next(scheduler_));
+}
+
+Problem Dialer::time_is_up() const {
+  if (!absent_) return {ACMD_TIMED_OUT};
+  return {ACMD_NO_DAEMON, fmt::format("the daemon at {} has stopped, and is not back", service_.name)};
+}
+
+}  // namespace acmd::client

@@ -1,0 +1,1 @@
+acmd_test(client acmd_client)
