@@ -85,9 +85,12 @@ void Machines::create(const Machine& machine, Interface& interface) {
      fmt::format("link add v{0} index {0} master br{1:x} type veth peer name {2} address {3} "
                  "netns /proc/1/fd/{4}\n",
                  link, interface.pkey, interface.name, with_colons(mac), machine.network.get()));
-  std::string commands = fmt::format("link set dev {} up\n", interface.name);
+  // IPoIB's link-local address, from which the kernel probes for neighbours.
+  const PortInfo link_local{.guid = interface.port->info.guid | 1ULL << 57};
+  std::string commands = fmt::format("link set dev {0} up\naddress add {1}/64 dev {0} nodad\n",
+                                     interface.name, gid_text(link_local.gid()));
   for (const auto& address : interface.addresses) {
-    commands += fmt::format("address add {} dev {}{}\n", address, interface.name,
+    commands += fmt::format("address replace {} dev {}{}\n", address, interface.name,
                             address.find(':') == std::string::npos ? "" : " nodad");
   }
   interface.link = link;

@@ -65,7 +65,7 @@ Subnet::Subnet(Loop& loop, Fabric& fabric, Mads& mads, const Programs& programs,
   if (sm_nodes_.empty()) fail("the topology has no switch, and no cable on any adapter's first port");
 
   Pipe input = make_pipe(), output = make_pipe();
-  spawn({programs.ibsim, "-s", "-I", "-N", std::to_string(fabric.topology.size()), "-S",
+  spawn({programs.ibsim, "-s", "-N", std::to_string(fabric.topology.size()), "-S",
          std::to_string(switches + 1), "-P", std::to_string(ports), "-L", "49152", folder_ / "topology"},
         {input.read.get(), output.write.get(), open_log(folder_ / "ibsim.log").get()}, [] {});
   output.write.reset();
@@ -94,7 +94,7 @@ void Subnet::set_link(const Port& port, bool plugged) {
 
 void Subnet::write_options(bool reregister) {
   constexpr const char* kFixed =
-      "sweep_interval 0\nsweep_on_trap FALSE\n"
+      "sweep_interval 0\nsweep_on_trap FALSE\nmax_wire_smps 64\nmax_wire_smps2 64\n"
       "force_link_speed 0\nforce_link_speed_ext 0\nforce_link_width 0\nfdr10 0\n"  // Links keep their rates.
       "sa_db_dump TRUE\ndump_files_dir .\nfsync_high_avail_files FALSE\n"
       "log_file stdout\nforce_log_flush TRUE\n";

@@ -71,6 +71,7 @@ class TopologyReader {
       fail("{}:{}: {}", path.string(), line_, error.what());
     }
     if (std::ranges::all_of(nodes_, &Node::is_switch)) fail("{} describes no host", path.string());
+    check_guids(path);
     return std::move(nodes_);
   }
 
@@ -81,6 +82,18 @@ class TopologyReader {
     std::string far_name;
     std::optional<LinkRate> rate;
   };
+
+  void check_guids(const fs::path& path) const {
+    std::set<uint64_t> of_nodes, of_ports;
+    for (const Node& node : nodes_) {
+      bool unique = of_nodes.insert(node.port_guid_base).second;
+      for (size_t port = 0; port < node.cables.size(); ++port) {
+        const bool has_guid = node.is_switch ? port == 0 : node.cables[port].has_value();
+        if (has_guid) unique &= of_ports.insert(node.port_guid_base + port).second;
+      }
+      if (!unique) fail("{}: '{}' shares a GUID with another node", path.string(), node.description);
+    }
+  }
 
   void parse_line(std::string_view line) {
     const auto words = split(line, " \t=(");
@@ -107,7 +120,6 @@ class TopologyReader {
     line.remove_prefix(std::min(line.find('"'), line.size()));
     const auto description = take_enclosed(line, '"', '"').value_or(*name).substr(0, 63);
     if (guid_ == 0) guid_ = (is_switch ? kSwitchGuids : kAdapterGuids) + (nodes_.size() + 1) * 0x100;
-    if (!guids_.insert(guid_).second) fail("the GUID {:#x} is used twice", guid_);
     const size_t count = parse_number(ports, "the number of ports", is_switch ? 254 : 9);
     if (count == 0) fail("the node has no ports");
     nodes_.push_back(make_node(is_switch, printable(description), count, std::exchange(guid_, 0)));
@@ -122,7 +134,7 @@ class TopologyReader {
     };
     const unsigned port = take_port("");
     const auto guid = take_enclosed(line, '(', ')');
-    if (guid && (links_.empty() || links_.back().node != nodes_.size() - 1)) {
+    if (guid && !nodes_.back().is_switch && (links_.empty() || links_.back().node != nodes_.size() - 1)) {
       nodes_.back().port_guid_base = parse_number(*guid, "a port's GUID", UINT64_MAX, 16) - port;
     }
     const auto far_name = take_enclosed(line, '"', '"');
@@ -155,7 +167,6 @@ class TopologyReader {
 
   Topology nodes_;
   std::map<std::string, size_t> by_name_;
-  std::set<uint64_t> guids_;
   std::vector<Link> links_;
   uint64_t guid_ = 0;
   size_t line_ = 0, adapters_ = 0;
@@ -198,10 +209,10 @@ std::string ibsim_file(const Topology& topology) {
   std::string text;
   for (size_t index = 0; index < topology.size(); ++index) {
     const Node& node = topology[index];
-    text += fmt::format("sysimgguid={:#x}\n{}guid={:#x}\n{} {} \"{}\" # \"{}\"\n", node.guid,
-                        node.is_switch ? "switch" : "ca", node.is_switch ? node.guid : node.port_guid_base,
-                        node.is_switch ? "Switch" : "Ca", node.cables.size() - 1, ibsim_name(index),
-                        node.description);
+    text +=
+        fmt::format("sysimgguid={:#x}\n{}guid={:#x}\n{} {} \"{}\" # \"{}\"\n", node.guid,
+                    node.is_switch ? "switch" : "ca", node.port_guid_base, node.is_switch ? "Switch" : "Ca",
+                    node.cables.size() - 1, ibsim_name(index), node.description);
     for (size_t port = 1; port < node.cables.size(); ++port) {
       if (const auto& cable = node.cables[port]) {
         const LinkRate rate = cable->rate();
@@ -210,9 +221,6 @@ std::string ibsim_file(const Topology& topology) {
       }
     }
     text += '\n';
-    if (!node.is_switch && node.port_guid_base != node.guid) {
-      text += fmt::format("do Guid \"{}\" {:#x}\n", ibsim_name(index), node.guid);
-    }
   }
   return text;
 }

@@ -33,7 +33,8 @@ struct Node {
   bool is_switch = false;
   std::string description;
   uint64_t guid = 0;
-  uint64_t port_guid_base = 0;               // ibsim gives an adapter's port N this plus N.
+  // ibsim's port N has its node's GUID plus N. Where the two cannot both be kept, ibsim gets this one.
+  uint64_t port_guid_base = 0;
   std::vector<std::optional<Cable>> cables;  // By port number; there is none at 0.
 };
 
