@@ -1,2 +1,3 @@
 add_subdirectory(echo)
 add_subdirectory(load)
+add_subdirectory(mcast)
