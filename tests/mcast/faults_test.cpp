@@ -73,6 +73,17 @@ TEST(Faults, ALeaveRefusedAsNotHeldIsDone) {
   EXPECT_EQ(rig.groups->size(), 0U);
 }
 
+TEST(Faults, ALeaveRefusedForOneBitStillLeavesTheOthers) {
+  Rig rig;
+  TestMember member{rig};
+  member.ask(join_of(mgid(1), kFullMember | kNonMember));
+  rig.sa.groups.at(mgid(1)).bits = kFullMember;
+  member.ask(leave_of(mgid(1), kFullMember | kNonMember));
+  rig.pass();
+  EXPECT_TRUE(rig.sa.groups.empty());
+  EXPECT_EQ(rig.groups->size(), 0U);
+}
+
 TEST(Failover, RejoinsEachGroupOnceAndSaysNothingWhereNothingChanged) {
   Rig rig;
   TestMember first{rig}, second{rig};
