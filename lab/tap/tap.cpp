@@ -26,12 +26,14 @@ std::span<uint8_t> mad_in(void* umad, int length) {
   return {static_cast<uint8_t*>(umad) + kUmadHeader, static_cast<size_t>(length)};
 }
 
-// Every real adapter can ask its clients to register again. ibsim's do not say so.
-void claim_reregistration(std::span<uint8_t> mad) {
-  constexpr size_t kCapabilityMask = kSmpData + 20;
-  if (mad_attribute(mad) == UMAD_SM_ATTR_PORT_INFO && get_be(mad, kCapabilityMask, 4) != 0) {
-    mad[kCapabilityMask] |= 0x02;
-  }
+// Mends two faults of ibsim's end ports. They do not offer client reregistration. And they forget the
+// subnet time-out, so that OpenSM's next Set would copy their 2.4 hours.
+void mend_port_info(std::span<uint8_t> mad) {
+  constexpr size_t kCapabilityMask = kSmpData + 20, kSubnetTimeout = kSmpData + 51;
+  constexpr uint8_t kOpenSmsSubnetTimeout = 18;
+  if (mad_attribute(mad) != UMAD_SM_ATTR_PORT_INFO || get_be(mad, kCapabilityMask, 4) == 0) return;
+  mad[kCapabilityMask] |= 0x02;
+  mad[kSubnetTimeout] = kOpenSmsSubnetTimeout;
 }
 
 // umad2sim's descriptor cannot be polled beside a real one, so a thread moves its input to a socket.
@@ -44,7 +46,7 @@ int relay_from_ibsim(int port) {
       alignas(ib_user_mad) uint8_t umad[kUmadHeader + kMadSize]{};
       int length = kMadSize;
       if (next(port, umad, &length, -1) < 0) continue;
-      claim_reregistration(mad_in(umad, kMadSize));
+      mend_port_info(mad_in(umad, kMadSize));
       lab::send(out, Op::mad, umad);
     }
   }}.detach();

@@ -48,6 +48,15 @@ def test_ports_wait_for_the_sm(make_lab):
     assert lab.sa_path(one, two).dlid == two.lid
 
 
+def test_a_port_keeps_what_the_sm_set(lab):
+    before = lab.hosts[0].run("ibv_devinfo", "-v").stdout
+    assert re.search(r"subnet_timeout:\s+18\n", before)
+    lab.unplug("node1")
+    lab.replug("node1")
+    lab.sm("restart")
+    assert lab.hosts[0].run("ibv_devinfo", "-v").stdout == before
+
+
 def test_unplug_and_replug(lab):
     one, two = lab.hosts[:2]
     own, others = Events(two), Events(one)

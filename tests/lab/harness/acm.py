@@ -57,7 +57,7 @@ class Reply:
     @property
     def entries(self) -> list[tuple[int, int, bytes]]:
         """Flags, type and value."""
-        return list(_ENTRY.iter_unpack(self.body))
+        return [(flags, kind, raw) for flags, kind, raw in _ENTRY.iter_unpack(self.body)]
 
     @property
     def path(self) -> Path | None:

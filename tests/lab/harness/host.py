@@ -45,8 +45,9 @@ class Port:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Port":
-        return cls(**fields | {"guid": int(fields["guid"], 16), "node_guid": int(fields["node_guid"], 16),
-                               "groups": [Group(**group) for group in fields["groups"]]})
+        parsed: dict[str, Any] = {"guid": int(fields["guid"], 16), "node_guid": int(fields["node_guid"], 16),
+                                  "groups": [Group(**group) for group in fields["groups"]]}
+        return cls(**{**fields, **parsed})
 
     def __str__(self) -> str:
         return self.name

@@ -151,7 +151,7 @@ class Lab:
 
     def sa_path(self, source: Host | Port, dest: Host | Port | str | int, **fields: Any) -> sa.Path | None:
         """The path to a host, port, GID or LID, or None. `fields` of sa.Path add to or replace the usual."""
-        far = {"dlid": dest} if isinstance(dest, int) else {"dgid": dest if isinstance(dest, str) else dest.gid}
+        far = {"dlid" if isinstance(dest, int) else "dgid": dest if isinstance(dest, int | str) else dest.gid}
         question = sa.Path(sgid=source.gid, reversible=1, numb_path=1, pkey=0xFFFF).replace(**{**far, **fields})
         answer = self.ask_sa(source, sa.Mad.of(sa.GET, question))
         return answer.record(sa.Path) if answer.status == 0 else None

@@ -99,7 +99,7 @@ class Capture:
 
     def wait_for(self, kind: str | None = None, host: str | None = None,
                  where: Callable[[Packet], object] = lambda _: True, timeout: float = PATIENCE) -> Packet:
-        return wait_until(lambda: next(filter(where, self.packets(kind, host)), None),
+        return wait_until(lambda: next((p for p in self.packets(kind, host) if where(p)), None),
                           f"a packet of kind {kind}, host {host}", timeout)
 
     def clear(self) -> None:
