@@ -55,7 +55,7 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 *umad\_debug\_level* (*0*)
 	Above zero, libibumad traces its calls on standard error.
 
-	Takes a whole number from 0 to 255. A change needs a restart.
+	Takes a whole number from 0 to 255.
 
 *metrics\_listen* (*off*)
 	Serves Prometheus metrics over HTTP. A port alone listens on 127.0.0.1. Whoever can connect can read them.

@@ -100,8 +100,7 @@ std::vector<OptionSpec> make_option_table() {
        .example = "/run/ibacm.pid"});
   add({.name = "umad_debug_level",
        .value = stored_in(&Options::umad_debug_level, number(0, 255)),
-       .help = "Above zero, libibumad traces its calls on standard error.",
-       .change = kRestart});
+       .help = "Above zero, libibumad traces its calls on standard error."});
   add({.name = "metrics_listen",
        .value = stored_in(&Options::metrics_listen, syntax::listen_address()),
        .help =
