@@ -142,6 +142,12 @@ int ibv_query_gid(ibv_context* verbs, uint8_t number, int index, ibv_gid* out) {
   return 0;
 }
 
+// Private to rdma-core's tools.
+extern "C" int ibv_query_gid_type(ibv_context* /*verbs*/, uint8_t /*port*/, unsigned /*index*/, int* out) {
+  *out = IBV_GID_TYPE_IB;
+  return 0;
+}
+
 int ibv_query_pkey(ibv_context* verbs, uint8_t number, int index, __be16* out) {
   const auto port = context_of(verbs).port(number);
   if (!port || static_cast<unsigned>(index) >= kPKeyTableSize) {
