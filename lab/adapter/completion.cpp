@@ -4,7 +4,7 @@
 
 #include "adapter/objects.h"
 
-using namespace lab;
+using namespace lab;  // NOLINT(google-build-using-namespace): the library's calls are global.
 
 namespace {
 

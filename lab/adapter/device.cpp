@@ -7,7 +7,7 @@
 
 #undef ibv_query_port
 
-using namespace lab;
+using namespace lab;  // NOLINT(google-build-using-namespace): the library's calls are global.
 
 namespace {
 

@@ -3,7 +3,7 @@
 
 #undef ibv_reg_mr
 
-using namespace lab;
+using namespace lab;  // NOLINT(google-build-using-namespace): the library's calls are global.
 
 bool Domain::covers(const ibv_sge& entry, unsigned access) const {
   return std::ranges::any_of(regions, [&](const Region* region) {

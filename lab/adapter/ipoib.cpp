@@ -10,7 +10,7 @@
 #include "adapter/hub.h"
 #include "wire/mad.h"
 
-using namespace lab;
+using namespace lab;  // NOLINT(google-build-using-namespace): the library's calls are global.
 
 // Looked up by hand, so that programs that use no libnl do not load it.
 #define LIBNL(function) reinterpret_cast<decltype(&(function))>(dlsym(libnl(), #function))

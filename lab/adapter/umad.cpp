@@ -11,7 +11,7 @@
 #include "adapter/hub.h"
 #include "wire/mad.h"
 
-using namespace lab;
+using namespace lab;  // NOLINT(google-build-using-namespace): the library's calls are global.
 
 namespace {
 

@@ -13,7 +13,7 @@
 
 #include "wire/mad.h"
 
-using namespace lab;
+using namespace lab;  // NOLINT(google-build-using-namespace): the library's calls are global.
 
 #define NEXT(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 

@@ -160,7 +160,7 @@ void Mads::send_to_sa(Port& from, const Packet& packet) {
     fate.delay += 1ms;  // Not while the request is still being sent.
     Packet reply{address_of(fabric_.sm_lid, to.sl), refusal(mad, *fate.refusal)};
     ledger_.sa_reply(from, reply.mad);
-    return carry(fate, &from, std::move(reply));
+    return carry(fate, &from, reply);
   }
   carry(fate, nullptr, {address_of(from.lid_with(to.path_bits), to.sl), mad});
 }
@@ -181,10 +181,10 @@ void Mads::send_from_sa(const Packet& packet) {
   const Fate fate = faults_.judge(from_sa, to->host(), nullptr, packet.mad);
   if (fate.cut) arriving.mad.resize(std::min(packet.mad.size(), kSaHeader + *fate.cut));
   ledger_.sa_reply(*to, arriving.mad);
-  carry(fate, to, std::move(arriving));
+  carry(fate, to, arriving);
 }
 
-void Mads::carry(const Fate& fate, const Port* to, Packet packet) {
+void Mads::carry(const Fate& fate, const Port* to, const Packet& packet) {
   if (fate.copies == 0) ledger_.drop("fault");
   for (unsigned i = 0; i < fate.copies; ++i) {
     if (fate.delay == 0ms) {

@@ -53,7 +53,7 @@ class Mads {
   void cancel_requests(const Agent& agent);
   void send_to_sa(Port& from, const Packet& packet);
   void send_from_sa(const Packet& packet);
-  void carry(const Fate& fate, const Port* to, Packet packet);
+  void carry(const Fate& fate, const Port* to, const Packet& packet);
   void deliver(const Port* to, const Packet& packet);
   void hand_over(File& file, const Agent& agent, uint32_t status, const ib_mad_addr_t& address, View mad);
   void note_membership(View mad);

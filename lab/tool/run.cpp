@@ -40,9 +40,8 @@ Plan make_plan(Words& words) {
   plan.topology = topology ? read_topology(*topology) : generate_topology(hosts.value_or(4));
   size_t lids = size_t{1} << plan.lmc;
   for (const Node& node : plan.topology) {
-    lids += node.is_switch
-                ? 1
-                : std::ranges::count(node.cables, true, &std::optional<Cable>::has_value) << plan.lmc;
+    const auto cables = std::ranges::count(node.cables, true, &std::optional<Cable>::has_value);
+    lids += node.is_switch ? 1 : static_cast<size_t>(cables) << plan.lmc;
   }
   if (lids > kFirstMulticastLid) fail("that takes {} LIDs, and a subnet has {}", lids, kFirstMulticastLid);
   if (partitions) plan.partitions = read_text(*partitions);
