@@ -141,7 +141,7 @@ void Daemon::write_log_line(Severity severity, std::string_view line) const {
 void Daemon::take_hosts(DaemonFiles& files) {
   if (!files.hosts) return log_.warning(Topic::daemon, "the hosts file is not used");
   if (!files.hosts->empty()) log_.info(Topic::daemon, "preloading {} addresses", files.hosts->size());
-  resolver_.preload_hosts(std::move(*files.hosts));
+  resolver_.preload_hosts(*files.hosts);
 }
 
 Diagnostics Daemon::diagnostics() const {

@@ -57,7 +57,7 @@ void RoutePreloader::read(const PortId& id, ActivePort& port) {
       log_diagnostics(log_, routes->diagnostics);
       if (routes->ok()) {
         log_.info(Topic::daemon, "{}: preloading {} routes", id, routes->value.size());
-        resolver_.preload_routes(id, std::move(routes->value));
+        resolver_.preload_routes(id, routes->value);
       } else {
         log_.warning(Topic::daemon, "{}: the route file is not used", id);
       }

@@ -5,7 +5,6 @@ import contextlib
 import os
 import resource
 import select
-import signal
 import threading
 import time
 
@@ -156,7 +155,7 @@ def test_past_the_pending_limit_a_user_gets_a_status_and_others_are_served(lab, 
     assert greedy.ask(HIT).status == acm.OK
     assert other.resolve("node2").path == lab.sa_path(one, two)
 
-    one.daemon.signal(signal.SIGTERM)
+    lab.unplug(one)
     rest = [greedy.receive() for _ in range(count - len(refused))]
     assert sorted(reply.tid for reply in refused + rest) == list(range(count))
 

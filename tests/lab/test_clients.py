@@ -37,12 +37,14 @@ def test_ib_acme_without_delay_fails_until_the_path_is_cached(pair):
 
 
 def test_ib_acme_lists_endpoints_as_it_does_for_stock(make_lab):
-    host = make_lab(topology=Topology().add("a", None, "4xQDR").add("a", device="mlx5_1")).host("a")
-    addresses = "down mlx5_0 1 default\nfirst mlx5_0 2 default\nsecond mlx5_1 1 default\n"
+    host = make_lab(topology=Topology().add("a", "4xQDR", None, "4xQDR")).host("a")
+    addresses = "first mlx5_0 1 default\ndown mlx5_0 2 default\nsecond mlx5_0 3 default\n"
     listings = []
     for start in (host.start_stock, host.start_acmd):
         daemon = start(addresses=addresses)
-        listings.append([sorted(re.split("[,\n]", host.run(STOCK_ACME, flag).stdout)) for flag in ("-e", "-e2")])
+        # Stock lists addresses in another order, and leaves the prefix length on an interface's.
+        listings.append([sorted(re.split(r"(?:/\d+)?[,\n]", host.run(STOCK_ACME, flag).stdout))
+                         for flag in ("-e", "-e2")])
         daemon.stop()
     assert listings[0] == listings[1]
     assert {"first", "second"} <= set(listings[1][0]) and "down" not in listings[1][0]
@@ -52,8 +54,8 @@ def test_ib_acme_reads_the_counters(pair):
     one = pair[0]
     for _ in range(3):
         assert one.resolve("node2").status == acm.OK
-    for flags in (["-P"], ["-P1"], ["-Pall"], ["-Ps", "-s", "node1"]):
-        header, row = one.run(STOCK_ACME, *flags).stdout.splitlines()
+    for flags in (["-P"], ["-P1"], ["-Pall"], ["-Ps", "-f", "n", "-s", "node1"]):
+        header, row, *_ = one.run(STOCK_ACME, *flags).stdout.splitlines()
         counters = dict(zip(reversed(header.split(",")), reversed(row.split(","))))
         assert (counters["Resolve Count"], counters["Route Cache Count"]) == ("3", "2"), flags
 
