@@ -53,10 +53,13 @@ int Machines::bring_up(Host& host) {
   check(setns(own_network_.get(), CLONE_NEWNET), "leave a network namespace");
   ip(network, "link set lo up\n");
 
-  Machine& machine = machines_[&host] = {std::move(network),
-                                         listen_on(folder / fs::path{kHostSocket}.relative_path(), 0666)};
+  Machine fresh{std::move(network)};
+  create(fresh, fresh.interfaces.emplace_back(Interface{
+                    "ib0", &host.main_port(), 0xFFFF, {ipv4_of(host) + "/16", ipv6_of(host) + "/64"}}));
+  fresh.listener = listen_on(folder / fs::path{kHostSocket}.relative_path(), 0666);
+  const Machine& machine = machines_[&host] = std::move(fresh);
   serve_(host, machine.listener.get());
-  add_interface({"ib0", &host.main_port(), 0xFFFF, {ipv4_of(host) + "/16", ipv6_of(host) + "/64"}});
+  update(host);
   return machine.network.get();
 }
 

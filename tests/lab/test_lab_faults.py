@@ -202,6 +202,14 @@ def test_a_device_goes_and_comes(lab):
     assert "PORT_ACTIVE" in one.run("ibv_devinfo").stdout
 
 
+def test_a_host_can_start_without_its_device(lab):
+    one = lab.hosts[0]
+    lab.device("remove", one)
+    assert one.run("sh", "-c", "test -e /dev/infiniband || ip link show ib0", check=False).returncode == 1
+    lab.device("add", one)
+    assert "LOWER_UP" in one.run("ip", "link", "show", "ib0").stdout
+
+
 def test_a_failed_device_stays_listed_until_it_is_reset(lab):
     one = lab.hosts[0]
     events = Events(one)
