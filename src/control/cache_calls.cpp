@@ -7,13 +7,15 @@
 
 namespace acmd {
 
-// Endpoint by endpoint: its addresses, and then its paths. Each step sends one destination.
+// The hosts file, and then endpoint by endpoint: its addresses, and its paths. Each step sends one
+// destination.
 class CacheCalls::Listing {
  public:
   Listing(CacheCalls& owner, ControlCall& call)
       : owner_(owner), call_(call), lister_(owner.listers_.insert(call.requester())) {
     for (const EndpointView& endpoint : owner.resolver_.endpoints()) waiting_.push_back(endpoint.id);
     std::ranges::reverse(waiting_);
+    hosts_ = owner.resolver_.preloaded_host_entries();
   }
   Listing(const Listing&) = delete;
   Listing& operator=(const Listing&) = delete;
@@ -21,7 +23,10 @@ class CacheCalls::Listing {
 
   void step() {
     const Resolver& resolver = owner_.resolver_;
-    if (!addresses_.empty()) {
+    if (!hosts_.empty()) {
+      const HostEntry host = take_last(hosts_);
+      send(CachedAddress{host.address, host.gid, AddressOrigin::hosts_file});
+    } else if (!addresses_.empty()) {
       if (const auto entry = resolver.cached_address(endpoint_, take_last(addresses_))) send(*entry);
     } else if (!destinations_.empty()) {
       for (const CachedPath& entry : resolver.cached_paths(endpoint_, take_last(destinations_))) send(entry);
@@ -46,9 +51,10 @@ class CacheCalls::Listing {
     Json item = Json::object();
     item.get_ref<Json::object_t&>().reserve(9);
     item["type"] = type;
+    item["origin"] = origin;
+    if (!endpoint_.partition) return item;  // The hosts file is for all endpoints, and has no age.
     item["port"] = endpoint_.port.to_string();
     item["partition"] = endpoint_.partition.to_string();
-    item["origin"] = origin;
     item["age_seconds"] = json_seconds(age);
     return item;
   }
@@ -73,6 +79,7 @@ class CacheCalls::Listing {
   ControlCall& call_;
   std::multiset<Requester>::iterator lister_;
   std::vector<EndpointId> waiting_;
+  std::vector<HostEntry> hosts_;
   EndpointId endpoint_;
   std::vector<Address> addresses_;
   std::vector<Gid> destinations_;

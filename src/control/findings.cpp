@@ -12,9 +12,7 @@ namespace {
 
 using Findings = std::vector<Finding>;
 
-bool has_endpoint(const HostView& host, const PortId& port) {
-  return std::ranges::any_of(host.endpoints, [&](const EndpointView& e) { return e.id.port == port; });
-}
+bool has_addresses(const EndpointView& endpoint) { return !endpoint.addresses.empty(); }
 
 std::string infiniband_ports(const HostView& host) {
   std::vector<std::string> ports;
@@ -36,22 +34,30 @@ void check_ports(const HostView& host, Findings& findings) {
   for (const PortView& port : host.ports) {
     const PortInfo& info = port.info;
     if (!info.infiniband || info.active()) continue;
-    // Many hosts have a second port with no cable.
-    const Gravity gravity = any_active && !has_endpoint(host, info.id) ? Gravity::note : Gravity::error;
-    if (info.state == PortState::down) {
-      findings.push_back({gravity, Check::ports, fmt::format("port {} is down", info.id),
-                          "If it should be up, check its cable and the port of the switch.", info.id});
-    } else {
-      findings.push_back({gravity, Check::sa,
-                          fmt::format("port {} has a link, but no subnet manager has brought it up", info.id),
-                          "Start a subnet manager, such as opensm, on one host or switch of the fabric.",
-                          info.id});
+    Finding finding{Gravity::error, Check::ports, fmt::format("port {} is down", info.id),
+                    "If it should be up, check its cable and the port of the switch.", info.id};
+    if (info.state != PortState::down) {
+      finding.check = Check::sa;
+      finding.problem = fmt::format("port {} has a link, but no subnet manager has brought it up", info.id);
+      finding.cure = "Start a subnet manager, such as opensm, on one host or switch of the fabric.";
     }
+    // Many hosts have a second port with no cable. It matters if it has been up, or the address file names
+    // it.
+    const auto named = std::ranges::find(host.idle_addresses, info.id, &IdleAddress::port);
+    const bool was_up =
+        std::ranges::any_of(host.endpoints, [&](const EndpointView& e) { return e.id.port == info.id; });
+    if (named != host.idle_addresses.end()) {
+      finding.address = named->address;
+    } else if (any_active && !was_up) {
+      finding.gravity = Gravity::note;
+    }
+    findings.push_back(std::move(finding));
   }
 }
 
 void check_addresses(const HostView& host, Findings& findings) {
   for (const IdleAddress& idle : host.idle_addresses) {
+    if (idle.reason == IdleAddress::Reason::port_down) continue;
     Finding finding{.check = Check::addresses, .problem = idle.message, .address = idle.address};
     if (idle.reason == IdleAddress::Reason::no_pkey) {
       finding.check = Check::pkeys;
@@ -125,7 +131,8 @@ void check_conflicts(const HostView& host, Findings& findings) {
          .check = Check::names,
          .problem = fmt::format("duplicate address: both {} and the port {} claim '{}'", first,
                                 conflict.second, spell(conflict.address)),
-         .cure = "Correct the address file or the host name on one of them, and run 'acmctl reload' there.",
+         .cure = "Correct the address file or the host name on one of them, and run 'acmctl reload' there. "
+                 "Then 'acmctl cache flush' with that address ends this report.",
          .address = conflict.address});
   }
 }
@@ -150,7 +157,8 @@ std::vector<Finding> diagnose_setup(const HostView& host) {
   Findings findings;
   check_ports(host, findings);
   check_addresses(host, findings);
-  if (host.endpoints.empty() && findings.empty()) {
+  if (std::ranges::none_of(host.endpoints, has_addresses) &&
+      std::ranges::count(findings, Gravity::error, &Finding::gravity) == 0) {
     findings.push_back(
         {Gravity::error, Check::addresses, "no port has an address",
          "Add a line to the address file, or remove the file to name the ports after the host."});

@@ -32,7 +32,6 @@ Json port_status(const PortView& port) {
   json["rate_gbps"] = json_of(info.rate);
   json["mtu"] = json_of(info.mtu);
   json["sm_lid"] = info.sm_lid.value;
-  json["default_pkey"] = info.pkeys.empty() ? Json() : Json(info.pkeys.front().to_string());
   json["sa"] = sa_status(port);
   return json;
 }

@@ -10,6 +10,12 @@
 namespace acmd {
 namespace {
 
+Outcome outcome_of(const Answer& answer) {
+  if (!answer.ok()) return Outcome::failure;
+  if (answer.stale) return Outcome::stale;
+  return answer.address_cached && answer.path_cached ? Outcome::hit : Outcome::miss;
+}
+
 class ResolveBatch {
  public:
   ResolveBatch(ControlCall& call, Resolver& resolver)
@@ -45,7 +51,6 @@ class ResolveBatch {
     Address destination;
     Ticket ticket;
     Answer answer;
-    bool waited = false;
     Duration took{};
     std::unique_ptr<Answer> from_sa;
   };
@@ -64,7 +69,6 @@ class ResolveBatch {
       verify_&& answer.ok() ? ask_sa(index) : mark_ready(index);
     };
     if (const auto answer = resolver_.answer_now(question)) return answered(*answer);
-    slots_[index].waited = true;
     slots_[index].ticket = resolver_.resolve(question, answered);
   }
 
@@ -90,13 +94,9 @@ class ResolveBatch {
     const Slot& slot = slots_[index];
     const Answer& answer = slot.answer;
     const Question question = question_for(index);
-    const Outcome outcome = !answer.ok()   ? Outcome::failure
-                            : answer.stale ? Outcome::stale
-                            : slot.waited  ? Outcome::miss
-                                           : Outcome::hit;
     Json item{{"index", index},
               {"destination", spell(slot.destination)},
-              {"outcome", name_of(outcome)},
+              {"outcome", name_of(outcome_of(answer))},
               {"seconds", json_seconds(slot.took)}};
     if (answer.ok()) {
       item["path"] = json_of(answer.path, answer.port_rate);

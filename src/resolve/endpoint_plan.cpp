@@ -49,7 +49,12 @@ class Planner {
     const PortInfo& port = slot->info;
     if (!port.infiniband)
       return idle(IdleAddress::Reason::not_infiniband, fmt::format("{} is an Ethernet port", port.id));
-    if (!port.active()) return;
+    if (!port.active()) {
+      if (origin != LocalOrigin::address_file) return;
+      idle(IdleAddress::Reason::port_down, fmt::format("{} is not active", port.id));
+      plan_.idle.back().port = port.id;
+      return;
+    }
     const auto first = std::ranges::find_if(port.pkeys, [](PKey pkey) { return static_cast<bool>(pkey); });
     const PKey pkey = entry.pkey.value_or(first == port.pkeys.end() ? kDefaultPKey : *first);
     if (!add({port.id, pkey.full()}, {entry.address, origin})) {

@@ -170,7 +170,10 @@ void Endpoints::report_plan() {
     }
   }
   if (plan_.idle != reported_.idle) {
-    for (const IdleAddress& idle : plan_.idle) log.warning(Topic::daemon, "{}", idle.message);
+    for (const IdleAddress& idle : plan_.idle) {
+      // At boot no port is active yet, and each port's state has a line of its own.
+      if (idle.reason != IdleAddress::Reason::port_down) log.warning(Topic::daemon, "{}", idle.message);
+    }
   }
   for (const std::string& remark : plan_.remarks) {
     if (std::ranges::count(reported_.remarks, remark) == 0) log.info(Topic::daemon, "{}", remark);

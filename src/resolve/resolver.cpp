@@ -135,6 +135,13 @@ size_t Resolver::open_questions() const { return state_->inquiries.open(); }
 
 size_t Resolver::preloaded_hosts() const { return state_->context.hosts_file.size(); }
 
+std::vector<HostEntry> Resolver::preloaded_host_entries() const {
+  std::vector<HostEntry> entries;
+  entries.reserve(preloaded_hosts());
+  for (const auto& [address, gid] : state_->context.hosts_file) entries.push_back({address, gid});
+  return entries;
+}
+
 std::vector<Address> Resolver::cached_address_keys(const EndpointId& endpoint) const {
   Endpoint* const found = state_->endpoints.find(endpoint);
   return found == nullptr ? std::vector<Address>{} : found->addresses().cache().keys();

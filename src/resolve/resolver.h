@@ -77,6 +77,7 @@ class Resolver {
   const ResolveStats& stats() const;
   size_t open_questions() const;
   size_t preloaded_hosts() const;
+  std::vector<HostEntry> preloaded_host_entries() const;
 
   // A long listing takes the keys at once, and then looks them up in slices. What has gone is left out.
   std::vector<Address> cached_address_keys(const EndpointId& endpoint) const;

@@ -74,7 +74,7 @@ struct EndpointView {
 
 // A line of the address file that serves nothing at present.
 struct IdleAddress {
-  enum class Reason : uint8_t { no_device, no_port, not_infiniband, no_pkey };
+  enum class Reason : uint8_t { no_device, no_port, not_infiniband, no_pkey, port_down };
 
   bool operator==(const IdleAddress&) const = default;
 
@@ -82,6 +82,7 @@ struct IdleAddress {
   std::string place;
   Reason reason = Reason::no_device;
   std::string message;
+  PortId port;  // With port_down.
 };
 
 // An address that two ports keep claiming.

@@ -28,8 +28,11 @@ class CacheListing {
       : flags_(flags), wanted_(destinations.begin(), destinations.end()), pkey_(pkey), json_(json) {}
 
   void add(Json& entry) {
-    if (flags_.port && !on_port(text_of(entry, "port"), *flags_.port)) return;
-    if (pkey_ && entry.at("partition") != pkey_.full().to_string()) return;
+    // An entry of the hosts file is on every endpoint.
+    if (entry.contains("port")) {
+      if (flags_.port && !on_port(text_of(entry, "port"), *flags_.port)) return;
+      if (pkey_ && entry.at("partition") != pkey_.full().to_string()) return;
+    }
     const std::string type = text_of(entry, "type");
     entry.erase("type");
     if (type == "address") add_address(entry);

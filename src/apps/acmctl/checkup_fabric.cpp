@@ -11,38 +11,30 @@
 #include "fabric/host_ip_stack.h"
 #include "ib/member.h"
 #include "protocol/peer.h"
-#include "resolve/resolver.h"
+#include "resolve/endpoint_plan.h"
 
 namespace acmd {
 namespace {
 
-// Lets a resolver lay out its endpoints as the daemon's would, and keeps it off the fabric: its leave would
-// end the daemon's membership.
-class ClosedFabric final : public Fabric {
- public:
-  Result<std::unique_ptr<SaLink>> open_sa_link(const PortId&, SaLink::Receiver) override {
-    return fail("closed");
-  }
-  Result<std::unique_ptr<PeerLink>> open_peer_link(const PortId&, const PeerLink::Settings&,
-                                                   PeerLink::Receiver) override {
-    return fail("closed");
-  }
-};
-
-HostView planned_host(EventLoop& loop, Log& log, const Configuration& configuration,
-                      const std::vector<PortInfo>& ports) {
+// The endpoints that have addresses, as a daemon would lay them out that started now.
+HostView planned_host(const Configuration& configuration, const std::vector<PortInfo>& ports) {
   utsname system{};
   ::uname(&system);
-  ClosedFabric fabric;
-  HostIpStack ip_stack{loop, log};
-  Resolver resolver{loop.scheduler(),
-                    log,
-                    fabric,
-                    ip_stack,
-                    {configuration.options.resolve, configuration.addresses, system.nodename}};
-  for (const PortInfo& port : ports) resolver.update_port(port, PortEvent::changed);
-  if (auto addresses = list_interface_addresses()) resolver.set_interface_addresses(std::move(*addresses));
-  return HostView::of(resolver);
+  HostView host;
+  std::vector<PortSlot> slots;
+  for (const PortInfo& port : ports) {
+    host.ports.push_back({port});
+    slots.push_back({port});
+  }
+  EndpointPlan plan =
+      plan_endpoints({configuration.options.resolve, configuration.addresses, system.nodename}, slots,
+                     list_interface_addresses().value_or(std::vector<InterfaceAddress>{}));
+  for (EndpointPlan::Planned& planned : plan.endpoints) {
+    if (!planned.addresses.empty())
+      host.endpoints.push_back({.id = planned.id, .addresses = std::move(planned.addresses)});
+  }
+  host.idle_addresses = std::move(plan.idle);
+  return host;
 }
 
 // Asks one port's SA whether it is there, and then which groups the daemons have made.
@@ -145,8 +137,9 @@ void report_probe(Checkup& checkup, const SaProbe& probe, const HostView& host,
   }
 }
 
-void probe_sa(Checkup& checkup, EventLoop& loop, Log& log, const HostView& host,
-              const ResolveOptions& options) {
+void probe_sa(Checkup& checkup, const HostView& host, const ResolveOptions& options) {
+  EventLoop loop;
+  Log log{loop.scheduler(), [](Severity, std::string_view) {}};
   Adapters adapters{loop, log};
   std::list<SaProbe> probes;
   adapters.start({.update_port = [](const PortInfo&, PortEvent) {},
@@ -200,7 +193,7 @@ void describe_host(Checkup& checkup, const HostView& host, const ResolveOptions&
   std::set<std::string> partitions;
   size_t addresses = 0;
   for (const EndpointView& endpoint : host.endpoints) {
-    partitions.insert(endpoint.pkey.to_string());
+    partitions.insert(endpoint.id.partition.to_string());
     addresses += endpoint.addresses.size();
   }
   if (!host.endpoints.empty()) {
@@ -230,13 +223,11 @@ void check_fabric(Checkup& checkup, const Configuration& configuration) {
     return checkup.findings.push_back({Gravity::error, Check::ports, ports.error(),
                                        "Load ib_uverbs, and check who may open /dev/infiniband/uverbs*."});
   }
-  EventLoop loop;
-  Log log{loop.scheduler(), [](Severity, std::string_view) {}};
-  const HostView host = planned_host(loop, log, configuration, *ports);
+  const HostView host = planned_host(configuration, *ports);
   for (Finding& finding : diagnose_setup(host)) checkup.findings.push_back(std::move(finding));
   describe_host(checkup, host, configuration.options.resolve);
   compare_with_hosts_file(checkup, host, configuration.options);
-  probe_sa(checkup, loop, log, host, configuration.options.resolve);
+  probe_sa(checkup, host, configuration.options.resolve);
 }
 
 }  // namespace acmd

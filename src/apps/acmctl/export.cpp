@@ -48,18 +48,16 @@ OrStop<std::string> export_hosts(ControlClient& client, const Json& status) {
 // The file has no place for a partition or a constraint: it holds the plain paths of the default partition.
 OrStop<std::string> export_routes(ControlClient& client, const Json& status) {
   std::map<std::string, PortRoutes> ports;
-  std::map<std::string, std::string> partitions;
   for (const Json& port : status.at("ports")) {
     if (!port.at("infiniband") || port.at("state") != "active") continue;
     const std::string name = text_of(port, "port");
     ports[name] = {gid_of(port, "gid").guid, Lid{port.at("lid").get<uint16_t>()},
                    static_cast<uint8_t>(std::stoul(name.substr(name.rfind('/') + 1)))};
-    partitions[name] = PKey::parse(text_of(port, "default_pkey")).value_or(kDefaultPKey).full().to_string();
   }
   const auto listed = client.ask({{"command", "cache_list"}}, [&](const Json& entry) {
     const auto port = ports.find(text_of(entry, "port"));
     if (entry.at("type") != "path" || port == ports.end()) return;
-    if (text_of(entry, "partition") != partitions[port->first] || !text_of(entry, "constraints").empty())
+    if (text_of(entry, "partition") != kDefaultPKey.to_string() || !text_of(entry, "constraints").empty())
       return;
     if (entry.at("suspect") || entry.at("origin") == "group") return;
     const Json& path = entry.at("path");

@@ -44,8 +44,12 @@ void print_ports(const Json& ports) {
   table.print();
 }
 
-TextTable::Cell group_cell(const Json& groups) {
-  if (groups.empty() || !groups.front().at("joined")) return {"not joined", Tone::warning};
+TextTable::Cell group_cell(const Json& endpoint) {
+  const Json& groups = endpoint.at("groups");
+  if (groups.empty() || !groups.front().at("joined")) {
+    if (endpoint.at("addresses").empty()) return "not needed";
+    return {"not joined", Tone::warning};
+  }
   return {fmt::format("joined ({}, {})", rate_of(groups.front()), text_of(groups.front(), "mtu")),
           Tone::good};
 }
@@ -63,7 +67,7 @@ void print_endpoints(const Json& endpoints) {
   TextTable table{{"ENDPOINT", "PORT", "P_KEY", "GROUP", "ADDRESSES"}};
   for (const Json& endpoint : endpoints) {
     table.add({text_of(endpoint, "number"), text_of(endpoint, "port"), text_of(endpoint, "pkey"),
-               group_cell(endpoint.at("groups")), address_list(endpoint.at("addresses"))});
+               group_cell(endpoint), address_list(endpoint.at("addresses"))});
   }
   if (!table.empty()) fmt::print("\n");
   table.print();
