@@ -1,0 +1,69 @@
+# promtool test rules acmd-alerts.test.yml
+rule_files: [acmd-alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a daemon that stays down, beside one that restarts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="acmd", instance="node1"}', values: "1 0x10"}
+      - {series: 'up{job="acmd", instance="node2"}', values: "1x5 0 0 1x5"}
+    alert_rule_test:
+      - alertname: AcmdDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: acmd, instance: node1}
+            exp_annotations: {summary: "acmd on node1 does not answer."}
+
+  - name: a lost subnet manager is one alert, and hides no other host's fault
+    interval: 1m
+    input_series:
+      - {series: 'acmd_sa_silent{instance="node1", port="mlx5_0/1"}', values: "0 1x10"}
+      - {series: 'acmd_sa_silent{instance="node2", port="mlx5_0/1"}', values: "0 1x10"}
+      - {series: 'acmd_sa_silent{instance="node3", port="mlx5_0/1"}', values: "0x11"}
+      - {series: 'acmd_problems{instance="node1", severity="error"}', values: "0 1x10"}
+      - {series: 'acmd_problems{instance="node3", severity="error"}', values: "1x11"}
+      - {series: 'acmd_problems{instance="node4", severity="warning"}', values: "1x11"}
+    alert_rule_test:
+      - {alertname: AcmdSaSilent, eval_time: 2m, exp_alerts: []}
+      - alertname: AcmdSaSilent
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The SA does not answer on 2 ports. Check the subnet manager."}
+      - alertname: AcmdHostFault
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: node3}
+            exp_annotations: {summary: "acmd on node3 has found a fault. Run 'acmctl doctor' there."}
+
+  - name: an SA that turns slow
+    interval: 1m
+    input_series:
+      - {series: 'acmd_sa_latency_seconds_bucket{instance="node1", le="0.3"}', values: "0+100x20 2050+50x30"}
+      - {series: 'acmd_sa_latency_seconds_bucket{instance="node1", le="1"}', values: "0+100x51"}
+      - {series: 'acmd_sa_latency_seconds_bucket{instance="node1", le="+Inf"}', values: "0+100x51"}
+    alert_rule_test:
+      - {alertname: AcmdSaSlow, eval_time: 20m, exp_alerts: []}
+      - alertname: AcmdSaSlow
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Over a tenth of the SA's answers take more than 300 ms."}
+
+  - name: failures count, but not declined requests or those of an idle host
+    interval: 1m
+    input_series:
+      - {series: 'acmd_answers_total{instance="node1", outcome="hit"}', values: "0+60x30"}
+      - {series: 'acmd_answers_total{instance="node1", outcome="failure"}', values: "0+60x30"}
+      - {series: 'acmd_failures_total{instance="node1", reason="no_path"}', values: "0+60x30"}
+      - {series: 'acmd_answers_total{instance="node2", outcome="failure"}', values: "0+60x30"}
+      - {series: 'acmd_failures_total{instance="node2", reason="declined"}', values: "0+60x30"}
+      - {series: 'acmd_answers_total{instance="node3", outcome="failure"}', values: "0+1x30"}
+      - {series: 'acmd_failures_total{instance="node3", reason="no_path"}', values: "0+1x30"}
+    alert_rule_test:
+      - alertname: AcmdResolvesFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: node1}
+            exp_annotations: {summary: "Over a tenth of the questions on node1 fail. Run 'acmctl monitor failure'."}
