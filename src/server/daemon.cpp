@@ -79,6 +79,8 @@ Result<> Daemon::open_services(systemd::Inheritance& inheritance) {
   if (!directory) return tl::unexpected(directory.error());
   socket_directory_ = std::move(*directory);
   kernel_.emplace(loop_, log_, resolver_, std::move(inheritance.netlink));
+  mcast_.configure(options);
+  if (auto opened = mcast_.open(run_dir); !opened) return opened;
   return open_control();
 }
 

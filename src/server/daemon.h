@@ -25,6 +25,7 @@
 #include "server/daemon_files.h"
 #include "server/kernel_service.h"
 #include "server/log_file.h"
+#include "server/mcast_service.h"
 #include "server/route_preloader.h"
 #include "server/systemd.h"
 
@@ -112,6 +113,7 @@ class Daemon {
   ClientService clients_;
   ClientSockets client_sockets_;
   std::optional<KernelService> kernel_;
+  McastService mcast_{loop_, log_, quota_, resolver_};
   std::optional<ControlPlane> control_;
   std::string metrics_trouble_;  // Why the metrics listener is not open.
 

@@ -4,6 +4,7 @@
 #include "control/records.h"
 #include "control/report.h"
 #include "server/daemon.h"
+#include "server/mcast_report.h"
 
 namespace acmd {
 namespace {
@@ -27,6 +28,8 @@ Result<> Daemon::open_control() {
   control_->add("status", ControlAccess::read, [this](ControlCall& call) { answer_status(call); });
   control_->add("config", ControlAccess::read, [this](ControlCall& call) { answer_config(call); });
   control_->add("reload", ControlAccess::change, [this](ControlCall& call) { answer_reload(call); });
+  control_->add("mcast_list", ControlAccess::read,
+                [this](ControlCall& call) { list_groups(resolver_, call); });
 
   // Resolution matters more than its metrics.
   if (const auto& address = configuration_.options.metrics_listen) {
@@ -62,7 +65,7 @@ void Daemon::answer_status(ControlCall& call) {
   add_host_status(status, resolver_, host);
   status["clients"] = clients_.connections();
   status["kernel"] = kernel_ && kernel_->listening();
-  status["multicast"] = {{"members", 0}, {"groups", 0}};
+  status["multicast"] = {{"members", mcast_.connections()}, {"groups", count_groups(resolver_)}};
   status["findings"] = json_of(findings(host));
   call.finish(status);
 }
@@ -108,6 +111,7 @@ void Daemon::add_metrics(MetricsPage& page) {
   page.drops(clients.drops);
   page.drops(quota_.drops());
   page.drops(adapters_.drops());
+  add_mcast_metrics(resolver_, mcast_, page);
 
   if (!kernel_) return;
   const KernelStats& kernel = kernel_->stats();

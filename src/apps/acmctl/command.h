@@ -90,6 +90,7 @@ void add_resolve_command(Command& root);
 void add_paths_command(Command& root);
 void add_cache_commands(Command& root);
 void add_export_command(Command& cache);
+void add_mcast_commands(Command& root);
 void add_doctor_command(Command& root);
 void add_daemon_commands(Command& root);
 

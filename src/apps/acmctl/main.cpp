@@ -66,6 +66,7 @@ OrStop<Exit> parse_and_run(std::vector<std::string> arguments, Command::Choice& 
   add_resolve_command(root);
   add_paths_command(root);
   add_cache_commands(root);
+  add_mcast_commands(root);
   add_doctor_command(root);
   add_daemon_commands(root);
 
