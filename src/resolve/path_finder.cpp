@@ -90,12 +90,7 @@ Ticket PathFinder::ask(const PathQuery& query, Requester requester,
   flight.request.reset();
   if (table_would_answer(query)) {
     if (table_coming()) return ticket;
-    if (table_.note_miss(pkey_, Requester::daemon())) {
-      for (auto& [other, held] : flights_) {
-        if (!held.background && table_would_answer(other)) held.request.reset();
-      }
-      return ticket;
-    }
+    table_.note_miss(/*others_waiting=*/flights_.size() > (refreshing_ ? 2 : 1));
   }
   send(query, flight);
   return ticket;
@@ -143,7 +138,12 @@ void PathFinder::on_reply(PathQuery query, const SaReply& reply) {
     if (reply.ok()) context_.stats.drops.add(ResolveDrop::sa_wrong_path);
     failures_.add(query, result, now);
   }
+  const bool was_miss = !flight.background && table_would_answer(query);
   finish(query, result);
+  if (!was_miss || !reply.message || !table_.note_answer(reply.latency, pkey_)) return;
+  for (auto& [other, held] : flights_) {
+    if (!held.background && table_would_answer(other)) held.request.reset();
+  }
 }
 
 void PathFinder::store(const PathKey& key, const PathCache::Entry& entry) {

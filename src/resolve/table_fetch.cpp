@@ -13,20 +13,31 @@ TableFetch::TableFetch(ResolveContext& context, Port& port, Hooks hooks)
       hooks_(std::move(hooks)),
       slow_timer_(context.scheduler, hooks_.on_give_up) {}
 
-bool TableFetch::note_miss(PKey pkey, Requester requester) {
+void TableFetch::note_miss(bool others_waiting) {
   const TimePoint now = context_.now();
-  if (!context_.options.table_fetch || fetch_ || now < not_before_) return false;
-  if (now - burst_start_ > kBurstTime) {
+  if (fetch_ || now < not_before_) return;
+  if (misses_ == 0 || (now - burst_start_ > kBurstTime && !others_waiting)) {
     burst_start_ = now;
     misses_ = 0;
+    chance_ = to_seconds(context_.scheduler.jitter(1s));
   }
-  if (++misses_ < std::max(kLeastBurst, port_.fabric_size() * kBurstPercent / 100)) return false;
-  if (port_.sa().worth_waiting(now) <= Duration::zero()) return false;
+  ++misses_;
+}
 
+bool TableFetch::note_answer(Duration latency, PKey pkey) {
+  const size_t size = port_.fabric_size();
+  if (!context_.options.table_fetch || misses_ < std::max(kLeastBurst, size * kBurstPercent / 100))
+    return false;
+  const double queries_per_table = static_cast<double>(size) / kRecordsPerQuery;
+  chance_ +=
+      to_seconds(kSharedTableTime) / (to_seconds(std::max<Duration>(latency, 1us)) * queries_per_table);
+  if (chance_ < 1) return false;
+
+  const TimePoint now = context_.now();
   misses_ = 0;
   context_.stats.activity.add(Activity::table_fetch);
-  SaRequest request =
-      path_request(SaMethod::get_table, {.sgid = port_.info().gid, .pkey = pkey, .path_count = 1}, requester);
+  SaRequest request = path_request(
+      SaMethod::get_table, {.sgid = port_.info().gid, .pkey = pkey, .path_count = 1}, Requester::daemon());
   request.optional = true;
   fetch_ = port_.sa().send(std::move(request), [this, now](const SaReply& reply) { on_reply(reply, now); });
   slow_timer_.start(kSlow);

@@ -15,6 +15,11 @@ class TableFetch {
   static constexpr size_t kBurstPercent = 3;
   static constexpr size_t kLeastBurst = 40;
   static constexpr Duration kBurstTime = 2s;
+  // When a job starts, all its hosts have their burst together, and their tables would take the SA longer
+  // than anyone waits. The time that a single query takes shows how many hosts are asking. Each fetches with
+  // a chance so small that their tables together add about this much to the SA's queue.
+  static constexpr Duration kSharedTableTime = 200ms;
+  static constexpr double kRecordsPerQuery = 10;
   // After this the misses go to the SA one by one, though the table is still welcome.
   static constexpr Duration kSlow = 300ms;
   static constexpr Duration kCoolDown = 1min;
@@ -26,8 +31,10 @@ class TableFetch {
 
   TableFetch(ResolveContext& context, Port& port, Hooks hooks);
 
-  // Counts a miss that a table would have answered. Returns whether that has started a fetch.
-  bool note_miss(PKey pkey, Requester requester);
+  // Counts a miss that a table would have answered. A burst goes on for as long as others are waiting.
+  void note_miss(bool others_waiting);
+  // The SA has answered such a miss. Returns whether that has started a fetch.
+  bool note_answer(Duration latency, PKey pkey);
   // Whether misses should wait for the table.
   bool promising() const { return slow_timer_.running(); }
   bool under_way() const { return static_cast<bool>(fetch_); }
@@ -41,6 +48,7 @@ class TableFetch {
   Port& port_;
   Hooks hooks_;
   size_t misses_ = 0;
+  double chance_ = 0;  // Starts at random below 1, and grows with each answer. At 1 it is this host's turn.
   TimePoint burst_start_;
   TimePoint not_before_;
   Backoff failure_backoff_{2 * kCoolDown, 1h};

@@ -218,12 +218,14 @@ void SaClient::on_busy(Call& call) {
   // The SA has done no work for it, so this uses up time, and none of the tries.
   const Duration longest = kFirstBusyPause * (1U << std::min(call.busy_answers++, 5U));
   const Duration pause = longest / 2 + scheduler_.jitter(longest / 2);
-  const bool out_of_time = scheduler_.now() + pause > call.first_sent + patience();
+  // Once the SA has been busy for a whole request's time, each further request gets one try.
+  const TimePoint since = in_trouble() ? std::min(call.first_sent, health_since_) : call.first_sent;
+  const bool out_of_time = scheduler_.now() + pause > since + patience();
   if ((out_of_time || call.busy_answers >= kBusyAnswersToWorry) && last_answer_ <= call.first_sent) {
     set_health(SaHealth::busy);
   }
   if (out_of_time) {
-    quiet_until_ = scheduler_.now() + pause;
+    quiet_until_ = scheduler_.now() + (in_trouble() ? silence_backoff_.next(scheduler_) : pause);
     return finish(call, std::nullopt);
   }
   call.pausing = true;
@@ -232,7 +234,8 @@ void SaClient::on_busy(Call& call) {
 
 void SaClient::finish(Call& call, const std::optional<SaMessage>& message) {
   const auto done = std::move(call.done);
-  const SaReply reply{message, call.lost_try};
+  const Duration latency = call.in_window ? scheduler_.now() - call.first_sent : Duration{};
+  const SaReply reply{message, call.lost_try, latency};
   unlink(call);
   calls_.erase(call.self);
   done(reply);

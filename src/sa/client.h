@@ -49,6 +49,8 @@ struct SaReply {
   std::optional<SaMessage> message;
   // Some try went unanswered, so the SA may have acted on it whatever the reply says.
   bool lost_try = false;
+  // From its first try to now.
+  Duration latency{};
 };
 
 enum class SaHealth : uint8_t { untried, answering, busy, silent };
