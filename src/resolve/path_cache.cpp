@@ -163,12 +163,22 @@ void PathCache::unfile(const Node& node) {
 
 size_t PathCache::contradict(Gid gid, Lid lid) {
   size_t doubted = 0;
-  if (Node* const node = node_of(gid); node != nullptr && node->second.lid.base(lmc_) != lid.base(lmc_)) {
-    doubted += doubt(node->second);
-  }
   if (Node* const holder = node_at(lid); holder != nullptr && holder->first != gid)
     doubted += doubt(holder->second);
+  if (Node* const node = node_of(gid); node != nullptr && node->second.lid.base(lmc_) != lid.base(lmc_)) {
+    doubted += doubt(node->second);
+    move(*node, lid.base(lmc_));
+  }
   return doubted;
+}
+
+void PathCache::move(Node& node, Lid lid) {
+  file_under(node, lid);
+  each_path(node.second, [&](const PathKey&, Entry& entry) {
+    Lid& dlid = entry.path.dlid;
+    dlid.value = static_cast<uint16_t>(lid.value + dlid.value - dlid.base(lmc_).value);
+  });
+  erase_if(node, [](const PathKey& key, const Entry&) { return static_cast<bool>(key.dlid); });
 }
 
 size_t PathCache::doubt(Destination& destination) {

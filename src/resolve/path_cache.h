@@ -46,7 +46,8 @@ class PathCache {
 
   // Each of these returns how many entries it changed.
 
-  // A port shows that it has this LID: what says otherwise becomes suspect.
+  // A port shows that it has this LID: what says otherwise becomes suspect. Its own paths also take that LID,
+  // since they are served as they are if the SA stays silent.
   size_t contradict(Gid gid, Lid lid);
   size_t doubt(Gid dgid);
   size_t doubt_all();
@@ -67,7 +68,7 @@ class PathCache {
   std::vector<CachedPath> dump(Gid dgid, TimePoint now) const;
 
  private:
-  using Variants = absl::flat_hash_map<PathKey, Entry>;
+  using Variants = absl::node_hash_map<PathKey, Entry>;
   // Most destinations only ever have the plain path, so that one needs no key and no table.
   struct Destination {
     Entry plain;  // Absent while it has no origin.
@@ -82,6 +83,7 @@ class PathCache {
   static Entry* entry_of(Destination& destination, const PathKey& key);
   void file_under(Node& node, Lid lid);
   void unfile(const Node& node);
+  void move(Node& node, Lid lid);
   static size_t doubt(Destination& destination);
   size_t erase_if(Node& node, auto&& matches);
   size_t erase_if(auto&& matches);
