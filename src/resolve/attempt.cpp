@@ -5,6 +5,8 @@
 namespace acmd {
 namespace {
 
+constexpr Duration kFreshAddress = 2s;
+
 class Attempt {
  public:
   Attempt(ResolveContext& context, const Question& question, const Progress& progress, Answer& answer,
@@ -210,21 +212,31 @@ class Attempt {
   }
 
   void serve_result(const PathResult& result) {
+    if (result.failure == Failure::none) return serve(result.path, result.origin);
+    if (result.failure == Failure::no_path && address_may_have_moved()) {
+      const std::optional<TimePoint> since = endpoint_->addresses().asking_since(question_.destination);
+      const Duration left = since.value_or(context_.now()) + SaClient::kBriefWait - context_.now();
+      if (left > Duration::zero()) {
+        wait(Need::Kind::address, since.has_value(), left);
+        return;
+      }
+    }
     answer_.failure = result.failure;
     answer_.sa_status = result.sa_status;
-    if (result.failure == Failure::none) return serve(result.path, result.origin);
+  }
 
-    // The port has left, so its address may be another's by now.
-    const bool remembered = answer_.address_cached && answer_.address_origin != AddressOrigin::given &&
+  // The SA knows no path to its port. Where that means that the port has left, the address may be another's
+  // by now. One that was only just learnt is not asked for again, or a client in a loop would flood the
+  // peers.
+  bool address_may_have_moved() {
+    const bool remembered = answer_.address_cached && answer_.address_age >= kFreshAddress &&
+                            answer_.address_origin != AddressOrigin::given &&
                             answer_.address_origin != AddressOrigin::local &&
                             answer_.address_origin != AddressOrigin::hosts_file;
     const PathConstraints& asked = query().constraints;
     const PathConstraints lenient{
         .service_id = asked.service_id, .qos_class = asked.qos_class, .reversible = asked.reversible};
-    if (result.failure == Failure::no_path && remembered && asked == lenient &&
-        endpoint_ == address_endpoint_) {
-      endpoint_->addresses().ask(question_.destination, answer_.source, question_.requester);
-    }
+    return remembered && asked == lenient && endpoint_ == address_endpoint_;
   }
 
   void serve_fitted(PathRecord path, PathOrigin origin) {
