@@ -94,6 +94,8 @@ Ticket AddressFinder::await(const Address& address, std::function<void(const Add
 }
 
 void AddressFinder::pump() {
+  if (!queue_.empty() && context_.now() < listening_until_)
+    return pump_timer_.start(listening_until_ - context_.now());
   while (!queue_.empty() && counting_ < context_.options.resolve_depth && channel_.ready()) {
     Lookup& lookup = *queue_.pop();
     lookup.queued.reset();
@@ -203,6 +205,7 @@ void AddressFinder::learn(const Address& address, Gid gid, AddressOrigin origin)
   failures_.erase(address);
   if (const auto found = lookups_.find(address); found != lookups_.end()) {
     cache_.find(address)->used = true;
+    if (origin == AddressOrigin::overheard) listening_until_ = context_.now() + kListening;
     finish(*found->second, {.gid = gid, .origin = origin});
   }
 }

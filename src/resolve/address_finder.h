@@ -29,6 +29,9 @@ class AddressFinder {
   // A live peer answers well within this. After it, a request stops counting against resolve_depth, and the
   // fallbacks start.
   static constexpr Duration kPromptAnswer = 100ms;
+  // Where a look-up was answered by overhearing, the peers are all asking too, and show their addresses as
+  // they do. The next request waits until none has been answered so for this long.
+  static constexpr Duration kListening = 2ms;
   // How long a look-up may wait for its turn behind others of the same requester.
   static constexpr Duration kLongestQueueing = 1min;
 
@@ -83,6 +86,7 @@ class AddressFinder {
   absl::flat_hash_map<uint64_t, Lookup*> by_transaction_;
   FairQueue<Lookup*> queue_;
   unsigned counting_ = 0;  // Against resolve_depth.
+  TimePoint listening_until_;
   Timer pump_timer_;
 };
 
