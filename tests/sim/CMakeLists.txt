@@ -1,0 +1,2 @@
+add_subdirectory(cluster)
+acmd_test(sim acmd_sim)
