@@ -1,0 +1,53 @@
+"""What the tests and benchmarks of resolution share."""
+
+from collections.abc import Iterable, Sequence
+
+from harness import Host, Lab, acm, sa, wait_until
+
+# A try at the SA takes this, plus the lab's subnet time-out of a second.
+BRISK = {"timeout": 200, "retries": 1}
+
+
+def settle(lab: Lab, hosts: Iterable[Host]) -> None:
+    """Waits until these daemons have announced every address and asked what the SA can do, and starts the
+    lab's counters again."""
+    for host in hosts:
+        with host.client() as client:
+            wait_until(lambda: lab.stats().multicasts(host.name)
+                       >= sum(len(endpoint.addresses) for endpoint in client.endpoints()), "the announcements")
+        assert host.daemon
+        host.daemon.wait_for_log("has QoS")
+    lab.reset_stats()
+
+
+def start(lab: Lab, *names: str, options: dict[str, object] | None = None) -> list[Host]:
+    """acmd on these hosts, or on all, with nothing left for it to do."""
+    hosts = lab.start_acmd(*names, options=options)
+    settle(lab, hosts)
+    return hosts
+
+
+def by_gid(dest: Host | str, **fields: int) -> sa.Path:
+    return sa.Path(dgid=dest if isinstance(dest, str) else dest.gid, reversible=1).replace(**fields)
+
+
+def resolve_all(host: Host, questions: Sequence[str | sa.Path]) -> list[acm.Reply]:
+    """Asks them all at once, on one connection. The replies are in the order of the questions."""
+    with host.client() as client:
+        client.send(b"".join(acm.resolve_request(dest, tid=tid) for tid, dest in enumerate(questions)))
+        return sorted((client.receive() for _ in questions), key=lambda reply: reply.tid)
+
+
+def wait_true(lab: Lab, host: Host, dest: Host, question: str | sa.Path | None = None) -> None:
+    """Until the host's answer is the SA's."""
+    wait_until(lambda: (truth := lab.sa_path(host, dest)) and host.resolve(question or dest.name).path == truth,
+               f"{host} to have the true path to {dest}")
+
+
+def route_file(source: tuple[int, int], others: Iterable[tuple[int, int]], sl: int = 0) -> str:
+    """An opensm_full_v1 file for ports given as GUID and LID, in which only the source has routes."""
+    others = list(others)
+    header = 'Channel Adapter {:#018x}, base LID {}, "host", port 1\n'
+    return (header.format(*source) + "# LID  : SL : MTU : RATE\n"
+            + "".join(f"{lid:#06x} : {sl} : 4 : 7\n" for _, lid in others)
+            + "".join(header.format(*other) for other in others))
