@@ -1,0 +1,139 @@
+"""Time and memory at two sizes of the path cache and two numbers of connections.
+
+The lab has no room for 48,000 ports, so the paths come from a route file, which the daemon loads as it does
+an SA's table.
+"""
+
+import json
+import resource
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from measure import Targets, load, load_command, memory
+from daemon_tools import cpu_seconds, status_field
+from harness import Host, Lab, Process, acm, sa, wait_until
+from resolving import route_file
+
+FIRST_GUID = 0x0300000000000000
+# Growth counts as linear while the cost of each item rises by no more than this, as caches overflow.
+LINEAR = 1.5
+
+
+def gid(number: int) -> str:
+    return sa.gid_text((0xFE80 << 112 | FIRST_GUID + number).to_bytes(16, "big"))
+
+
+def start_with_paths(host: Host, count: int) -> Process:
+    if host.daemon:
+        host.daemon.stop()
+    port = host.port
+    host.write_config(routes=route_file((port.guid, port.lid), ((FIRST_GUID + i, 100 + i) for i in range(count))))
+    daemon = host.start_acmd({"route_preload": "opensm_full_v1"})
+    daemon.wait_for_log("preloading")
+    wait_until(lambda: host.resolve(sa.Path(dgid=gid(count - 1))).path, "the last path")
+    return daemon
+
+
+def slowest_hit(host: Host, going_on: Callable[[], bool]) -> float:
+    """The longest that one of a stream of hits waited."""
+    request = acm.resolve_request(sa.Path(dgid=gid(0)))
+    slowest = 0.0
+    with host.client() as client:
+        while going_on():
+            began = time.perf_counter()
+            assert client.ask(request).status == acm.OK
+            slowest = max(slowest, time.perf_counter() - began)
+    return slowest
+
+
+@dataclass
+class Size:
+    memory: int
+    start_cpu: float
+    hit: float
+    stall_loading: float
+    stall_listing: float
+
+
+def measure_paths(lab: Lab, host: Host, count: int) -> Size:
+    daemon = start_with_paths(host, count)
+    start_cpu = cpu_seconds(daemon.pid)
+    destinations = lab.folder / "destinations"
+    destinations.write_text("\n".join(map(gid, range(count))))
+    rates = [load(host, "--by", "gid", "--file", destinations, "--connections", 64, "--requests", 96_000)["rate"]
+             for _ in range(5)]
+    used = memory(daemon.pid, "Anonymous")
+
+    loading, listing = [], []
+    for _ in range(5):
+        daemon.signal(signal.SIGHUP)
+        end = time.monotonic() + 0.4
+        loading.append(slowest_hit(host, lambda: time.monotonic() < end))
+        with subprocess.Popen(host.argv("nice", "acmctl", "cache", "list"), env=lab.env, stdout=subprocess.DEVNULL) as lister:
+            listing.append(slowest_hit(host, lambda: lister.poll() is None))
+    return Size(used, start_cpu, 1 / statistics.median(rates), statistics.median(loading), statistics.median(listing))
+
+
+def measure_connections(host: Host, count: int) -> tuple[int, float]:
+    """The memory that they add, and the time of a hit."""
+    daemon = start_with_paths(host, 1)
+    before = memory(daemon.pid, "Anonymous")
+    command = load_command(host, "--by", "gid", "--connections", count, "--requests", 200_000, "--hold", gid(0))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as clients:
+        assert clients.stdout
+        rate = json.loads(clients.stdout.readline())["rate"]
+        return memory(daemon.pid, "Anonymous") - before, 1 / rate
+
+
+def measure_whole_route_file(host: Host, hosts: int) -> tuple[float, int]:
+    """Seconds to load a file with every host's block, ours the last, and the daemon's peak memory."""
+    assert host.daemon
+    host.daemon.stop()
+    port = host.port
+    ports = [(FIRST_GUID + i, 100 + i) for i in range(hosts - 1)] + [(port.guid, port.lid)]
+    block = "".join(f"{lid:#06x} : 0 : 4 : 7\n" for _, lid in ports)
+    with (host.etc_dir / "ibacm_route.data").open("w") as file:
+        file.writelines(route_file(each, []) + block for each in ports)
+    began = time.monotonic()
+    daemon = host.start_acmd()
+    daemon.wait_for_log("preloading")
+    return time.monotonic() - began, status_field(daemon.pid, "VmHWM") * 1024
+
+
+def main() -> int:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with Lab(hosts=2) as lab:
+        host = lab.hosts[0]
+        paths = {count: measure_paths(lab, host, count) for count in (4_800, 48_000)}
+        connections = {count: measure_connections(host, count) for count in (1_000, 10_000)}
+        file_seconds, file_memory = measure_whole_route_file(host, 2000)
+
+    print(f"{'paths':>11}{'memory MB':>11}{'start CPU ms':>14}{'hit us':>8}{'slowest hit ms: loading':>25}{'listing':>9}")
+    for count, size in paths.items():
+        print(f"{count:>11,}{size.memory / 1e6:>11.2f}{size.start_cpu * 1e3:>14.1f}{size.hit * 1e6:>8.2f}"
+              f"{size.stall_loading * 1e3:>25.1f}{size.stall_listing * 1e3:>9.1f}")
+    print(f"{'connections':>11}{'added MB':>11}{'hit us':>22}")
+    for count, (added, hit) in connections.items():
+        print(f"{count:>11,}{added / 1e6:>11.2f}{hit * 1e6:>22.2f}")
+    print(f"A route file of four million lines: {file_seconds:.2f} s from the daemon's start, "
+          f"with at most {file_memory / 1e6:.1f} MB resident")
+
+    targets = Targets()
+    few, many = paths.values()
+    each = (many.memory - few.memory) / (48_000 - 4_800)
+    targets.check("memory for each further path", f"{each:.0f} bytes", "at most 256", each <= 256)
+    for what, growth in [("paths: memory", many.memory / few.memory), ("paths: start CPU", many.start_cpu / few.start_cpu),
+                         ("paths: a hit on each", 10 * many.hit / few.hit),
+                         ("connections: memory", connections[10_000][0] / connections[1_000][0]),
+                         ("connections: a hit on each", 10 * connections[10_000][1] / connections[1_000][1])]:
+        targets.check(f"10 times the {what}", f"{growth:.1f} times", "linear", growth <= 10 * LINEAR)
+    return targets.status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
