@@ -16,7 +16,7 @@ ib_acme - ask acmd or ibacm for paths, and write their configuration files
 
 *ib_acme* takes the flags of rdma-core's utility of the same name, and gives the
 same output and exit status, so scripts need no change. For work by hand,
-*acmctl*(8) says more.
+*acmctl*(1) says more.
 
 _destinations_, _sources_ and _services_ are lists with ranges, such as
 *node[1-3,5]*, *node[008-012]* or *10.0.0.[1-9]*.
@@ -108,4 +108,4 @@ ib_acme -A -O -D /tmp/rdma
 
 # SEE ALSO
 
-*acmd*(8), *acmctl*(8)
+*acmd*(8), *acmctl*(1)

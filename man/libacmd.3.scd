@@ -133,4 +133,4 @@ and a batch that of its first failure. The result's _message_ says more.
 
 # SEE ALSO
 
-*acmd*(8), *acmctl*(8), *ibv_attach_mcast*(3)
+*acmd*(8), *acmctl*(1), *ibv_attach_mcast*(3)
