@@ -22,7 +22,7 @@ It needs no file. Without an address file it answers to the host's short name
 and to the addresses of its IPoIB interfaces. It follows adapters, ports and the
 subnet manager as they change, and needs no restart for that.
 
-*acmctl*(8) shows what a running daemon knows, and why a resolution failed.
+*acmctl*(1) shows what a running daemon knows, and why a resolution failed.
 
 # OPTIONS
 
@@ -131,4 +131,4 @@ All TCP clients share the limits of one user.
 
 # SEE ALSO
 
-*acmctl*(8), *ib_acme*(1), *rdma_getaddrinfo*(3)
+*acmctl*(1), *ib_acme*(1), *rdma_getaddrinfo*(3)

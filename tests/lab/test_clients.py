@@ -110,7 +110,7 @@ def test_failures_have_the_status_that_stock_gives(lab):
     ]
     statuses = []
     for start in (one.start_stock, one.start_acmd):
-        daemon = start({"timeout": 500, "retries": 0})
+        daemon = start({"timeout": 1500, "retries": 0})
         with one.client() as client:
             statuses.append([client.ask(request).status for request in requests])
             lab.unplug(one)

@@ -40,7 +40,8 @@ def test_the_units_are_valid_and_confined(tmp_path):
     for program in ("usr/sbin/acmd", "usr/bin/acmctl"):
         (tmp_path / program).parent.mkdir()
         (tmp_path / program).touch(0o755)
-    for words in (["verify", "--man=no", f"--root={tmp_path}", *units], ["security", "--offline=yes", "--threshold=35", units[0]]):
+    for words in (["verify", "--man=no", f"--root={tmp_path}", *units],
+                  ["security", "--offline=yes", "--threshold=30", units[0]]):
         result = subprocess.run(["systemd-analyze", *words], capture_output=True, text=True, timeout=60)
         assert (result.returncode, result.stderr) == (0, ""), result.stdout
 
@@ -51,8 +52,9 @@ def test_socket_activation_in_either_order(make_lab, order):
     one, two = lab.hosts[:2]
     two.start_acmd()
     flags = ["--listen=/run/ibacm-unix.sock", "--listen=/run/ibacm.sock"][::order]
-    daemon = spawn_through(one, "sh", "-c", 'exec systemd-socket-activate $(env | sed -n "s/^\\(ACMLAB\\w*\\|LD_PRELOAD\\)=.*/-E \\1/p") "$@"',
-                           "sh", *flags, ACMD, "--systemd")
+    # It passes on only the variables that it is told to, and the lab's adapter needs its own.
+    script = 'exec systemd-socket-activate $(env | grep -Eo "^(ACMLAB\\w*|LD_PRELOAD)" | sed "s/^/-E /") "$@"'
+    daemon = spawn_through(one, "sh", "-c", script, "sh", *flags, ACMD, "--systemd")
     daemon.wait_for(lambda: daemon.log().count("Listening on") == 2, "listening")
     with one.client() as tool, one.client("ibacm.sock") as librdmacm:
         assert tool.resolve(two.ipv4).path == lab.sa_path(one, two)

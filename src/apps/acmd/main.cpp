@@ -25,7 +25,7 @@ Resolves names and addresses to InfiniBand paths, in place of ibacm.
   -h, --help     show this text
   --version      show the version
 
-Neither file is needed. See acmd(8), and acmctl(8) for a running daemon.
+Neither file is needed. See acmd(8), and acmctl(1) for a running daemon.
 )";
 
 struct CommandLine {
