@@ -108,9 +108,10 @@ void AddressFinder::pump() {
 }
 
 void AddressFinder::send(Lookup& lookup) {
-  // A stock peer never again answers an address that it once knew on another port. Our GID has never moved.
-  const bool as_address = lookup.tries++ % 2 == 0 && own_.has(lookup.source);
-  const Address source = as_address ? lookup.source : Address{port_.info().gid};
+  // A stock peer never again answers a source that it once knew on another port or at another LID. So the
+  // tries take turns among our addresses, and one of these it cannot have known elsewhere.
+  const std::array sources{lookup.source, Address{port_.info().lid}, Address{port_.info().gid}};
+  const Address& source = sources[(lookup.tries++ + (own_.has(lookup.source) ? 0 : 1)) % sources.size()];
   own_.note_sent(source);
   context_.stats.activity.add(Activity::peer_request);
   channel_.multicast({.transaction = lookup.transaction, .destination = lookup.address, .source = source});

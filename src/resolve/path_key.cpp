@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace acmd {
+namespace {
+
+// OpenSM ranks the rates of 64/66-bit links a quarter above their nominal speed: 25 Gb/s above 30, 56 above
+// 60 and 100 above 120. Other SAs may not, so where the two orders differ, only the SA knows its answer.
+bool order_is_disputed(Rate one, Rate other) {
+  const auto [slow, fast] = std::minmax({one.mbps(), other.mbps()});
+  return slow != fast && fast % 30'000 == 0 && fast <= 120'000 && slow + slow / 4 > fast;
+}
+
+}  // namespace
 
 PathConstraints without_best(PathConstraints constraints) {
   const auto drop = [](auto& selected) {
@@ -35,6 +45,7 @@ bool already_meets(const PathRecord& path, const PathConstraints& constraints) {
     return !constraint || constraint->accepts(field.value);
   };
   const auto equals = [](const auto& constraint, auto field) { return !constraint || *constraint == field; };
+  if (constraints.rate && order_is_disputed(constraints.rate->value, path.rate.value)) return false;
   return accepts(constraints.mtu, path.mtu) && accepts(constraints.rate, path.rate) &&
          accepts(constraints.lifetime, path.lifetime) && equals(constraints.sl, path.sl) &&
          equals(constraints.tclass, path.tclass) && equals(constraints.flow_label, path.flow_label) &&

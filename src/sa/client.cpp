@@ -104,7 +104,10 @@ void SaClient::enqueue(Call& call) {
 void SaClient::unlink(Call& call) {
   if (call.queued) (call.request.background ? background_ : foreground_).erase(*call.queued);
   call.queued.reset();
-  if (std::exchange(call.in_window, false)) --in_flight_;
+  if (std::exchange(call.in_window, false)) {
+    --in_flight_;
+    if (call.request.optional) --optional_in_flight_;
+  }
   for (const uint32_t transaction : std::exchange(call.transactions, {})) by_transaction_.erase(transaction);
   call.timer.stop();
 }
@@ -121,9 +124,16 @@ SaClient::Call* SaClient::next_call() {
   return foreground_.pop_if(within_pace).value_or(nullptr);
 }
 
+bool SaClient::has_room() const {
+  // An optional request may never be answered. Only a hard limit makes others wait for it.
+  const size_t counting =
+      settings_.depth ? in_flight_ : in_flight_ - std::min<size_t>(optional_in_flight_, 1);
+  return counting < (in_trouble() ? 1 : window_.size());
+}
+
 void SaClient::pump() {
   const TimePoint now = scheduler_.now();
-  while (port_.active() && queued() > 0 && in_flight_ < (in_trouble() ? 1 : window_.size())) {
+  while (port_.active() && queued() > 0 && has_room()) {
     if (now < quiet_until_) return pump_timer_.start_within(quiet_until_ - now);
     Call* const call = next_call();
     if (call == nullptr) return;
@@ -138,6 +148,7 @@ void SaClient::pump() {
     }
     call->in_window = true;
     ++in_flight_;
+    if (call->request.optional) ++optional_in_flight_;
     call->first_sent = now;
     transmit(*call);
   }

@@ -126,6 +126,7 @@ class SaClient {
   Duration try_time() const { return settings_.timeout + port_.subnet_timeout.duration(); }
   void enqueue(Call& call);
   void unlink(Call& call);
+  bool has_room() const;
   void pump();
   void transmit(Call& call);
   void on_call_timer(Call& call);
@@ -151,6 +152,7 @@ class SaClient {
   absl::flat_hash_map<uint32_t, Call*> by_transaction_;
   absl::flat_hash_map<Requester, Pacer> user_pacers_;
   size_t in_flight_ = 0;
+  size_t optional_in_flight_ = 0;
   uint32_t next_transaction_;
   SaHealth health_ = SaHealth::untried;
   TimePoint health_since_;

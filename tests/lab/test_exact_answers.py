@@ -95,6 +95,20 @@ def test_random_questions_get_the_sas_answers(make_lab, seed, lmc, qos):
     assert lab.stats().sa("PathRecord") <= sum(truth[question] is None for question in questions)
 
 
+def test_a_cached_path_is_compared_with_every_rate_as_the_sa_compares_it(make_lab):
+    topology = Topology().add("h", "12xHDR")
+    for number, link in enumerate([*LINKS, "12xSDR", "12xQDR", "2xFDR", "8xFDR"]):
+        topology.add(f"h{number}", link)
+    lab = make_lab(topology=topology)
+    host, = start(lab, "h")
+    source, *others = [ports[0] for ports in lab.ports().values()]
+    with host.client() as client:
+        for dest in others:
+            assert client.resolve(by_gid(dest.gid)).path
+            for fields in ({"rate_selector": selector, "rate": rate} for selector in range(3) for rate in range(2, 23)):
+                assert client.resolve(by_gid(dest.gid, **fields)).path == lab.sa_path(source, dest, **fields), fields
+
+
 def test_hints_constrain_as_path_requests_do(make_lab):
     lab = make_lab(qos=QOS, partitions="Default=0x7fff : ALL=full;\nblue=0x0001 : ALL=full;\n")
     one, two = start(lab, "node1", "node2")

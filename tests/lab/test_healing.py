@@ -60,15 +60,24 @@ def test_announcements_cause_no_sa_query(lab, trio):
     assert lab.stats().sa("PathRecord") == 0
 
 
-def test_stock_reaches_us_again_after_our_lid_has_moved(lab):
+@pytest.mark.parametrize("route_prot", ["sa", "acm"])
+def test_after_our_lid_has_moved_stock_drops_the_old_path_and_still_answers_us(lab, route_prot):
     one, stock = lab.hosts[:2]
-    stock.start_stock(BRISK)
-    one.start_acmd(BRISK)
+    options = BRISK | {"route_prot": route_prot}
+    stock.start_stock(options)
+    one.start_acmd(options)
     assert one.resolve(stock.name).path and stock.resolve(one.name, stock.name).path
     lab.move_lid(one)
-    wait_until(lambda: stock.resolve(one.name, stock.name).path == lab.sa_path(stock, one), "stock to follow")
+
+    def stocks_lid():
+        path = stock.resolve(one.name, stock.name).path
+        return path and path.dlid
+
+    # Under route_prot sa it keeps the old LID in its query, and so fails from then on.
+    wait_until(lambda: stocks_lid() == (one.lid if route_prot == "acm" else None), "stock to notice")
     one.run("acmctl", "cache", "flush", "--all")
-    assert one.resolve(stock.name).path == lab.sa_path(one, stock)
+    path = one.resolve(stock.name).path
+    assert (path.slid, path.dlid) == (one.lid, stock.lid)
 
 
 def test_a_host_that_has_left_goes_at_the_next_refresh(lab, trio):

@@ -22,8 +22,8 @@ def test_acmd_and_stock_resolve_each_other(lab, route_prot, first):
     ours.start_acmd(options)
     ours.wait_joined(groups)
     settle(lab, [ours])
-    stock.start_stock(options, lines)
-    stock.wait_joined(groups)
+    stock.start_stock(options | {"log_level": 2}, lines)
+    stock.daemon.wait_for(lambda: stock.daemon.log().count("join successful") == groups, "its joins")
 
     answers = {}
     for asker, dest in [(ours, stock), (stock, ours)][::1 if first == "acmd" else -1]:
