@@ -9,3 +9,7 @@ install_completion(acmd runtime)
 install_completion(acmctl runtime)
 install_completion(acmlab lab)
 install_completion(ib_acme compat)
+
+# All that is installed, without the tests.
+add_custom_target(packaged)
+add_dependencies(packaged acmd acmctl ib_acme libacmd acmlab manual)

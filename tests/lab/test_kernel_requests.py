@@ -129,16 +129,13 @@ def test_ipoib_gets_a_one_way_path(lab, kernel):
 
 def test_the_kernel_and_clients_share_one_cached_path(lab, kernel):
     far = lab.host("node2")
-    first = kernel.host.resolve(sa.Path(dgid=far.gid, reversible=1)).path
-
-    def served_from_the_cache():  # Once the SA has said that it has no QoS.
-        lab.reset_stats()
-        service_id = TCP_SERVICE + next(sequences)
-        assert kernel.path(far, service_id=service_id, qos_class=0) == first.replace(service_id=service_id)
-        return path_queries(lab) == 0
-
-    wait_until(served_from_the_cache)
-    assert all(served_from_the_cache() for _ in range(5))
+    kernel.host.daemon.wait_for_log("has QoS off")
+    assert kernel.host.resolve(sa.Path(dgid=far.gid, reversible=1)).path
+    lab.reset_stats()
+    for port in (988, 2049, 4420):
+        fields = {"service_id": TCP_SERVICE + port, "qos_class": 0}
+        assert kernel.path(far, **fields) == lab.sa_path(kernel.host, far, **fields)
+    assert path_queries(lab) == 0
 
 
 def test_the_qos_policy_sees_service_id_and_class(make_lab):

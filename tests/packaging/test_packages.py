@@ -1,0 +1,177 @@
+"""The Debian packages, over stock ibacm and back, in a private copy of this machine's system."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("ACMD_BUILD", CHECKOUT / "build/debug")).resolve()
+ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
+
+SITE_FILES = {
+    "/etc/rdma/ibacm_opts.cfg": "log_level 1\nmin_mtu 4096\n",
+    "/etc/rdma/ibacm_addr.cfg": "node12 mlx5_0 1 default\n",
+    "/etc/rdma/ibacm_hosts.data": "node13 fe80::13\n",
+}
+STOCK_UNITS = {"rdma-hw.target.wants/ibacm.service", "sockets.target.wants/ibacm.socket"}
+OUR_UNITS = {"rdma-hw.target.wants/acmd.service", "sockets.target.wants/acmd.socket"}
+
+# All writes go to a tmpfs. The copy has no network, no running systemd, no checkout and no build tree.
+MAKE_COPY = """
+mount -t tmpfs layers "$1"; cd "$1"; mkdir upper work root
+mount -t overlay -o lowerdir=/,upperdir=upper,workdir=work copy root
+mount -t proc proc root/proc; mount --rbind /sys root/sys; mount --rbind /dev root/dev
+mount -t tmpfs run root/run
+for hidden in "$3" "$4"; do [ ! -d "root$hidden" ] || mount -t tmpfs hidden "root$hidden"; done
+mount -t tmpfs tmp root/tmp
+cp -R "$2" root/tmp/packages
+cd root; pivot_root . mnt; umount -l /mnt; cd /
+rm -rf /var/lib/man-db/auto-update /etc/dpkg/dpkg.cfg.d/* /etc/apt/sources.list /etc/apt/sources.list.d/*
+echo ready; exec cat
+"""
+
+
+class System:
+    def __init__(self, holder):
+        self.holder = holder
+
+    def run(self, script):
+        namespaces = f"/proc/{self.holder.pid}/ns"
+        result = subprocess.run(
+            ["nsenter", f"--mount={namespaces}/mnt", f"--net={namespaces}/net", f"--pid={namespaces}/pid_for_children",
+             "bash", "-ec", f"cd /tmp/packages; {script}"],
+            env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+            timeout=300)
+        assert result.returncode == 0, f"{script}\n{result.stdout}"
+        return result.stdout
+
+    def install(self, *names):
+        self.run("apt-get install -y " + " ".join(f"./{name}_*.deb" for name in names))
+
+    def enabled_units(self):
+        return set(self.run("find /etc/systemd/system -name '*acm*' -printf '%P\\n'").split())
+
+    def site_files(self):
+        return {path: self.run(f"cat {path}") for path in SITE_FILES}
+
+
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    if os.geteuid() != 0:
+        pytest.skip("a private copy of the system needs root")
+    folder = tmp_path_factory.mktemp("packages")
+    subprocess.run([CHECKOUT / "packaging/build-debs", BUILD, folder], check=True)
+    subprocess.run(["dpkg-repack", "ibacm"], cwd=folder, check=True)
+    return folder
+
+
+@contextlib.contextmanager
+def private_system(packages, tmp_path_factory):
+    command = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "sh", "-ec", MAKE_COPY, "sh",
+               tmp_path_factory.mktemp("system"), packages, BUILD, CHECKOUT]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as holder:
+        assert holder.stdout.readline() == "ready\n"
+        system = System(holder)
+        for path, text in SITE_FILES.items():
+            system.run(f"printf '{text}' >{path}")
+        assert system.enabled_units() == STOCK_UNITS
+        yield system
+
+
+@pytest.fixture
+def with_stock(packages, tmp_path_factory):
+    with private_system(packages, tmp_path_factory) as system:
+        yield system
+
+
+@pytest.fixture(scope="module")
+def installed(packages, tmp_path_factory):
+    with private_system(packages, tmp_path_factory) as system:
+        system.install("acmd", "acmd-ibacm", "acmlab", "libacmd1", "libacmd-dev")
+        yield system
+
+
+def test_beside_stock_then_in_its_place_then_back(with_stock):
+    system = with_stock
+    stocks_sums = "md5sum /usr/sbin/ibacm /usr/bin/ib_acme /lib/systemd/system/ibacm.s*"
+    stock = system.run(stocks_sums)
+
+    system.install("acmd")
+    assert "ibacm_opts.cfg" in system.run("acmd --check")
+    assert system.enabled_units() == STOCK_UNITS
+
+    for _ in range(2):
+        system.install("acmd-ibacm")
+        assert system.run("ibacm --version").startswith("acmd ")
+        assert system.enabled_units() == STOCK_UNITS | OUR_UNITS
+
+        system.install("ibacm")
+        assert system.run(stocks_sums) == stock
+        assert system.enabled_units() == STOCK_UNITS
+
+    system.run("dpkg --purge acmd-ibacm acmd")
+    assert system.run("find /etc /usr/sbin /usr/bin /usr/lib/systemd /var/lib/acmd* -name 'acm[dc]*' 2>&- || true") == ""
+    assert system.site_files() == SITE_FILES
+
+
+def test_purging_stock_loses_nothing(installed):
+    installed.run("dpkg --purge ibacm; apt-mark auto rdma-core")
+    assert "rdma-core" not in installed.run("apt-get autoremove --simulate")
+    assert installed.site_files() == SITE_FILES
+    assert installed.enabled_units() == OUR_UNITS
+    assert installed.run("dpkg --verify acmd acmd-ibacm") == ""
+
+
+def test_an_upgrade_leaves_disabled_units_disabled(with_stock):
+    with_stock.install("acmd", "acmd-ibacm")
+    with_stock.run("systemctl disable acmd; dpkg --install acmd_*.deb acmd-ibacm_*.deb")
+    assert not with_stock.enabled_units() & OUR_UNITS
+
+
+def test_stocks_names_lead_to_acmd(installed):
+    names = "/usr/sbin/ibacm /lib/systemd/system/ibacm.s* /usr/share/man/man8/ibacm.8.gz"
+    targets = installed.run(f"basename -a $(realpath -e {names})").split()
+    assert targets == ["acmd", "acmd.service", "acmd.socket", "acmd.8.gz"]
+    assert installed.run("dpkg --search /usr/bin/ib_acme") == "acmd-ibacm: /usr/bin/ib_acme\n"
+    installed.run("systemd-analyze verify --man=no acmd.service acmd.socket")
+
+
+def test_the_demo_runs_away_from_the_checkout(installed):
+    assert installed.run(f"ls -A {CHECKOUT} 2>/dev/null || true") == ""
+    assert "fe80::" in installed.run("cd /; acmlab-demo")
+
+
+def test_a_program_builds_against_the_library(installed):
+    source = (CHECKOUT / "examples/resolve.c").read_text()
+    installed.run(f"cat >/tmp/example.c <<'END'\n{source}\nEND\n"
+                  "cc -o /tmp/example /tmp/example.c $(pkg-config --cflags --libs acmd)")
+    assert "libacmd.so.1 => /" in installed.run("ldd /tmp/example")
+
+
+def test_each_manual_page_is_installed(installed):
+    for source in (CHECKOUT / "man").glob("*.scd"):
+        installed.run(f"zcat /usr/share/man/man{source.stem[-1]}/{source.stem}.gz | grep '^.TH'")
+
+
+def test_the_log_is_rotated(installed):
+    installed.run("echo line >/var/log/ibacm.log; logrotate --force /etc/logrotate.d/acmd")
+    assert installed.run("cat /var/log/ibacm.log; zcat /var/log/ibacm.log.1.gz") == "line\n"
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("acmd --r", ["--run-dir"]),
+    ("acmctl st", ["status"]),
+    ("acmctl --json cache fl", ["flush"]),
+    ("acmctl resolve node1 --exp", ["--explain"]),
+    ("acmctl resolve st", []),
+    ("acmlab rep", ["replug"]),
+    ("acmlab run --top", ["--topology"]),
+    ("ib_acme -P", ["-P"]),
+])
+def test_bash_completes(installed, line, expected):
+    program = line.split()[0]
+    assert installed.run(f"set +e; . /usr/share/bash-completion/completions/{program}; COMP_WORDS=({line});"
+                         f"COMP_CWORD={line.count(' ')}; _acmd_complete {program}; echo ${{COMPREPLY[@]}}").split() == expected
