@@ -1,4 +1,7 @@
 // libibverbs: protection domains, memory regions and address handles.
+#include <linux/capability.h>
+#include <sys/resource.h>
+
 #include "adapter/objects.h"
 
 #undef ibv_reg_mr
@@ -33,11 +36,26 @@ int ibv_dealloc_pd(ibv_pd* pd) {
   return 0;
 }
 
+namespace {
+
+size_t registered_bytes = 0;
+
+int memlock_error(size_t more) {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (registered_bytes + more <= limit.rlim_cur || has_capability(CAP_IPC_LOCK)) return 0;
+  return limit.rlim_cur == 0 ? EPERM : ENOMEM;
+}
+
+}  // namespace
+
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t /*iova*/, unsigned access) {
   const auto lock = lock_adapter();
   static uint32_t last_key = 0x1000;
   if (!context_of(pd->context).alive()) return null_with<ibv_mr>(EIO);
   if (!address || length == 0) return null_with<ibv_mr>(violation("memory", "ibv_reg_mr of no memory"));
+  if (const int error = memlock_error(length)) return null_with<ibv_mr>(error);
+  registered_bytes += length;
   auto* region = new Region{};
   region->context = pd->context;
   region->pd = pd;
@@ -58,6 +76,7 @@ int ibv_dereg_mr(ibv_mr* mr) {
   for (QueuePair* queue_pair : queue_pairs()) queue_pair->take_arrivals();
   auto* region = static_cast<Region*>(mr);
   std::erase(static_cast<Domain*>(mr->pd)->regions, region);
+  registered_bytes -= region->length;
   delete region;
   return 0;
 }

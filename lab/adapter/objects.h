@@ -2,6 +2,8 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
 
 #include <deque>
 
@@ -97,5 +99,11 @@ constexpr int kMaxWorkRequests = 16384;
 constexpr int kMaxCompletions = 4194303;
 constexpr int kMaxScatterEntries = 30;
 constexpr unsigned kMaxInlineData = 512;
+
+inline bool has_capability(int capability) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  __user_cap_data_struct sets[2]{};
+  return syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective >> capability & 1) != 0;
+}
 
 }  // namespace lab

@@ -1,7 +1,6 @@
 // libibverbs: the life and states of unreliable datagram queue pairs.
 #include <linux/capability.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 
 #include "adapter/objects.h"
 
@@ -31,12 +30,6 @@ bool allowed(ibv_qp_state from, ibv_qp_state to, int mask) {
   return std::ranges::any_of(kTransitions, [&](const Transition& rule) {
     return rule.from == from && rule.to == to && (mask & ~rule.optional) == rule.required;
   });
-}
-
-bool may_use_controlled_qkeys() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  __user_cap_data_struct sets[2]{};
-  return syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective & CAP_TO_MASK(CAP_NET_RAW));
 }
 
 void forget_work(QueuePair& queue_pair) {
@@ -112,7 +105,7 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
       ((mask & IBV_QP_PKEY_INDEX) && attributes->pkey_index >= kPKeyTableSize)) {
     return violation("address", "ibv_modify_qp with a port or a P_Key index that does not exist");
   }
-  if ((mask & IBV_QP_QKEY) && attributes->qkey >> 31 && !may_use_controlled_qkeys()) return errno = EPERM;
+  if ((mask & IBV_QP_QKEY) && attributes->qkey >> 31 && !has_capability(CAP_NET_RAW)) return errno = EPERM;
   if (mask & IBV_QP_PORT) queue_pair.settings.port = attributes->port_num;
   if (mask & IBV_QP_PKEY_INDEX) queue_pair.settings.pkey_index = attributes->pkey_index;
   if (mask & IBV_QP_QKEY) queue_pair.settings.qkey = attributes->qkey;

@@ -69,10 +69,12 @@ int check_mad(MadFile& file, const ib_user_mad& header, View mad) {
       (be32toh(header.addr.qpn) != 1 || be32toh(header.addr.qkey) >> 31 == 0)) {
     violation("address", "umad_send to the SA with the wrong queue pair or Q_Key");
   }
-  if (!is_response(mad) && header.timeout_ms != 0 &&
-      !file.in_flight.emplace(header.agent_id, static_cast<uint32_t>(mad_tid(mad))).second) {
+  if (is_response(mad)) return 0;
+  const std::pair transaction{header.agent_id, static_cast<uint32_t>(mad_tid(mad))};
+  if (file.in_flight.contains(transaction)) {
     return violation("mad", "umad_send with a transaction ID that is in flight");
   }
+  if (header.timeout_ms != 0) file.in_flight.insert(transaction);
   return 0;
 }
 

@@ -26,28 +26,28 @@ constexpr const char* kUdevBusyFlag = "/run/udev/queue";
 // A device that has failed may recover with no sign. It gets this many looks, over about two minutes.
 constexpr int kMaxRetries = 8;
 
-struct PortNews {
-  bool was_down = false;
-  bool reregister = false;
-};
-
-struct Adapter {
-  // The kernel gives a device that comes back a new index.
-  bool is(ibv_device* other) const {
-    return name == ibv_get_device_name(other) && index == ibv_get_device_index(other);
-  }
-
-  std::string name;
-  int index = 0;
-  // Closed where no port is InfiniBand: it would only cost memory and wake-ups.
-  std::optional<Device> device;
-  EventLoop::Watch events;
-  std::optional<std::string> failure;
-};
-
 }  // namespace
 
 struct Adapters::State {
+  struct PortNews {
+    bool was_down = false;
+    bool reregister = false;
+  };
+
+  struct Adapter {
+    // The kernel gives a device that comes back a new index.
+    bool is(ibv_device* other) const {
+      return name == ibv_get_device_name(other) && index == ibv_get_device_index(other);
+    }
+
+    std::string name;
+    int index = 0;
+    // Closed where no port is InfiniBand: it would only cost memory and wake-ups.
+    std::optional<Device> device;
+    EventLoop::Watch events;
+    std::optional<std::string> failure;
+  };
+
   State(EventLoop& event_loop, Log& daemon_log) : loop(event_loop), log(daemon_log) {}
 
   void on_folder_change() {
@@ -244,7 +244,7 @@ void Adapters::set_umad_debug_level(int level) { umad_debug(level); }
 const Tally<FabricDrop>& Adapters::drops() const { return state_->drops; }
 
 Result<std::unique_ptr<SaLink>> Adapters::open_sa_link(const PortId& port, SaLink::Receiver receiver) {
-  Adapter* const adapter = state_->find(port);
+  auto* const adapter = state_->find(port);
   if (adapter == nullptr || !adapter->device) return fail("{} is not an InfiniBand port of this host", port);
   return open_umad_link(state_->context_for(*adapter), port, std::move(receiver));
 }
@@ -252,7 +252,7 @@ Result<std::unique_ptr<SaLink>> Adapters::open_sa_link(const PortId& port, SaLin
 Result<std::unique_ptr<PeerLink>> Adapters::open_peer_link(const PortId& port,
                                                            const PeerLink::Settings& settings,
                                                            PeerLink::Receiver receiver) {
-  Adapter* const adapter = state_->find(port);
+  auto* const adapter = state_->find(port);
   if (adapter == nullptr || !adapter->device) return fail("{} is not an InfiniBand port of this host", port);
   return open_ud_link(state_->context_for(*adapter), *adapter->device, port.number, settings,
                       std::move(receiver));

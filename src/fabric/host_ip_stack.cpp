@@ -1,6 +1,5 @@
 #include "fabric/host_ip_stack.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <netlink/route/link.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include "fabric/neighbours.h"
 #include "fabric/rtnetlink.h"
+#include "fabric/source_cache.h"
 
 namespace acmd {
 namespace {
@@ -20,36 +20,6 @@ constexpr int kNoticesPerTurn = 256;
 constexpr std::array kInterfaceGroups{RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR};
 constexpr std::array kRouteGroups{RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE,
                                   RTNLGRP_IPV6_RULE};
-
-// The source for each destination, in 20 bytes an entry: a host has many of the one and few of the other.
-class SourceCache {
- public:
-  bool full() const { return entries_.size() >= HostIpStack::kMaxCachedSources; }
-
-  const Address* find(const Address& destination) const {
-    const auto entry = entries_.find(key_of(destination));
-    return entry == entries_.end() ? nullptr : &sources_[entry->second];
-  }
-
-  const Address* add(const Address& destination, const Address& source) {
-    auto known = std::ranges::find(sources_, source);
-    if (known == sources_.end()) known = sources_.insert(known, source);
-    entries_[key_of(destination)] = static_cast<uint16_t>(known - sources_.begin());
-    return &*known;
-  }
-
- private:
-  using Key = std::array<uint8_t, 17>;
-
-  static Key key_of(const Address& address) {
-    Key key{static_cast<uint8_t>(address.type())};
-    store_bytes(key, 1, address.bytes());
-    return key;
-  }
-
-  absl::flat_hash_map<Key, uint16_t> entries_;
-  std::vector<Address> sources_;
-};
 
 }  // namespace
 

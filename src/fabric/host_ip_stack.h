@@ -21,9 +21,6 @@ class HostIpStack final : public IpStack {
   // Gets all the addresses of IPoIB interfaces, each time that they change.
   using Listener = std::function<void(std::vector<InterfaceAddress>)>;
 
-  // Past this many destinations, the sources that were found for them are all forgotten.
-  static constexpr size_t kMaxCachedSources = 50'000;
-
   HostIpStack(EventLoop& loop, Log& log);
   ~HostIpStack() override;
 
