@@ -89,12 +89,24 @@ OrStop<acmd_group_query> group_query_of(const JoinFlags& flags) {
   return numbers.map([&] { return query; });
 }
 
-tl::unexpected<Stop> join_failure(int status, const acmd_result* result) {
-  const char* message = result != nullptr ? result->message : acmd_strerror(status);
-  if (result != nullptr && SaStatus{result->sa_status} == SaStatus::insufficient_components) {
-    return stop(Exit::failed, "there is no such group: --create makes it");
+// A status has several causes, and the query tells which of them are likely. Null where it adds nothing.
+const char* likely_cause(const acmd_group_query& query, SaStatus status) {
+  const Gid mgid = Gid::load(query.mgid);
+  const JoinState state = query.join_state != 0 ? JoinState{query.join_state} : kFullMember;
+  if (status == SaStatus::insufficient_components) return "there is no such group: --create makes it";
+  if (status == SaStatus::request_invalid && !state.keeps_group()) {
+    return "the group does not fit the flags, or does not exist: only a full member can create it";
   }
-  return stop(exit_of(status), "{}", message);
+  if (status != SaStatus::denied) return nullptr;
+  if (is_ipoib_group(mgid)) return "that group is IPoIB's: leaving it would cut off the kernel";
+  if (is_resolution_group(mgid)) return "that group is reserved for address resolution";
+  return "this user may not join that group: see mcast_access_group and mcast_user_pkeys in 'acmctl config'";
+}
+
+tl::unexpected<Stop> join_failure(const acmd_group_query& query, int status, const acmd_result* result) {
+  if (result == nullptr) return stop(exit_of(status), "{}", acmd_strerror(status));
+  const char* cause = likely_cause(query, SaStatus{result->sa_status});
+  return stop(exit_of(status), "{}", cause != nullptr ? cause : result->message);
 }
 
 // Tells what happens to the membership, a line each time.
@@ -194,7 +206,7 @@ OrStop<Exit> join_group(const JoinFlags& flags, const Globals& globals) {
   acmd_result* answer = nullptr;
   const int status = acmd_join(client->get(), &*query, kJoinTimeoutMs, &answer);
   const LibraryResult joined{answer};
-  if (status != ACMD_OK) return join_failure(status, answer);
+  if (status != ACMD_OK) return join_failure(*query, status, answer);
 
   sigset_t handled;
   sigset_t before;
