@@ -1,0 +1,1 @@
+acmd_program(fuzzer acmd_fuzz_targets -fsanitize=fuzzer)
