@@ -40,7 +40,8 @@ PathResult path_result(const SaReply& reply, const PathQuery& query) {
   const bool as_asked = path.dgid && path.dlid && path.sgid.guid == query.sgid.guid &&
                         (!query.dgid || path.dgid.guid == query.dgid.guid) &&
                         (!query.dlid || path.dlid == query.dlid);
-  if (!as_asked) return {.failure = Failure::sa_refused};
+  const bool for_group = query.dgid.is_multicast() || (query.dlid && !query.dlid.is_unicast());
+  if (!as_asked || !(path.dlid.is_unicast() || for_group)) return {.failure = Failure::sa_refused};
   return {.path = path, .origin = PathOrigin::sa_query};
 }
 
