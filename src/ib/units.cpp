@@ -26,7 +26,7 @@ std::vector<Unit> ladder() {
   for (uint8_t code = 0; code < 64; ++code) {
     if (Unit{code}.known()) values.push_back(Unit{code});
   }
-  std::ranges::sort(values, {}, &Unit::magnitude);
+  std::ranges::sort(values, {}, [](Unit value) { return value.magnitude(); });
   return values;
 }
 
