@@ -1,3 +1,4 @@
 add_subdirectory(echo)
 add_subdirectory(load)
 add_subdirectory(mcast)
+add_subdirectory(sim)

@@ -1,0 +1,1 @@
+acmd_program(bench_sim acmd_sim)
