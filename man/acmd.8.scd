@@ -131,4 +131,4 @@ All TCP clients share the limits of one user.
 
 # SEE ALSO
 
-*acmctl*(1), *ib_acme*(1), *rdma_getaddrinfo*(3)
+*acmd-config*(5), *acmctl*(1), *ib_acme*(1), *rdma_getaddrinfo*(3)

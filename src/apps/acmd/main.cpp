@@ -87,9 +87,10 @@ int check_files(const ConfigPaths& paths) {
     fmt::print(stderr, "acmd: {}: {}\n", severity_label(each.severity), each);
   }
   if (has_error(diagnostics)) return EXIT_FAILURE;
-  fmt::print("options: {}\naddresses: {}\nno errors\n",
-             printable(configuration.option_file.value_or("no file, so the defaults")),
-             printable(configuration.address_file.value_or("no file, so the host's name")));
+  fmt::print(
+      "options: {}\naddresses: {}\nno errors\n",
+      configuration.option_file ? printable(*configuration.option_file) : "no file, so the defaults",
+      configuration.address_file ? printable(*configuration.address_file) : "no file, so the host's name");
   return EXIT_SUCCESS;
 }
 
