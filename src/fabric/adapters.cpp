@@ -17,8 +17,8 @@
 namespace acmd {
 namespace {
 
-// A new device's nodes appear before udev has renamed it, and libibverbs keeps the first name that it sees
-// for good. So look only after this long, and then not while udev is busy, unless it never ends.
+// A new device's nodes appear before udev has renamed it, and the renaming leaves no sign there. So look only
+// after this long, and then not while udev is busy, unless it never ends.
 constexpr Duration kSettleTime = 100ms;
 constexpr Duration kUdevPatience = 30s;
 constexpr const char* kUdevBusyFlag = "/run/udev/queue";
@@ -37,7 +37,7 @@ struct Adapters::State {
   struct Adapter {
     // The kernel gives a device that comes back a new index.
     bool is(ibv_device* other) const {
-      return name == ibv_get_device_name(other) && index == ibv_get_device_index(other);
+      return name == current_name(other) && index == ibv_get_device_index(other);
     }
 
     std::string name;
@@ -107,12 +107,12 @@ struct Adapters::State {
     Adapter& adapter = adapters.emplace_back(Adapter{device->name(), ibv_get_device_index(found)});
     last_problem.clear();
     if (infiniband) {
-      log.info(Topic::fabric, "found device {}", shown);
+      log.verbose(Topic::fabric, "found device {}", shown);
       adapter.events =
           loop.watch(device->context()->async_fd, [this, &adapter](EventLoop::Ready) { on_events(adapter); });
       adapter.device = std::move(*device);
     } else {
-      log.info(Topic::fabric, "passing over device {}, which has no InfiniBand port", shown);
+      log.verbose(Topic::fabric, "passing over device {}, which has no InfiniBand port", shown);
     }
     for (const PortInfo& port : *ports) listener.update_port(port, PortEvent::changed);
     return {};
@@ -127,7 +127,7 @@ struct Adapters::State {
       if (adapter->failure) {
         log.warning(Topic::fabric, "lost device {}: {}", printable(adapter->name), *adapter->failure);
       } else {
-        log.info(Topic::fabric, "device {} is gone", printable(adapter->name));
+        log.verbose(Topic::fabric, "device {} is gone", printable(adapter->name));
       }
       listener.remove_device(adapter->name);
       adapter = adapters.erase(adapter);

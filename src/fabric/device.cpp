@@ -1,6 +1,12 @@
 #include "fabric/device.h"
 
 #include <endian.h>
+#include <fcntl.h>
+
+#include <array>
+
+#include "base/fd.h"
+#include "base/number.h"
 
 namespace acmd {
 namespace {
@@ -28,7 +34,20 @@ bool is_infiniband(const ibv_device& device, const ibv_port_attr& attributes) {
   return attributes.link_layer == IBV_LINK_LAYER_INFINIBAND;
 }
 
+// Empty where it cannot be read.
+std::string sysfs_line(const std::string& path) {
+  const Fd file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::array<char, IBV_SYSFS_NAME_MAX + 1> text{};
+  if (!file || read(file.get(), text.data(), text.size() - 1) < 0) return {};
+  return {text.data(), std::strcspn(text.data(), "\n")};
+}
+
 }  // namespace
+
+std::string current_name(ibv_device* device) {
+  std::string name = sysfs_line(fmt::format("{}/ibdev", device->dev_path));
+  return name.empty() ? ibv_get_device_name(device) : name;
+}
 
 Result<DeviceList> DeviceList::get() {
   DeviceList list;
@@ -42,7 +61,7 @@ Result<DeviceList> DeviceList::get() {
 
 Result<Device> Device::open(ibv_device* device) {
   Device opened;
-  opened.name_ = ibv_get_device_name(device);
+  opened.name_ = current_name(device);
   const std::string shown = printable(opened.name_);
   opened.context_.reset(ibv_open_device(device));
   if (!opened.context_) return fail_errno("cannot open {} (see the permissions in /dev/infiniband)", shown);
@@ -91,16 +110,25 @@ Result<> Device::read_tables(const ibv_port_attr& attributes, PortInfo& port) co
     }
   }
   for (int index = 0; index < attributes.pkey_tbl_len; ++index) {
-    __be16 raw = 0;
-    // libibverbs reads these from sysfs, under the name that the device had when this process first saw it.
-    if (ibv_query_pkey(context(), port.id.number, index, &raw) != 0) {
-      return fail_errno("cannot read the P_Keys of {} (if the device was renamed, restart this program)",
-                        port.id);
-    }
-    port.pkeys.push_back({be16toh(raw)});
+    const auto pkey = read_pkey(port.id.number, index);
+    if (!pkey) return tl::unexpected(pkey.error());
+    port.pkeys.push_back(*pkey);
   }
   while (!port.pkeys.empty() && !port.pkeys.back()) port.pkeys.pop_back();
   return {};
+}
+
+Result<PKey> Device::read_pkey(uint8_t port, int index) const {
+  if (name_ == ibv_get_device_name(context()->device)) {
+    __be16 raw = 0;
+    if (ibv_query_pkey(context(), port, index, &raw) == 0) return PKey{be16toh(raw)};
+  } else {
+    // libibverbs would look in sysfs under the old name.
+    const std::string text =
+        sysfs_line(fmt::format("/sys/class/infiniband/{}/ports/{}/pkeys/{}", name_, port, index));
+    if (const auto value = parse_number<uint16_t>(text)) return PKey{*value};
+  }
+  return fail_errno("cannot read the P_Keys of {}", PortId{name_, port});
 }
 
 Result<std::vector<PortInfo>> Device::read_ports() const {

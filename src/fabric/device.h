@@ -24,6 +24,9 @@ class DeviceList {
   size_t size_ = 0;
 };
 
+// libibverbs keeps the name under which it first saw a device, and udev may rename it after that.
+std::string current_name(ibv_device* device);
+
 class Device {
  public:
   static Result<Device> open(ibv_device* device);
@@ -35,6 +38,7 @@ class Device {
   // Of an Ethernet port, this gives little more than its state.
   Result<PortInfo> read_port(uint8_t number) const;
   Result<std::vector<PortInfo>> read_ports() const;
+  Result<PKey> read_pkey(uint8_t port, int index) const;
 
  private:
   Result<> read_tables(const ibv_port_attr& attributes, PortInfo& port) const;

@@ -16,7 +16,7 @@ GUEST_TESTS = [f"{suite}.{name}" for source in sorted(Path(__file__).parent.glob
 class Daemon:
     def __init__(self, guest):
         self.guest = guest
-        guest.run(f"echo log_file stderr >/run/options; rm -f /run/status; : >/run/log; "
+        guest.run(f"(echo log_file stderr; echo log_level 1) >/run/options; rm -f /run/status; : >/run/log; "
                   f"({BUILD}/bin/acmd -P -O /run/options && echo 0 >/run/status || echo $? >/run/status) >>/run/log 2>&1 &")
         self.wait("[ -S /run/ibacm-unix.sock ]")
 

@@ -101,6 +101,16 @@ TEST_F(Verbs, ListsAnEthernetPortAsSuch) {
   EXPECT_FALSE(ports->front().infiniband);
 }
 
+TEST_F(Verbs, ReadsADeviceThatWasRenamedAfterItWasFirstSeen) {
+  EXPECT_EQ(device->read_pkey(1, 0), kDefaultPKey);
+  shell("rdma dev set rxe0 name ibp1s0");
+  EXPECT_FALSE(device->read_pkey(1, 0));
+  const auto renamed = Device::open(DeviceList::get().value().devices().front());
+  EXPECT_EQ(renamed.value().name(), "ibp1s0");
+  EXPECT_EQ(renamed->read_pkey(1, 0), kDefaultPKey);
+  shell("rdma dev set ibp1s0 name rxe0");
+}
+
 TEST_F(Verbs, RepliesToTheSenderOfAUnicast) {
   const auto asker = open_end();
   const auto owner = open_end();
