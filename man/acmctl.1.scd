@@ -16,7 +16,8 @@ daemon's own user may flush the cache, reload, or set the log level.
 Each command takes *--help*, and these:
 
 *--json*
-	Print one JSON object, also after a failure. *monitor* prints one a line.
+	Print one JSON object, also after a failure. *monitor* and *mcast join*
+	print one a line.
 
 *--run-dir* _dir_
 	Where the daemon's sockets are. The default is *$ACMD_RUN_DIR*, or else
@@ -93,6 +94,17 @@ Destinations are host lists as Slurm writes them, such as *node[01-16,20]* or
 
 *log-level* [*0* | *1* | *2* | *info* | *verbose* | *debug*]
 	Show the log level, or set it until the next reload.
+
+*mcast join* [_option_...] _MGID_ | *new* [*--* _command_...]
+	Hold a membership of a multicast group until interrupted, or while the
+	command runs. The command gets *$ACMD_MGID*, *$ACMD_MLID*, *$ACMD_PKEY* and
+	*$ACMD_QKEY*, and its exit status becomes that of *acmctl*. *--create* makes
+	the group if need be, and *--state* says how to join. *--port-gid*, *--pkey*,
+	*--qkey*, *--mtu*, *--rate*, *--lifetime*, *--sl*, *--tclass*, *--flow-label*
+	and *--hop-limit* say what the group must be like.
+
+*mcast list*
+	Show each group with its parameters, and each member's process and user.
 
 # PATH OPTIONS
 

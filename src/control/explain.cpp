@@ -6,7 +6,8 @@ namespace acmd {
 namespace {
 
 bool can_cause(const Finding& finding, Failure failure) {
-  if (finding.gravity == Gravity::note) return false;
+  if (finding.gravity == Gravity::note)
+    return static_cast<bool>(finding.partition) && failure == Failure::no_path;
   const Check check = finding.check;
   switch (failure) {
     case Failure::no_endpoint:
@@ -37,7 +38,7 @@ Explanation explain_plainly(const Question& question, const Answer& answer) {
     case Failure::no_endpoint:
       if (!question.pkey) return {"endpoint", "this host has no endpoint", see_doctor};
       return {"endpoint", fmt::format("this host has no endpoint with P_Key {}", question.pkey),
-              "The port must be in that partition, and have an address in it: add one to the address file."};
+              "Add the port to that partition, at the subnet manager."};
     case Failure::unknown_source:
       return {"endpoint",
               fmt::format("the source '{}' is not an address of this host", spell(question.source)),
@@ -86,7 +87,9 @@ std::vector<Finding> findings_about(const Question& question, const Answer& answ
   for (const Finding& finding : all) {
     const bool named =
         finding.address && (finding.address == question.destination || finding.address == question.source);
-    const bool elsewhere = endpoint != nullptr && finding.port && finding.port != endpoint->id.port;
+    const bool elsewhere =
+        endpoint != nullptr && ((finding.port && finding.port != endpoint->id.port) ||
+                                (finding.partition && finding.partition != endpoint->id.partition));
     if (named || (!elsewhere && can_cause(finding, answer.failure))) findings.push_back(finding);
   }
   return findings;
@@ -94,10 +97,12 @@ std::vector<Finding> findings_about(const Question& question, const Answer& answ
 
 Explanation explain(const Question& question, const Answer& answer, const std::vector<Finding>& causes) {
   Explanation explanation = explain_plainly(question, answer);
+  explanation.remembered =
+      answer.failure == Failure::no_peer_answered ? answer.address_cached : answer.path_cached;
   for (const Finding& cause : causes) {
     if (cause.check == Check::names) continue;
     explanation.problem += "; " + cause.problem;
-    explanation.cure = cause.cure;
+    if (cause.gravity != Gravity::note) explanation.cure = cause.cure;
     break;
   }
   return explanation;

@@ -15,6 +15,7 @@ struct Explanation {
   std::string_view step;  // "endpoint", "address" or "path".
   std::string problem;
   std::string cure;
+  bool remembered = false;  // It failed a moment ago, and nobody was asked again.
 };
 
 // The findings that bear on an answer: those about its addresses and, for a failure, its likely causes.

@@ -72,6 +72,23 @@ void check_addresses(const HostView& host, Findings& findings) {
   }
 }
 
+void check_memberships(const HostView& host, Findings& findings) {
+  for (const EndpointView& endpoint : host.endpoints) {
+    const PortView* const port = host.port(endpoint.id.port);
+    if (port == nullptr || std::ranges::count(port->info.pkeys, endpoint.id.partition) != 0) continue;
+    if (!port->info.pkey_index(endpoint.id.partition)) continue;
+    findings.push_back(
+        {.gravity = Gravity::note,
+         .check = Check::pkeys,
+         .problem = fmt::format("port {} is a limited member of partition {}", endpoint.id.port,
+                                endpoint.id.partition),
+         .cure =
+             "It reaches only full members. If that is not meant, change the subnet manager's partitions.",
+         .port = endpoint.id.port,
+         .partition = endpoint.id.partition});
+  }
+}
+
 void check_sa(const HostView& host, Findings& findings) {
   for (const PortView& port : host.ports) {
     const PortId& id = port.info.id;
@@ -157,6 +174,7 @@ std::vector<Finding> diagnose_setup(const HostView& host) {
   Findings findings;
   check_ports(host, findings);
   check_addresses(host, findings);
+  check_memberships(host, findings);
   if (std::ranges::none_of(host.endpoints, has_addresses) &&
       std::ranges::count(findings, Gravity::error, &Finding::gravity) == 0) {
     findings.push_back(

@@ -29,8 +29,9 @@ struct Finding {
   Check check = Check::ports;
   std::string problem;
   std::string cure;
-  // What it concerns, where that is one port or one address.
+  // What it concerns, where that is one port, partition or address.
   std::optional<PortId> port;
+  PKey partition;
   Address address;
 };
 

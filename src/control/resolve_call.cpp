@@ -115,8 +115,11 @@ class ResolveBatch {
 
   Json failure_json(const Question& question, const Answer& answer, const HostView& host) const {
     const Explanation why = explain(question, answer, findings_about(question, answer, host, findings_));
-    return {
-        {"code", name_of(answer.failure)}, {"step", why.step}, {"problem", why.problem}, {"cure", why.cure}};
+    return {{"code", name_of(answer.failure)},
+            {"step", why.step},
+            {"problem", why.problem},
+            {"cure", why.cure},
+            {"remembered", why.remembered}};
   }
 
   // Those that succeeded.

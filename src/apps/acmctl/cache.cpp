@@ -57,6 +57,8 @@ class CacheListing {
   }
 
  private:
+  static constexpr size_t kAfterNames = 1000;
+
   struct Row {
     // Shorter names first, so that node9 comes before node10.
     std::tuple<std::string, size_t, std::string> order;
@@ -103,7 +105,8 @@ class CacheListing {
       wanted_ports_.insert(port);
     }
     if (flags_.suspect || (flags_.paths && !flags_.addresses)) return;
-    keep(addresses_, entry, name.size(), name,
+    const size_t rank = name.size() + (Address::parse_ip(name) ? kAfterNames : 0);
+    keep(addresses_, entry, rank, name,
          {name, gid, text_of(entry, "port"), text_of(entry, "partition"), text_of(entry, "origin"),
           time_of(entry, "age_seconds")});
   }
@@ -245,8 +248,8 @@ OrStop<Exit> run_warm(const WarmFlags& flags, const Globals& globals) {
   Json list = Json::array();
   for (const LibraryResult& failure : *failures) {
     const std::string destination = printable(failure->address);
-    summary.add(destination, acmd_strerror(failure->status), "'acmctl resolve --explain' tells more.");
-    list.push_back({{"destination", destination}, {"problem", acmd_strerror(failure->status)}});
+    summary.add(destination, failure->message, "'acmctl resolve --explain' tells more.");
+    list.push_back({{"destination", destination}, {"problem", failure->message}});
   }
   if (globals.json) {
     print_json({{"resolved", resolved}, {"seconds", json_seconds(took)}, {"failures", list}});

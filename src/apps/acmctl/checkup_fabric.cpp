@@ -117,8 +117,9 @@ void compare_groups(Checkup& checkup, const EndpointView& endpoint, const PortIn
       {exists ? Gravity::warning : Gravity::error, Check::group,
        fmt::format("in partition {} this host uses min_rate {} with min_mtu {}, but others use {}", ours.pkey,
                    ours.rate, ours.mtu, absl::StrJoin(others, ", or ")),
-       "Give all hosts the same min_rate and min_mtu: those that differ cannot resolve each other's names. "
-       "Hosts with 'route_prot acm' make such a second group on purpose.",
+       fmt::format(
+           "Give all hosts the same values: those that differ cannot resolve each other's names.{}",
+           exists && only_faster ? " But hosts with 'route_prot acm' make a faster group on purpose." : ""),
        port.id});
 }
 

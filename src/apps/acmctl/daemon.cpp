@@ -145,7 +145,7 @@ OrStop<Exit> run_log_level(const std::string& wanted, const Globals& globals) {
 }  // namespace
 
 void add_daemon_commands(Command& root) {
-  Command monitor = root.add("monitor", "Show misses, failures and fabric events as they happen",
+  Command monitor = root.add("monitor", "Show misses, failures and fabric events, live",
                              "acmctl monitor\nacmctl monitor failure fabric");
   monitor.describe("It runs until it is interrupted. With --json, each event is one line.");
   const auto topics = std::make_shared<std::vector<std::string>>();
@@ -155,7 +155,7 @@ void add_daemon_commands(Command& root) {
   root.add("metrics", "Print the metrics in Prometheus's format", "acmctl metrics | grep acmd_answers_total")
       .on_run(run_metrics);
 
-  Command config = root.add("config", "Show each option's value in force, and where it came from",
+  Command config = root.add("config", "Show the options in force, and where each is set",
                             "acmctl config\nacmctl config min_rate min_mtu");
   const auto options = std::make_shared<std::vector<std::string>>();
   config.operands("[OPTION]", *options, "Only these");

@@ -151,11 +151,11 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
 }  // namespace
 
 void add_doctor_command(Command& root) {
-  Command command = root.add("doctor", "Check the files, ports, SA and group, and say how to mend them",
+  Command command = root.add("doctor", "Check the files and the fabric, and suggest cures",
                              "acmctl doctor\nacmctl doctor -O new_opts.cfg -A new_addr.cfg");
   command.describe(
-      "It changes nothing, and works with the daemon down. To ask the SA, it needs root.\n"
-      "Exit status: 1 where it finds an error, else 3 where acmd is not running, else 0.");
+      "It changes nothing, and works with the daemon down. Asking the SA needs root.\n"
+      "Exit status: 1 for an error, else 3 where acmd is not running, else 0.");
   const auto paths = std::make_shared<ConfigPaths>();
   command.option("-O,--option-file", "FILE", paths->option_file, "Instead of the daemon's, or the default");
   command.option("-A,--address-file", "FILE", paths->address_file, "Likewise");

@@ -45,14 +45,17 @@ OrStop<std::string> export_hosts(ControlClient& client, const Json& status) {
   return hosts_file_text(entries);
 }
 
-// The file has no place for a partition or a constraint: it holds the plain paths of the default partition.
+// The file has no place for a partition or a constraint: it holds the plain paths of the default partition,
+// between base LIDs.
 OrStop<std::string> export_routes(ControlClient& client, const Json& status) {
   std::map<std::string, PortRoutes> ports;
+  std::map<std::string, uint8_t> lmcs;
   for (const Json& port : status.at("ports")) {
     if (!port.at("infiniband") || port.at("state") != "active") continue;
     const std::string name = text_of(port, "port");
     ports[name] = {gid_of(port, "gid").guid, Lid{port.at("lid").get<uint16_t>()},
                    static_cast<uint8_t>(std::stoul(name.substr(name.rfind('/') + 1)))};
+    lmcs[name] = port.at("lmc");
   }
   const auto listed = client.ask({{"command", "cache_list"}}, [&](const Json& entry) {
     const auto port = ports.find(text_of(entry, "port"));
@@ -62,9 +65,10 @@ OrStop<std::string> export_routes(ControlClient& client, const Json& status) {
     if (entry.at("suspect") || entry.at("origin") == "group") return;
     const Json& path = entry.at("path");
     const auto mtu = path.at("mtu").is_null() ? std::nullopt : Mtu::from_bytes(path["mtu"]);
-    if (!mtu) return;
-    port->second.routes.push_back({gid_of(path, "dgid").guid, Lid{path.at("dlid").get<uint16_t>()},
-                                   path.at("sl"), *mtu, Rate{path.at("rate_code").get<uint8_t>()}});
+    const Lid lid{path.at("dlid").get<uint16_t>()};
+    if (!mtu || lid != lid.base(lmcs[port->first]) || path.at("slid") != port->second.lid.value) return;
+    port->second.routes.push_back(
+        {gid_of(path, "dgid").guid, lid, path.at("sl"), *mtu, Rate{path.at("rate_code").get<uint8_t>()}});
   });
   if (!listed) return tl::unexpected(listed.error());
   std::vector<PortRoutes> blocks;

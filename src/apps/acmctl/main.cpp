@@ -20,7 +20,8 @@ constexpr const char* kExamples = R"(Examples:
   acmctl doctor
 
 'acmctl COMMAND --help' tells more of each.
-Exit status: 0 success, 1 not found or failed, 2 wrong usage, 3 no daemon, 4 not allowed.)";
+Exit status: 0 success, 1 not found or failed, 2 wrong usage, 3 no daemon,
+4 not allowed.)";
 
 CLI::Option* as_operand(CLI::Option* option, const std::string& name) {
   return option->required(!name.starts_with('['))->type_name("");
@@ -56,11 +57,12 @@ std::string usage_message(CLI::App& root, const std::string& complaint) {
 
 OrStop<Exit> parse_and_run(std::vector<std::string> arguments, Command::Choice& choice) {
   CLI::App app{"Shows what acmd knows, and finds out why a resolve failed.", "acmctl"};
-  app.set_version_flag("-V,--version", "acmctl " ACMD_VERSION);
+  app.set_version_flag("-V,--version", "acmctl " ACMD_VERSION, "Print the version and exit");
   app.footer(kExamples);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.get_formatter()->label("Positionals", "Operands");
-  app.get_formatter()->column_width(28);
+  app.get_formatter()->label("REQUIRED", "");
+  app.get_formatter()->column_width(27);
   Command root{app, choice};
   add_status_command(root);
   add_resolve_command(root);
@@ -96,8 +98,7 @@ OrStop<Exit> parse_and_run(std::vector<std::string> arguments, Command::Choice& 
 Command::Command(CLI::App& app, Choice& choice) : app_(&app), choice_(&choice) {
   app.require_subcommand(0, 1);
   app.add_flag("--json", choice.globals.json, "Print JSON");
-  app.add_option("--run-dir", choice.globals.run_dir,
-                 "Where the sockets are (default: $ACMD_RUN_DIR or /run)")
+  app.add_option("--run-dir", choice.globals.run_dir, "The sockets' place (default: $ACMD_RUN_DIR or /run)")
       ->type_name("DIR");
 }
 

@@ -48,7 +48,11 @@ OrStop<Exit> run_paths(const PathsFlags& flags, const Globals& globals) {
   const int status = acmd_multipath(client->get(), from.data(), from.size(), to.data(), to.size(), *count,
                                     &*query, kPathsTimeoutMs, &given);
   const LibraryResult result{given};
-  if (status != ACMD_OK) return stop(exit_of(status), "{}", result ? result->message : acmd_strerror(status));
+  if (!result) return stop(exit_of(status), "{}", acmd_strerror(status));
+  if (status != ACMD_OK) {
+    const std::string culprit = result->address == nullptr ? "" : excerpt(result->address) + ": ";
+    return stop(exit_of(status), "{}{}", culprit, result->message);
+  }
 
   Json paths = Json::array();
   for (const acmd_path* const path : std::span{result->paths, result->path_count}) {

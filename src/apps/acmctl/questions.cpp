@@ -61,7 +61,7 @@ void PathFlags::declare(Command& command) {
   command.option("-p,--pkey", "HEX", values_["pkey"], "The partition");
   command.option("--rate", "GBPS", values_["rate"], "Such as 100, '>=100', '<56' or best");
   command.option("--mtu", "BYTES", values_["mtu"], "Such as 4096, '>=2048' or best");
-  command.option("--lifetime", "N", values_["lifetime"], "Packet lifetime of 4.096 us * 2^N, such as '<=18'");
+  command.option("--lifetime", "N", values_["lifetime"], "Packet lifetime, 4.096 us * 2^N, such as '<=18'");
   command.option("--sl", "N", values_["sl"], "Service level");
   command.option("--service-id", "ID", values_["service_id"], "Service ID, for a QoS policy");
   command.option("--qos-class", "N", values_["qos_class"], "QoS class");
@@ -158,7 +158,7 @@ void FailureSummary::add(const std::string& destination, const std::string& prob
 void FailureSummary::print(size_t total) const {
   constexpr size_t kNamed = 8;
   std::fflush(stdout);
-  if (count_ != 0 && total > 1) fmt::print(stderr, "\n{} of {} failed.\n", count_, total);
+  if (count_ != 0 && total > 1) fmt::print(stderr, "{} of {} failed.\n", count_, total);
   for (const auto& [cause, destinations] : causes_) {
     const size_t named = std::min(destinations.size(), kNamed);
     std::string who = absl::StrJoin(destinations.data(), destinations.data() + named, ", ");

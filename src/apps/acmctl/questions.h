@@ -13,8 +13,7 @@
 
 namespace acmd {
 
-inline constexpr const char* kDestinationsHelp =
-    "Names, IP addresses, gid:GID or lid:LID; node[1-4,7] is a range";
+inline constexpr const char* kDestinationsHelp = "Name, IP address, gid:GID, lid:LID or node[1-4,7]";
 
 // Expands host lists. An address that comes twice is kept once.
 OrStop<std::vector<Address>> read_addresses(const std::vector<std::string>& host_lists);

@@ -113,6 +113,7 @@ std::string explanation_of(const Json& answer) {
   if (outcome == "stale") line("", "It is in doubt, and the SA did not confirm it in time.");
   if (!failure.empty()) {
     line(text_of(failure, "step"), "FAILED: " + text_of(failure, "problem"));
+    if (failure.at("remembered")) line("", "That was a moment ago: a failure is remembered briefly.");
     line("cure", text_of(failure, "cure"));
   }
   if (const std::string differs = disagreement(answer); !differs.empty()) {
@@ -161,6 +162,7 @@ class ResolveReport {
     if (form_ == Form::steps) fmt::print("{}", absl::StrJoin(texts_, "\n"));
     if (form_ == Form::table) {
       if (any_path_) table_.print();
+      if (any_path_ && failures_.count() != 0) fmt::print("\n");
       failures_.print(total_);
       print_findings(duplicates_, stderr);
     }

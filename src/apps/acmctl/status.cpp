@@ -50,8 +50,7 @@ TextTable::Cell group_cell(const Json& endpoint) {
     if (endpoint.at("addresses").empty()) return "not needed";
     return {"not joined", Tone::warning};
   }
-  return {fmt::format("joined ({}, {})", rate_of(groups.front()), text_of(groups.front(), "mtu")),
-          Tone::good};
+  return {"joined", Tone::good};
 }
 
 std::string address_list(const Json& addresses) {
@@ -135,7 +134,7 @@ OrStop<Exit> run_status(const Globals& globals) {
 }  // namespace
 
 void add_status_command(Command& root) {
-  root.add("status", "Show ports, endpoints, the SA, clients, and anything wrong",
+  root.add("status", "Show ports, endpoints, clients, and anything wrong",
            "acmctl status\nacmctl status --json | jq .answers")
       .on_run(run_status);
 }
