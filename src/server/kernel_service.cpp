@@ -15,6 +15,7 @@ constexpr std::chrono::milliseconds kKernelsOwnTimeout = 2s;
 constexpr Duration kAddressHeadStart = 2ms;
 // Then other descriptors get their turn.
 constexpr int kKernelRequestsPerTurn = 64;
+constexpr int kKernelTurnsAtClose = 1024;
 
 Question kernel_question(const kernel::PathRequest& request) {
   return {.destination = Address{request.query.dgid},
@@ -48,13 +49,14 @@ struct KernelService::State {
     Timer timer;  // First for the head start, then for the deadline.
   };
 
-  void on_readable() {
+  // False once the socket is empty.
+  bool read_turn() {
     using enum KernelSocket::Received::Kind;
     std::array<uint8_t, 4096> buffer;
     for (int i = 0; i < kKernelRequestsPerTurn; ++i) {
       auto [kind, datagram] = socket.receive(buffer);
       switch (kind) {
-        case nothing: return;
+        case nothing: return false;
         case from_user: stats.drops.add(KernelDrop::wrong_sender); break;
         case too_long: stats.drops.add(KernelDrop::malformed); break;
         case overflow:
@@ -66,6 +68,17 @@ struct KernelService::State {
             std::visit([this](const auto& message) { handle(message); }, kernel::take_message(datagram));
           }
       }
+    }
+    return true;
+  }
+
+  // What stays in a socket that systemd holds starts the service again, and the kernel acknowledges our last
+  // words at once. A kernel that goes on asking has a right to that start.
+  void close_down() {
+    closing = true;
+    for (const Open& entry : open) refuse(entry.id, KernelCount::refused);
+    send(kernel::encode_set_timeout(kKernelsOwnTimeout));
+    for (int turn = 0; turn < kKernelTurnsAtClose && read_turn(); ++turn) {
     }
   }
 
@@ -96,7 +109,7 @@ struct KernelService::State {
   void handle(kernel::Junk) { stats.drops.add(KernelDrop::malformed); }
 
   Open* file(kernel::RequestId id, Question question) {
-    if (open.size() >= kMaxOpenRequests) {
+    if (closing || open.size() >= kMaxOpenRequests) {
       refuse(id, KernelCount::refused);
       return nullptr;
     }
@@ -141,6 +154,7 @@ struct KernelService::State {
   KernelSocket socket;
   EventLoop::Watch watch;
   std::list<Open> open;
+  bool closing = false;
 };
 
 KernelService::KernelService(EventLoop& loop, Log& log, Resolver& resolver, Fd inherited)
@@ -151,14 +165,12 @@ KernelService::KernelService(EventLoop& loop, Log& log, Resolver& resolver, Fd i
     return;
   }
   state_->socket = std::move(*socket);
-  state_->watch = loop.watch(state_->socket.fd(), [this](EventLoop::Ready) { state_->on_readable(); });
+  state_->watch = loop.watch(state_->socket.fd(), [this](EventLoop::Ready) { state_->read_turn(); });
   state_->send(kernel::encode_set_timeout(kKernelTimeout));
 }
 
 KernelService::~KernelService() {
-  if (!listening()) return;
-  for (const State::Open& entry : state_->open) state_->refuse(entry.id, KernelCount::refused);
-  state_->send(kernel::encode_set_timeout(kKernelsOwnTimeout));
+  if (listening()) state_->close_down();
 }
 
 bool KernelService::listening() const { return state_->socket.fd() >= 0; }
