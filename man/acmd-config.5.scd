@@ -18,9 +18,9 @@ option or address file is missing, it looks for _acm\_opts.cfg_ or
 _acm\_addr.cfg_ in the same directory. A file that is named with *-O* or *-A*
 must exist.
 
-Words are separated by blanks or tabs, and *#* starts a comment. There are no
-quotes and no *=*. Letter case matters only in paths and in the names of users
-and groups.
+Words are separated by blanks or tabs, and *#* starts a comment, except in the
+middle of a path. There are no quotes, variables or *=*. Letter case matters
+only in paths and in the names of users and groups.
 
 An unknown option, or a bad line in any other file, gives a warning and is
 skipped. A bad option value stops start-up; on a reload, it leaves the running

@@ -146,17 +146,23 @@ Syntax<bool> flag(std::string_view yes, std::string_view no) {
 }
 
 Syntax<std::string> path() {
-  return {Shape::path, "a path with no blanks",
-          [](std::string& value, OptionInput& input) -> Result<> {
-            const std::string_view word = input.words[0];
-            if (word.size() > kMaxPath) return fail("the path is longer than {} bytes", kMaxPath);
-            if (word.starts_with('~') || word.starts_with('$')) {
-              return fail("{} is not expanded here: write the path in full", in_quotes(word.substr(0, 1)));
-            }
-            value = word;
-            return {};
-          },
-          [](const std::string& value) { return Lines{value}; }};
+  return {
+      Shape::path, "a path with no blanks",
+      [](std::string& value, OptionInput& input) -> Result<> {
+        const std::string_view word = input.words[0];
+        if (word.size() > kMaxPath) return fail("the path is longer than {} bytes", kMaxPath);
+        if (word.starts_with('~') || word.starts_with('$')) {
+          return fail("{} is not expanded here: write the path in full", in_quotes(word.substr(0, 1)));
+        }
+        if (!word.starts_with('/')) {
+          input.warning = fmt::format(
+              "{} is taken for a file in the daemon's working directory, usually /: write the path in full",
+              in_quotes(word));
+        }
+        value = word;
+        return {};
+      },
+      [](const std::string& value) { return Lines{value}; }};
 }
 
 Syntax<std::string> log_target() {

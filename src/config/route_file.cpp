@@ -103,7 +103,7 @@ class RouteScan {
       const bool is_route = line->front() >= '0' && line->front() <= '9';
       // Nearly every line of a large file ends here. A header is longer than any plain route.
       if (is_route && place_ == Place::other_block && line->size() <= kPlainRoute) continue;
-      if (looks_like_header(*line)) {
+      if (looks_like_header(without_comment(*line))) {
         start_block(*line);
       } else if (!is_route) {
         file_.skip_line("this is neither a port's header nor a route");

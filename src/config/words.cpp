@@ -86,10 +86,11 @@ Result<Address> read_address(std::string_view word) {
   if (looks_like_ip(word)) return fail("{} is not a valid IP address", in_quotes(word));
   const auto stray = std::ranges::find_if(word, [](char c) {
     return !absl::ascii_isgraph(static_cast<unsigned char>(c)) ||
-           std::string_view{"\"'`,;=#[]<>\\/"}.find(c) != std::string_view::npos;
+           std::string_view{"\"'`,;=#[]<>\\/{}()$%*?|"}.find(c) != std::string_view::npos;
   });
   if (stray != word.end())
     return fail("{} is not a host name: it has {} in it", in_quotes(word), in_quotes({stray, 1}));
+  if (word.ends_with(':')) return fail("{} is not a host name: leave out the ':'", in_quotes(word));
   if (const auto name = Address::from_name(word)) return *name;
   return fail("{} is not a host name: those have 1 to {} characters", in_quotes(word), Address::kMaxName);
 }

@@ -49,6 +49,10 @@ TEST(AddressFile, NamesAndSkipsABadLine) {
            {"fd00:::1 mlx5_0 1 default", "not a valid IP address"},
            {"10.0.0.2/24 mlx5_0 1 default", "leave out the prefix length"},
            {"node[1-2] mlx5_0 1 default", "not a host name"},
+           {"node{1..2} mlx5_0 1 default", "it has '{' in it"},
+           {"$HOSTNAME mlx5_0 1 default", "it has '$' in it"},
+           {"%h mlx5_0 1 default", "it has '%' in it"},
+           {"* mlx5_0 1 default", "it has '*' in it"},
            {"node\u20132 mlx5_0 1 default", "not a host name"},
            {std::string(64, 'n') + " mlx5_0 1 default", "1 to 63 characters"}}) {
     const auto parsed = addresses_from(line + "\nnode1 mlx5_0 1 default\n");
@@ -130,6 +134,7 @@ TEST(HostsFile, ReadsTheSameHoweverItIsSaved) {
 TEST(HostsFile, NamesAndSkipsABadLine) {
   for (const auto& [line, cause] : std::initializer_list<std::pair<std::string, const char*>>{
            {"node2", "expected ADDRESS GID"},
+           {"node2: fe80::2", "leave out the ':'"},
            {"node2 0x0002c90300000001", "not a GID such as"},
            {"node2 0002:c903:0000:0001", "not a GID such as"},
            {"fe80::2 node2", "the address comes first"},
@@ -183,6 +188,7 @@ Parsed<std::vector<RouteEntry>> routes_from(std::string_view text, Guid guid = {
 TEST(RouteFile, ReadsTheSameHoweverItIsSaved) {
   std::vector<std::string> texts = as_people_save(kRoutes);
   texts.push_back(replaced(kRoutes, " : ", ":"));
+  texts.push_back(replaced(kRoutes, " : 7\n", " : 7  # the base LID of the switch\n"));
   for (const std::string& text : texts) {
     const auto parsed = routes_from(text);
     EXPECT_EQ(parsed.value, kRoutesOfNode2) << text;

@@ -216,6 +216,14 @@ TEST(OptionFile, WarnsWhereIbacmWouldJoinAnotherGroup) {
   EXPECT_TRUE(mentions(said(options_from("min_mtu 4k").diagnostics), "ibacm reads '4k' as 2048"));
 }
 
+TEST(OptionFile, WarnsOfARelativePath) {
+  for (const char* line : {"log_file syslog", "lock_file none", "addr_data_file ibacm_hosts.data"}) {
+    const std::string text = said(options_from(line).diagnostics);
+    EXPECT_TRUE(text.starts_with("warning: opts:1: ")) << line;
+    EXPECT_TRUE(mentions(text, "working directory"));
+  }
+}
+
 TEST(OptionFile, SaysThatAnotherProviderIsNotLoaded) {
   const auto parsed = options_from("provider ibacmp default\nprovider dsap 0xFE80000000000000\n");
   EXPECT_TRUE(
