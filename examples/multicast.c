@@ -47,7 +47,12 @@ static struct ibv_qp* create_ready_qp(struct ibv_pd* pd, struct ibv_cq* cq) {
 static void send_text(struct ibv_qp* qp, struct ibv_mr* mr, const struct acmd_group* group,
                       const char* text) {
   struct ibv_ah_attr to = {
-      .dlid = group->mlid, .sl = group->sl, .static_rate = group->rate, .is_global = 1, .port_num = PORT};
+      .grh = {.flow_label = group->flow_label, .hop_limit = group->hop_limit, .traffic_class = group->tclass},
+      .dlid = group->mlid,
+      .sl = group->sl,
+      .static_rate = group->rate,
+      .is_global = 1,
+      .port_num = PORT};
   memcpy(to.grh.dgid.raw, group->mgid, sizeof group->mgid);
   snprintf(buffers.out, sizeof buffers.out, "%s", text);
   struct ibv_sge part = {(uintptr_t)buffers.out, sizeof buffers.out, mr->lkey};
@@ -99,7 +104,7 @@ int main(int argc, char** argv) {
   fflush(stdout);
   if (argc == 3) send_text(qp, mr, joined->group, argv[2]);
 
-  struct ibv_wc done;
+  struct ibv_wc done = {.status = IBV_WC_GENERAL_ERR};
   while (ibv_poll_cq(cq, 1, &done) == 0) {
     /* A program that runs for long would attach anew where the MLID has changed. */
     struct acmd_result* news = NULL;
