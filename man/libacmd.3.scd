@@ -29,6 +29,17 @@ int acmd_join(struct acmd_client *client,
         int timeout_ms, struct acmd_result **result);
 void acmd_leave(struct acmd_membership *membership);
 
+int acmd_resolve_start(struct acmd_client *client, const char *source,
+        const char *destination, const struct acmd_path_query *query,
+        int timeout_ms, void *context);
+int acmd_multipath_start(struct acmd_client *client,
+        const char *const *sources, size_t source_count,
+        const char *const *destinations, size_t destination_count,
+        unsigned max_paths, const struct acmd_path_query *query,
+        int timeout_ms, void *context);
+int acmd_join_start(struct acmd_client *client,
+        const struct acmd_group_query *query,
+        int timeout_ms, void *context);
 int acmd_fd(struct acmd_client *client);
 int acmd_next(struct acmd_client *client, int timeout_ms,
         struct acmd_result **result);
@@ -43,7 +54,8 @@ Compile and link with *pkg-config --cflags --libs acmd*.
 
 *acmd_open*() makes a client of the daemon whose sockets are in _run_dir_. NULL
 means *$ACMD_RUN_DIR*, or else _/run_. A client belongs to one thread at a time,
-and to the process that opened it. _acmd.h_ describes the structures' fields.
+and to the process that opened it: a child of *fork*(2) can only close its copy.
+_acmd.h_ describes the structures' fields.
 
 *acmd_resolve*() asks for one path, *acmd_resolve_batch*() for one to each
 destination, and *acmd_multipath*() for up to 127 paths between up to 11
@@ -56,15 +68,16 @@ is a member of its own, and the port stays in the group while it has any.
 
 Each of these requests waits for at most _timeout_ms_, which may be
 *ACMD_FOREVER*, and gives a result that the caller frees, also after a failure.
-The result is NULL only where memory ran out or _client_ is NULL.
+The result is NULL only where memory ran out or _client_ is NULL or another
+process's.
 
 ## Without waiting
 
 *acmd_resolve_start*(), *acmd_multipath_start*() and *acmd_join_start*() take a
 context pointer in place of _result_, and return at once. *acmd_next*() gives
 their results, or returns *ACMD_AGAIN* where none came in time. An event loop
-watches *acmd_fd*() for input, and then calls *acmd_next*() with a time-out of
-zero until it returns *ACMD_AGAIN*.
+watches *acmd_fd*() for input, by level, and then calls *acmd_next*() with a
+time-out of zero until it returns *ACMD_AGAIN*.
 
 ## News of a membership
 

@@ -14,9 +14,11 @@ using acmd::client::Outcome;
 using acmd::client::Session;
 using acmd::client::timeout_of;
 
+bool usable(const acmd_client* client) { return client != nullptr && !client->inherited(); }
+
 template <class Body>
 int guarded(acmd_client* client, const Body& body) {
-  if (client == nullptr) return ACMD_INVALID;
+  if (!usable(client)) return ACMD_INVALID;
   int status = ACMD_OK;
   client->enter();
   try {
@@ -141,7 +143,7 @@ void acmd_leave(acmd_membership* membership) {
 }
 
 int acmd_fd(acmd_client* client) {
-  return client == nullptr ? -1 : guarded(client, [&] { return client->fd(); });
+  return usable(client) ? guarded(client, [&] { return client->fd(); }) : -1;
 }
 
 int acmd_next(acmd_client* client, int timeout_ms, acmd_result** result) {

@@ -1,10 +1,12 @@
 /* libacmd: InfiniBand paths and multicast memberships from the local acmd. See libacmd(3).
  *
- * A client belongs to one thread at a time, and to the process that opened it. The library starts no thread,
- * raises no signal, and opens every descriptor close-on-exec.
+ * A client belongs to one thread at a time, and to the process that opened it: a child of fork() can only
+ * close its copy, which leaves the parent's as it is. The library starts no thread, raises no signal, and
+ * opens every descriptor close-on-exec.
  *
- * Structures grow at their end. Those that the caller fills in start with their size; the others are
- * allocated by the library. Numbers are in host order, and GIDs in network order. */
+ * Structures grow at their end. Those that the caller fills in start with their size. The others are
+ * allocated by the library, and a field that is added to one comes with a bit in acmd_result.flags that says
+ * it is there. Numbers are in host order, and GIDs in network order. */
 #ifndef ACMD_H
 #define ACMD_H
 
@@ -128,7 +130,7 @@ struct acmd_group_query {
 
 struct acmd_group {
   uint8_t mgid[16];
-  uint8_t port_gid[16];
+  uint8_t port_gid[16]; /* As in the query. Where that is zero, of the port that the daemon chose. */
   uint32_t qkey;
   uint32_t flow_label;
   uint32_t rate_mbps;
@@ -140,7 +142,7 @@ struct acmd_group {
   uint8_t tclass;
   uint8_t hop_limit;
   uint8_t scope;
-  uint8_t rate;
+  uint8_t rate; /* These three as in acmd_path. */
   uint8_t mtu;
   uint8_t lifetime;
 };
@@ -172,8 +174,8 @@ struct acmd_result {
   size_t path_count;                  /* Zero on failure. A resolve gives one path. */
   struct acmd_membership* membership; /* NULL where the join failed. */
   const struct acmd_group* group;     /* NULL unless the status is ACMD_OK. */
-  uint32_t flags;
-  uint16_t sa_status; /* Of a join that was refused. */
+  uint32_t flags;                     /* Pass over a bit that you do not know. */
+  uint16_t sa_status;                 /* Of a join that was refused. */
 };
 
 /* `run_dir` holds the daemon's sockets. NULL means $ACMD_RUN_DIR, or else /run. The first request connects:
@@ -189,7 +191,7 @@ void acmd_close(struct acmd_client* client);
  * one of the others. A source or a path query may be NULL.
  *
  * Each returns the status of its result, which the caller frees, after a failure too. A result is NULL only
- * where memory ran out, or `client` is NULL. */
+ * where memory ran out, or `client` is NULL or another process's. */
 
 int acmd_resolve(struct acmd_client* client, const char* source, const char* destination,
                  const struct acmd_path_query* query, int timeout_ms, struct acmd_result** result);
@@ -221,7 +223,8 @@ int acmd_join_start(struct acmd_client* client, const struct acmd_group_query* q
 /* Leaves the group and frees the membership. No more news of it comes. NULL is allowed. */
 void acmd_leave(struct acmd_membership* membership);
 
-/* Readable whenever acmd_next() has work to do. It stays the same until acmd_close(). Only watch it. */
+/* Readable whenever acmd_next() has work to do. It stays the same until acmd_close(). Only watch it, and by
+ * level, not by edge. -1 where `client` is NULL or another process's. */
 int acmd_fd(struct acmd_client* client);
 /* Does the client's work until there is a result, for at most `timeout_ms`. Returns ACMD_OK with a result,
  * whatever that result's own status, or ACMD_AGAIN with none. From an event loop, call it with a time-out of

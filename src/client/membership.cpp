@@ -82,9 +82,10 @@ void Membership::take_answer(const SaMessage& answer) {
   const SaStatus status = answer.header.status;
   if (status == SaStatus::ok) return hold(MemberRecord::load(answer.payload));
   const bool group_may_return = state_ == State::rejoining && !join_.record.join_state.keeps_group();
-  if (status != SaStatus::busy && !(group_may_return && ++refusals_ < kNonMemberTries)) {
-    return end(problem_of_refusal(status));
-  }
+  // Without an MGID, each try whose answer was lost would leave a group at the SA that nobody can name.
+  const bool again = status == SaStatus::busy ? static_cast<bool>(join_.record.mgid)
+                                              : group_may_return && ++refusals_ < kNonMemberTries;
+  if (!again) return end(problem_of_refusal(status));
   last_refusal_ = problem_of_refusal(status);
   socket_.reset();
   pause_.start(pauses_.next(poller_.scheduler()));

@@ -39,9 +39,10 @@ Poller::Socket::Socket(Poller& poller, Fd fd, std::function<void()> ready)
 
 // Closing alone would end neither the watch nor the connection while a forked child has a copy.
 Poller::Socket::~Socket() {
+  poller_.handlers_.erase(fd_.get());
+  if (poller_.inherited()) return;
   epoll_ctl(poller_.epoll_.get(), EPOLL_CTL_DEL, fd_.get(), nullptr);
   shutdown(fd_.get(), SHUT_RDWR);
-  poller_.handlers_.erase(fd_.get());
 }
 
 void Poller::Socket::watch_output(bool wanted) {
@@ -82,6 +83,7 @@ void Poller::turn(std::optional<TimePoint> limit) {
     const auto handler = found->second;
     handler();
   }
+  if (count == std::ssize(events)) return;  // There may be more input.
   while (scheduler_.run_next(scheduler_.now())) {
   }
 }

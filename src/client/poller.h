@@ -37,6 +37,9 @@ class Poller {
 
   Poller();
 
+  // In a child of fork(). Its descriptors are then the parent's too, and may only be closed.
+  bool inherited() const { return getpid() != owner_; }
+
   Scheduler& scheduler() { return scheduler_; }
   // Timers count from the last call of this.
   void read_clock() { scheduler_.set_now(Clock::now()); }
@@ -50,6 +53,7 @@ class Poller {
  private:
   void turn(std::optional<TimePoint> limit);
 
+  pid_t owner_ = getpid();
   Scheduler scheduler_;
   Fd epoll_;
   Fd alarm_;

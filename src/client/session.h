@@ -31,6 +31,7 @@ class Session {
 
   explicit Session(const std::string& run_dir);
 
+  bool inherited() const { return poller_.inherited(); }
   // Each call from outside goes between these two.
   void enter() { poller_.read_clock(); }
   void exit();

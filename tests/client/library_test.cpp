@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include <filesystem>
 #include <thread>
@@ -405,6 +406,55 @@ TEST_F(Library, UndoesAJoinThatTimesOut) {
   EXPECT_EQ(result->membership, nullptr);
   receive_join();
   EXPECT_TRUE(peer_has_hung_up());
+}
+
+TEST_F(Library, RepeatsABusyJoinOnlyWhereItNamesItsGroup) {
+  start_group_daemon();
+  acmd_group_query named{.size = sizeof named};
+  kGroup.store(named.mgid);
+  acmd_join_start(client_, &named, ACMD_FOREVER, nullptr);
+  receive_join();
+  refuse(SaStatus::busy);
+  receive_join();
+  grant(0xC001);
+  acmd_leave(next()->membership);
+
+  start_join(kPatience / 2);
+  receive_join();
+  refuse(SaStatus::busy);
+  drain();
+  ASSERT_EQ(results_.size(), 1U);
+  EXPECT_EQ(next()->status, ACMD_NO_ANSWER);
+}
+
+TEST_F(Library, TakesEveryAnswerThatHasComeBeforeAnyTimeOut) {
+  start_group_daemon();
+  std::vector<Fd> peers;
+  while (peers.size() < 100) {
+    start_join(0);
+    receive_join();
+    grant(0xC001);
+    peers.push_back(std::move(peer_));
+  }
+  for (size_t i = 0; i < peers.size(); ++i) ASSERT_EQ(next()->status, ACMD_OK) << i;
+}
+
+TEST_F(Library, AForkedChildCannotHarmItsParentsClient) {
+  acmd_membership* membership = join();
+  tell(SaMethod::report, SaStatus::ok, 0xC002);
+  const pid_t child = fork();
+  if (child == 0) {
+    acmd_result* result = nullptr;
+    const bool refused = acmd_next(client_, 0, &result) == ACMD_INVALID && acmd_fd(client_) == -1;
+    acmd_leave(membership);
+    acmd_close(client_);
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  ASSERT_FALSE(peer_has_hung_up());
+  EXPECT_EQ(next()->kind, ACMD_GROUP_CHANGED);
 }
 
 TEST_F(Library, GivesNoNewsOfAMembershipThatWasLeft) {
