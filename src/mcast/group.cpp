@@ -87,7 +87,8 @@ JoinState Group::wanted() const {
 
 MemberRecord Group::record_for(Gid port_gid, JoinState bits) const {
   MemberRecord record = record_.value_or(MemberRecord{});
-  record.port_gid = port_gid;
+  // A member that left the choice of port to us must learn where to attach its queue pair.
+  record.port_gid = port_gid ? port_gid : port_.port().gid;
   record.join_state = bits;
   return record;
 }

@@ -58,6 +58,10 @@ class Group {
   void close();
 
  private:
+  // Each user has two lanes at the SA, so that one member's flood does not delay that user's other members.
+  // The quick one is for a join whose member waits for nothing else.
+  enum class Lane : uint8_t { quick, bulk };
+
   struct Transaction {
     enum class Kind : uint8_t { join, rejoin, leave };
 
@@ -83,7 +87,7 @@ class Group {
 
   // The SA's side, in group_sa.cpp.
   void advance();
-  void send(Transaction::Kind kind, MemberRecord record, uint64_t mask);
+  void send(Transaction::Kind kind, Lane lane, MemberRecord record, uint64_t mask);
   void send_join(GroupSeat& seat);
   void send_rejoin();
   void send_leave(JoinState surplus);

@@ -73,13 +73,15 @@ void Group::advance() {
   }
 }
 
-void Group::send(Transaction::Kind kind, MemberRecord record, uint64_t mask) {
+void Group::send(Transaction::Kind kind, Lane lane, MemberRecord record, uint64_t mask) {
+  Requester requester = requester_;
+  if (lane == Lane::bulk && requester.kind == Requester::Kind::group_member) requester.id = ~requester.id;
   record.port_gid = port_.port().gid;
   SaRequest request{.method = kind == Transaction::Kind::leave ? SaMethod::remove : SaMethod::set,
                     .attribute = SaAttribute::member_record,
                     .mask = mask | member_mask::kMembership,
                     .record = std::vector<uint8_t>(MemberRecord::kSize),
-                    .requester = requester_,
+                    .requester = requester,
                     // Each try would create a group, and one whose name we never hear cannot be left.
                     .optional = !mgid_};
   record.store(request.record);
@@ -93,14 +95,16 @@ void Group::send_join(GroupSeat& seat) {
   const MemberRequest& request = seat.requests.front();
   requester_ = seat.member->account_->requester;
   port_.counts_.add(GroupCount::sa_joins);
-  send(Transaction::Kind::join, request.record, request.mask & (member_mask::kProxyJoin - 1));
+  send(Transaction::Kind::join, seat.member->pending_ == 1 ? Lane::quick : Lane::bulk, request.record,
+       request.mask & (member_mask::kProxyJoin - 1));
   transaction_->asker = &seat;  // NOLINT(bugprone-unchecked-optional-access)
 }
 
 void Group::send_rejoin() {
   port_.counts_.add(GroupCount::sa_rejoins);
   // The old MLID is in the record but not in the mask. OpenSM keeps it where it is free.
-  send(Transaction::Kind::rejoin, asking_for(record_for({}, wanted())), kSameGroup | member_mask::kScope);
+  send(Transaction::Kind::rejoin, Lane::bulk, asking_for(record_for({}, wanted())),
+       kSameGroup | member_mask::kScope);
 }
 
 void Group::send_leave(JoinState surplus) {
@@ -114,7 +118,7 @@ void Group::send_leave(JoinState surplus) {
   // The group may end with this leave, and OpenSM then drops even a send-only full member.
   if (record.join_state.keeps_group() && !held_.contains(kFullMember)) doubt(held_);
   port_.counts_.add(GroupCount::sa_leaves);
-  send(Transaction::Kind::leave, record, member_mask::kMembership);
+  send(Transaction::Kind::leave, Lane::bulk, record, member_mask::kMembership);
 }
 
 void Group::on_reply(const SaReply& reply) {

@@ -40,7 +40,8 @@ struct MemberRequest {
   uint64_t transaction = 0;
 };
 
-// None of these may call the member or destroy it. Each record has the member's own GID and join state.
+// None of these may call the member or destroy it. Each record has the member's own join state, and its own
+// GID unless that is zero.
 class MemberListener {
  public:
   virtual ~MemberListener() = default;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <list>
 
+#include "mcast/memberships.h"
+
 namespace acmd {
 namespace {
 
@@ -43,8 +45,8 @@ class McastService::Link {
     member_.emplace(
         service.account_of(peer.requester.id),
         MemberIdentity{.pid = static_cast<uint32_t>(peer.pid), .uid = peer.requester.id},
-        [&resolver = service.resolver_](Gid port_gid) { return resolver.memberships_for(port_gid); },
-        service.drops_, [this](Bytes mad) { send(mad); });
+        [&service](Gid port_gid) { return service.port_for(port_gid); }, service.drops_,
+        [this](Bytes mad) { send(mad); });
   }
 
  private:
@@ -132,6 +134,20 @@ void McastService::configure(const Options& options) {
 bool McastService::admits(const Connection& connection) const {
   return connection.peer.privileged() ||
          (access_group_ && peer_is_in_group(connection.fd.get(), access_group_->id));
+}
+
+// The GID of a port that has gone must not pass for a member's own: its rejoin would land on another adapter.
+Memberships* McastService::port_for(Gid port_gid) {
+  Memberships* const port = resolver_.memberships_for(port_gid);
+  if (port == nullptr) return nullptr;
+  const Guid chosen = port->port().gid.guid;
+  if (chosen) ports_used_.insert(chosen);
+  if (port_gid.guid == chosen || !ports_used_.contains(port_gid.guid)) return port;
+  // It may only have a new subnet prefix.
+  for (const PortView& view : resolver_.ports()) {
+    if (view.info.gid.guid == port_gid.guid) return resolver_.memberships(view.info.id);
+  }
+  return nullptr;
 }
 
 std::shared_ptr<MemberAccount> McastService::account_of(uint32_t user) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,7 @@ class McastService {
   class Link;
 
   bool admits(const Connection& connection) const;
+  Memberships* port_for(Gid port_gid);
   std::shared_ptr<MemberAccount> account_of(uint32_t user);
   std::optional<std::vector<PKey>> partitions_of(uint32_t user) const;
 
@@ -48,6 +50,7 @@ class McastService {
   std::optional<Account> access_group_;
   std::vector<UserPartitions> confinements_;
   std::map<uint32_t, std::weak_ptr<MemberAccount>> accounts_;
+  std::set<Guid> ports_used_;
   Tally<MemberDrop> drops_;
   std::map<int, std::unique_ptr<Link>> links_;  // By descriptor.
   std::optional<Listener> listener_;

@@ -101,8 +101,8 @@ class Client:
         return self._call("acmd_multipath", *_texts(sources), *_texts(destinations), count,
                           _query(_PathQuery, query), PATIENCE)
 
-    def join(self, **query):
-        return self._call("acmd_join", _query(_GroupQuery, query), PATIENCE)
+    def join(self, timeout=PATIENCE, **query):
+        return self._call("acmd_join", _query(_GroupQuery, query), timeout)
 
     def leave(self, joined):
         self._library.acmd_leave(c_void_p(joined.membership))

@@ -175,6 +175,23 @@ def test_a_membership_comes_back_with_the_daemon(lab, connect, how, mgid):
     assert members(lab, back.group.mgid) == {(host.gid, 1)}
 
 
+def test_a_membership_waits_for_its_own_adapter(make_lab, connect):
+    lab = make_lab(topology=Topology().add("a").add("a", device="mlx5_1"))
+    (host,) = lab.start_acmd("a")
+    client = connect(host)
+    joined = client.join(mgid=MGID, **CREATE)
+    (port,) = [port for port in host.ports if port.gid == joined.group.port_gid]
+    assert members(lab) == {(port.gid, 1)}
+    lab.device("remove", port)
+    assert client.next().kind == lib.INTERRUPTED
+    assert client.join(mgid="ff15::2", port_gid=port.gid, timeout=200, **CREATE).status != lib.OK
+    assert client.join(mgid="ff15::2", **CREATE).group.port_gid != port.gid
+    lab.device("add", port)
+    back = client.next()
+    assert (back.kind, back.group.port_gid) == (lib.CHANGED, port.gid)
+    assert members(lab) == {(port.gid, 1)}
+
+
 def test_a_new_mlid_after_a_failover_is_told(lab, connect):
     (host,) = lab.start_acmd("node1")
     client, other = connect(host), lab.host("node2")

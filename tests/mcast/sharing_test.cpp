@@ -39,6 +39,17 @@ TEST(Sharing, TheSaSeesThePortsGidAndEachMemberItsOwn) {
   EXPECT_EQ(second.answers[0].record, expected);
 }
 
+TEST(Sharing, AMemberThatNamesNoPortIsToldWhichItGot) {
+  Rig rig;
+  TestMember member{rig};
+  auto join = join_of(mgid(1));
+  join.record.port_gid = {};
+  ASSERT_EQ(member.ask(join), SaStatus::ok);
+  EXPECT_EQ(member.answers[0].record.port_gid, kPortGid);
+  rig.groups.reset();
+  EXPECT_EQ(member.reports.at(0).port_gid, kPortGid);
+}
+
 TEST(Sharing, CountsEachOfTheFourBits) {
   for (size_t i = 0; i < JoinState::kBits; ++i) {
     Rig rig;
@@ -259,6 +270,23 @@ TEST(Limits, JoiningAndVanishingCannotPileUpWork) {
   rig.pass(1min);
   EXPECT_EQ(rig.groups->size(), 0U);
   EXPECT_EQ(rig.account(1000)->memberships, 0U);
+}
+
+TEST(Limits, AMembersJoinsAndLeavesDoNotDelayItsUsersOtherMembers) {
+  Rig rig;
+  rig.client.configure({.depth = 1});
+  std::optional<TestMember> flooder{rig};
+  TestMember patient{rig};
+  const auto requests_until_joined = [&](Gid group) {
+    rig.sa.seen.clear();
+    EXPECT_EQ(patient.ask(join_of(group)), SaStatus::ok);
+    return rig.sa.seen.size();
+  };
+  for (size_t i = 1; i <= Member::kMaxPending; ++i) flooder->send(join_of(mgid(i)));
+  EXPECT_LT(requests_until_joined(mgid(1000)), 5U);
+  rig.pass(5s);
+  flooder.reset();
+  EXPECT_LT(requests_until_joined(mgid(1001)), 5U);
 }
 
 TEST(Limits, AFloodDelaysNobodyElse) {
