@@ -5,15 +5,12 @@ take turns in short rounds, and each ratio is the median over the rounds, which 
 """
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
 import sys
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/lab"))
-from harness import BUILD, Lab  # noqa: E402
+from measure import load
+from harness import BUILD, Lab
 
 TARGET = 0.9
 
@@ -21,12 +18,6 @@ TARGET = 0.9
 def pin(pid: int, core: int) -> None:
     for thread in os.listdir(f"/proc/{pid}/task"):
         os.sched_setaffinity(int(thread), {core})
-
-
-def measure(core: int, socket: Path, *words: object) -> float:
-    command = ["taskset", "-c", core, BUILD / "bin/bench_load", "--socket", socket, *words]
-    output = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, check=True, timeout=300).stdout
-    return float(json.loads(output)["rate"])
 
 
 def main() -> int:
@@ -54,8 +45,7 @@ def main() -> int:
 
             def rate(name: str, *words: object) -> float:
                 host = servers[name]
-                return measure(core, host.run_dir / "ibacm-unix.sock", "--by", kind, "--source", host, *words,
-                               *destinations)
+                return float(load(host, "--by", kind, "--source", host, *words, *destinations, core=core)["rate"])
 
             for name in servers:
                 rate(name)

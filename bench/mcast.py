@@ -1,13 +1,11 @@
-#!/usr/bin/python3
 """1,000 members in 100 groups, through acmd and each asking OpenSM itself; a local answer beside a cache hit."""
 
 import json
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/lab"))
+from measure import Targets
 from harness import BUILD, Host, Lab, wait_until
 
 MEMBERS, GROUPS, ROUND_TRIPS, RUNS = 1000, 100, 50_000, 5
@@ -53,15 +51,13 @@ def main() -> int:
     show("through acmd", shared)
     show("each asks the SA", direct)
     local, hit = (median(trip[key] for trip in trips) for key in ("local_us", "hit_us"))
-    print(f"\nround trip: local answer {local:.1f} us, cache hit {hit:.1f} us, ratio {local / hit:.2f}\n")
-    targets = {
-        "one SA join and one leave for each group":
-            all((run.sa_joins, run.sa_leaves, run.refused) == (GROUPS, GROUPS, 0) for run in shared),
-        "a local answer costs at most twice a cache hit": local <= 2 * hit,
-    }
-    for target, met in targets.items():
-        print(f"{'met' if met else 'NOT MET':<8}{target}")
-    return 0 if all(targets.values()) else 1
+    print(f"\nround trip: local answer {local:.1f} us, cache hit {hit:.1f} us")
+    targets = Targets()
+    targets.check("SA joins and leaves, in the worst run", str(max(run.sa_joins + run.sa_leaves for run in shared)),
+                  "one of each for a group",
+                  all((run.sa_joins, run.sa_leaves, run.refused) == (GROUPS, GROUPS, 0) for run in shared))
+    targets.check("a local answer beside a cache hit", f"{local / hit:.2f} times", "at most 2", local <= 2 * hit)
+    return targets.status
 
 
 if __name__ == "__main__":

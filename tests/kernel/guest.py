@@ -1,5 +1,6 @@
 """Debian's kernel under QEMU, with the host's files and no network."""
 
+import fcntl
 import platform
 import re
 import select
@@ -47,7 +48,6 @@ def fetch_kernel(cache: Path) -> Path:
     if all((folder / f"{name}.ko").exists() for name in BOOT_MODULES + RDMA_MODULES):
         return folder
 
-    cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as name:
         work = Path(name)
         download = subprocess.run(["apt-get", "download", package[1]], cwd=work, capture_output=True, text=True)
@@ -86,7 +86,10 @@ class Guest:
         for program in ("qemu-system-x86_64", "/bin/busybox", "apt-cache"):
             if not shutil.which(program):
                 raise Unavailable(f"{program} is not installed")
-        self.kernel = fetch_kernel(cache)
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "lock").open("w") as lock:  # Tests run side by side.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self.kernel = fetch_kernel(cache)
         self.console = work / "console.log"
         # fmt: off
         self.qemu = subprocess.Popen(
