@@ -102,8 +102,14 @@ struct KernelService::State {
   void handle(const kernel::Acknowledgement& acknowledgement) {
     if (acknowledgement.error == 0) return;
     stats.drops.add(KernelDrop::send_failed);
-    log.error(Topic::daemon, "the kernel rejects our messages: {}{}", std::strerror(acknowledgement.error),
-              acknowledgement.error == EPERM ? "; they need CAP_NET_ADMIN" : "");
+    if (acknowledgement.error != EPERM) {
+      return log.error(Topic::daemon, "the kernel rejects our messages: {}",
+                       std::strerror(acknowledgement.error));
+    }
+    // Since Linux 6.12 anybody may listen. The kernel would wait out its time-out for each path.
+    log.info(Topic::daemon, "not serving the kernel: answering it needs CAP_NET_ADMIN");
+    watch = {};
+    socket = {};
   }
 
   void handle(kernel::Junk) { stats.drops.add(KernelDrop::malformed); }
