@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "adapter/objects.h"
 
@@ -176,6 +177,9 @@ int ibv_get_async_event(ibv_context* verbs, ibv_async_event* out) {
     return -1;
   }
   const auto event = message.as<Event>();
+  // mlx4 has this event, and mlx5 lacks it.
+  if (event.type == IBV_EVENT_SM_CHANGE && getenv("ACMLAB_NO_SM_CHANGE"))
+    return ibv_get_async_event(verbs, out);
   *out = {};
   out->event_type = static_cast<ibv_event_type>(event.type);
   out->element.port_num = static_cast<int>(event.port);

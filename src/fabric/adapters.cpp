@@ -186,6 +186,11 @@ struct Adapters::State {
     if (!news.was_down && !news.reregister) listener.update_port(*port, PortEvent::changed);
   }
 
+  // mlx5 has no event for a new SM, unless that SM asks its clients to register again.
+  void look_for_new_sm(Adapter& adapter, uint8_t port, Lid silent_sm) {
+    if (adapter.device && adapter.device->read_sm_lid(port) != silent_sm) tell(adapter, port, {});
+  }
+
   Adapter* find(const PortId& port) {
     const auto adapter = std::ranges::find(adapters, port.device, &Adapter::name);
     return adapter == adapters.end() ? nullptr : &*adapter;
@@ -193,7 +198,8 @@ struct Adapters::State {
 
   LinkContext context_for(Adapter& adapter) {
     return {loop, log, drops,
-            [this, &adapter](std::string reason) { mark_failed(adapter, std::move(reason)); }};
+            [this, &adapter](std::string reason) { mark_failed(adapter, std::move(reason)); },
+            [this, &adapter](uint8_t port, Lid sm_lid) { look_for_new_sm(adapter, port, sm_lid); }};
   }
 
   EventLoop& loop;

@@ -95,6 +95,11 @@ Result<PortInfo> Device::read_port(uint8_t number) const {
   return read_tables(attributes, port).map([&] { return port; });
 }
 
+Lid Device::read_sm_lid(uint8_t port) const {
+  ibv_port_attr attributes{};
+  return ibv_query_port(context(), port, &attributes) == 0 ? Lid{attributes.sm_lid} : Lid{};
+}
+
 Result<> Device::read_tables(const ibv_port_attr& attributes, PortInfo& port) const {
   for (int index = 0; index < attributes.gid_tbl_len; ++index) {
     ibv_gid raw{};

@@ -38,6 +38,8 @@ class Device {
   // Of an Ethernet port, this gives little more than its state.
   Result<PortInfo> read_port(uint8_t number) const;
   Result<std::vector<PortInfo>> read_ports() const;
+  // Far cheaper than read_port(), which asks the firmware for each P_Key. Zero where it cannot be read.
+  Lid read_sm_lid(uint8_t port) const;
   Result<PKey> read_pkey(uint8_t port, int index) const;
 
  private:

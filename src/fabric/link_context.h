@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/tally.h"
 #include "fabric/drops.h"
+#include "ib/ids.h"
 #include "io/event_loop.h"
 
 namespace acmd {
@@ -17,6 +18,8 @@ struct LinkContext {
   Tally<FabricDrop>& drops;
   // The link is beyond repair, and the device must be opened anew. It destroys nothing within the call.
   std::function<void(std::string reason)> on_failure;
+  // The SA at that LID has left a request unanswered.
+  std::function<void(uint8_t port, Lid sm_lid)> on_unanswered = [](uint8_t, Lid) {};
 };
 
 }  // namespace acmd

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <vector>
 
 #include "ib/mad.h"
@@ -39,8 +40,9 @@ class UmadLink final : public SaLink {
   Result<> open() {
     handle_ = umad_open_port(port_.device.c_str(), port_.number);
     if (handle_ < 0) {
+      // libibumad gives EIO for every failure to open the node.
       return fail("cannot open {} for management datagrams (this needs access to /dev/infiniband/umad*): {}",
-                  port_, std::strerror(-handle_));
+                  port_, std::strerror(handle_ == -EIO ? errno : -handle_));
     }
     agent_ = register_agent(nullptr);
     if (agent_ < 0) return fail_errno("cannot register with the MAD layer of {}", port_);
@@ -55,13 +57,15 @@ class UmadLink final : public SaLink {
     to.qpn = htobe32(kSaQueuePair);
     to.qkey = htobe32(kManagementQKey);
     to.lid = htobe16(port.sm_lid.value);
+    sm_lid_ = port.sm_lid;
     to.sl = port.sm_sl;
     to.pkey_index = port.pkey_index(kDefaultPKey).value_or(0);
     if (port.grh_required) {
       to.grh_present = 1;
       Gid{port.gid.prefix, kSaWellKnownGuid}.store(to.gid);
     }
-    const auto timeout = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(patience).count());
+    const auto timeout = static_cast<int>(
+        std::min<int64_t>(std::chrono::ceil<std::chrono::milliseconds>(patience).count(), INT_MAX));
     if (handle_ < 0 ||
         umad_send(handle_, agent_, &buffer.header(), static_cast<int>(message.size()), timeout, 0) < 0) {
       context_.drops.add(FabricDrop::sa_send_failed);
@@ -113,6 +117,8 @@ class UmadLink final : public SaLink {
     // One with a status is a request of ours that has timed out.
     if (buffer.header().status == 0) {
       receiver_(buffer.message().first(static_cast<size_t>(length)), Lid{be16toh(buffer.header().addr.lid)});
+    } else {
+      context_.on_unanswered(port_.number, sm_lid_);
     }
     return true;
   }
@@ -135,6 +141,7 @@ class UmadLink final : public SaLink {
   LinkContext context_;
   PortId port_;
   Receiver receiver_;
+  Lid sm_lid_;  // Where the last message went.
   int handle_ = -1;
   int agent_ = -1;
   bool has_reports_ = false;

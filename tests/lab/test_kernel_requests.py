@@ -1,6 +1,7 @@
 """From the bytes of the kernel's netlink requests to OpenSM's answers. The test plays the kernel."""
 
 import contextlib
+import errno
 import ipaddress
 import itertools
 import signal
@@ -17,10 +18,11 @@ KERNELS_PORT = 0x7FFFFF00
 GROUP_MASK = 4
 
 RESOLVE, SET_TIMEOUT, IP_RESOLVE = 0x1000, 0x1001, 0x1002
+ACKNOWLEDGEMENT = 2
 REQUEST, FAILED, MANDATORY = 1, 0x100, 0x2000
 PATH_RECORD, TIMEOUT, SERVICE_ID, DGID, SGID, TCLASS, PKEY, QOS_CLASS, IPV4, IPV6 = range(1, 11)
-ONE_WAY, BOTH_WAYS = 1, 2
-FLAGS_FOR_USE = {ONE_WAY: 0x0A, BOTH_WAYS: 0x2B}
+ANY_USE, ONE_WAY, BOTH_WAYS = range(3)
+FLAGS_FOR_USE = {ANY_USE: 0x2B, ONE_WAY: 0x0A, BOTH_WAYS: 0x2B}
 TCP_SERVICE = 0x0106_0000
 
 sequences = itertools.count(1)
@@ -65,8 +67,8 @@ class Kernel:
         self.socket = netlink_socket_on(host)
         self.socket.bind((KERNELS_PORT, 0))
 
-    def start_acmd(self, *args, **kwargs):
-        self.host.start_acmd(*args, env=PRELOAD, **kwargs)
+    def start_acmd(self, *args, **environment):
+        self.host.start_acmd(*args, env=PRELOAD | environment)
         self.timeout = self.timeout_set()
         return self
 
@@ -74,6 +76,12 @@ class Kernel:
         _, kind, flags, _, _, _, attribute_kind, milliseconds = struct.unpack("=IHHIIHHI", self.socket.recv(999))
         assert (kind, flags & REQUEST, attribute_kind) == (SET_TIMEOUT, REQUEST, TIMEOUT)
         return milliseconds / 1000
+
+    def unread_by_listeners(self):
+        """How many bytes wait in each socket of the group."""
+        sockets = [line.split() for line in self.host.run("cat", "/proc/net/netlink").stdout.splitlines()[1:]]
+        return [int(fields[4]) for fields in sockets
+                if int(fields[1]) == socket.NETLINK_USERSOCK and int(fields[3], 16) & GROUP_MASK]
 
     def send(self, message):
         multicast(self.socket, message)
@@ -120,6 +128,7 @@ def test_a_connection_gets_opensms_path(lab, kernel):
     fields = {"service_id": TCP_SERVICE + 4420, "qos_class": 0}
     expected = lab.sa_path(kernel.host, lab.host("node2"), **fields)
     assert expected and kernel.path(lab.host("node2"), **fields) == expected
+    assert kernel.path(lab.host("node2"), use=ANY_USE, **fields) == expected  # As Linux asks since 6.1.
 
 
 def test_ipoib_gets_a_one_way_path(lab, kernel):
@@ -212,6 +221,21 @@ def test_stopping_refuses_open_requests_and_restores_the_time_out(lab, kernel):
     assert kernel.timeout_set() == 2
 
 
+def test_a_daemon_that_may_not_answer_stops_listening(lab, kernel):
+    assert kernel.unread_by_listeners() == [0]
+    kernel.send(struct.pack("=IHHIIi16x", 36, ACKNOWLEDGEMENT, 0, 0, 0, -errno.EPERM))
+    kernel.host.daemon.wait_for_log("not serving the kernel: .*CAP_NET_ADMIN")
+    wait_until(lambda: kernel.unread_by_listeners() == [])
+    assert kernel.host.resolve(sa.Path(dgid=lab.host("node2").gid, reversible=1)).path
+    assert kernel.host.daemon.stop() == 0
+
+
+def test_paths_come_from_an_sm_that_took_over_with_no_event(lab):
+    kernel = Kernel(lab.host("node1")).start_acmd({"timeout": 100, "retries": 0}, ACMLAB_NO_SM_CHANGE="1")
+    lab.sm("failover", keep=True)
+    assert wait_until(lambda: kernel.path(lab.host("node2"))) == lab.sa_path(kernel.host, lab.host("node2"))
+
+
 def test_addresses_come_from_peers_and_the_hosts_file(lab):
     near, far = lab.host("node1"), lab.host("node2")
     near.write_config(hosts="10.7.0.1 fe80:0:0:7::71\nfd07::1 fe80:0:0:7::72\n")
@@ -240,12 +264,7 @@ def test_an_overflow_costs_only_the_requests_that_it_lost(lab, kernel):
         kernel.send(bytes(100_000))
     daemon.signal(signal.SIGCONT)
     daemon.wait_for_log("missed requests of the kernel")
-
-    def drained():
-        sockets = [line.split() for line in kernel.host.run("cat", "/proc/net/netlink").stdout.splitlines()[1:]]
-        return all(fields[4] == "0" for fields in sockets if int(fields[1]) == socket.NETLINK_USERSOCK)
-
-    wait_until(drained)
+    wait_until(lambda: kernel.unread_by_listeners() == [0])
     assert kernel.path(lab.host("node2")) == lab.sa_path(kernel.host, lab.host("node2"))
 
 
