@@ -11,6 +11,11 @@ namespace {
 
 // A chain of timers with no delay, which is how long jobs are cut into slices, yields after this long.
 constexpr Duration kTimerSlice = 200us;
+// Every miss goes on by timers, so busy connections must not crowd them out: a slice grows to the time for
+// which the timers were kept waiting, up to this.
+constexpr Duration kLongestTimerSlice = 100ms;
+// While enough descriptors are ready, libuv calls some 49,000 handlers before it looks at its timers.
+constexpr int kHandlersBetweenSlices = 256;
 
 void check_uv(int status, const char* call) {
   if (status < 0) throw std::system_error(-status, std::generic_category(), call);
@@ -29,6 +34,7 @@ struct EventLoop::State {
   uv_timer_t timer{};
   uv_idle_t no_waiting{};
   std::optional<TimePoint> armed_for;
+  TimePoint slice_ended;
   bool closing = false;
 };
 
@@ -40,11 +46,12 @@ struct EventLoop::Watch::Handle {
       events = self.events;
       uv_poll_start(poll, events, on_poll);
     }
-    self.scheduler.set_now(Clock::now());
+    self.loop.scheduler_.set_now(Clock::now());
     self.handler({(events & UV_READABLE) != 0, (events & UV_WRITABLE) != 0});
+    if (++self.loop.handlers_called_ == kHandlersBetweenSlices) self.loop.run_timers();
   }
 
-  Scheduler& scheduler;
+  EventLoop& loop;
   std::function<void(Ready)> handler;
   int events = 0;
   union {
@@ -89,7 +96,7 @@ EventLoop::~EventLoop() {
 }
 
 EventLoop::Watch EventLoop::watch(int fd, std::function<void(Ready)> handler) {
-  auto handle = std::make_unique<Watch::Handle>(Watch::Handle{scheduler_, std::move(handler)});
+  auto handle = std::make_unique<Watch::Handle>(Watch::Handle{*this, std::move(handler)});
   check_uv(uv_poll_init(&state_->loop, &handle->uv.poll, fd), "uv_poll_init");
   handle->uv.any.data = handle.get();
   Watch watch;
@@ -100,14 +107,14 @@ EventLoop::Watch EventLoop::watch(int fd, std::function<void(Ready)> handler) {
 
 EventLoop::Watch EventLoop::on_signal(int signal, std::function<void()> handler) {
   auto handle = std::make_unique<Watch::Handle>(
-      Watch::Handle{scheduler_, [handler = std::move(handler)](Ready) { handler(); }});
+      Watch::Handle{*this, [handler = std::move(handler)](Ready) { handler(); }});
   check_uv(uv_signal_init(&state_->loop, &handle->uv.signal), "uv_signal_init");
   handle->uv.any.data = handle.get();
   Watch watch;
   watch.handle_.reset(handle.release());
   const auto caught = [](uv_signal_t* source, int) {
     auto& self = *static_cast<Watch::Handle*>(source->data);
-    self.scheduler.set_now(Clock::now());
+    self.loop.scheduler_.set_now(Clock::now());
     self.handler({});
   };
   check_uv(uv_signal_start(&watch.handle_->uv.signal, caught, signal), "uv_signal_start");
@@ -137,6 +144,7 @@ void EventLoop::run() { uv_run(&state_->loop, UV_RUN_DEFAULT); }
 void EventLoop::stop() { uv_stop(&state_->loop); }
 
 void EventLoop::arm_timer() {
+  handlers_called_ = 0;
   const std::optional<TimePoint> deadline = scheduler_.next_deadline();
   if (deadline == state_->armed_for) return;
   state_->armed_for = deadline;
@@ -144,7 +152,12 @@ void EventLoop::arm_timer() {
   uv_idle_stop(&state_->no_waiting);
   if (!deadline) return;
 
-  const auto due = [](auto* handle) { static_cast<EventLoop*>(handle->loop->data)->run_timers(); };
+  const auto due = [](auto* handle) {
+    auto& self = *static_cast<EventLoop*>(handle->loop->data);
+    self.state_->armed_for.reset();
+    uv_idle_stop(&self.state_->no_waiting);
+    self.run_timers();
+  };
   const Duration delay = *deadline - Clock::now();
   if (delay <= Duration::zero()) {
     uv_idle_start(&state_->no_waiting, due);
@@ -156,13 +169,15 @@ void EventLoop::arm_timer() {
 }
 
 void EventLoop::run_timers() {
-  state_->armed_for.reset();
-  uv_idle_stop(&state_->no_waiting);
+  handlers_called_ = 0;
   TimePoint now = Clock::now();
-  for (const TimePoint end = now + kTimerSlice; now < end; now = Clock::now()) {
+  const Duration waited = now - std::max(scheduler_.next_deadline().value_or(now), state_->slice_ended);
+  const TimePoint end = now + std::clamp(waited, kTimerSlice, kLongestTimerSlice);
+  for (; now < end; now = Clock::now()) {
     scheduler_.set_now(now);
     if (!scheduler_.run_next(now)) break;
   }
+  state_->slice_ended = now;
 }
 
 }  // namespace acmd

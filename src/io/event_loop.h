@@ -59,6 +59,7 @@ class EventLoop {
 
   Scheduler scheduler_;
   std::unique_ptr<State> state_;
+  int handlers_called_ = 0;  // Since the timers last had their chance.
 };
 
 }  // namespace acmd

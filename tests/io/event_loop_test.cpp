@@ -40,6 +40,38 @@ TEST_F(Loop, AnEndlessChainOfTimersLetsDescriptorsThrough) {
   EXPECT_GE(slices, 10);
 }
 
+TEST_F(Loop, ManyBusyDescriptorsLetATimerThroughBeforeEachHasHadItsTurn) {
+  std::vector<Fd> fds;
+  std::vector<EventLoop::Watch> watches;
+  size_t calls = 0;
+  size_t calls_before_timer = 0;
+  Timer timer{loop.scheduler(), [&] { calls_before_timer = calls; }};
+  for (int i = 0; i < 600; ++i) {
+    watches.push_back(loop.watch(fds.emplace_back(::eventfd(1, 0)).get(), [&](EventLoop::Ready) {
+      if (++calls == 1) timer.start({});
+    }));
+  }
+  run_until([&] { return calls_before_timer != 0; });
+  EXPECT_LT(calls_before_timer, fds.size());
+}
+
+TEST_F(Loop, TimersGetAsLongAsASlowHandlerTakes) {
+  const Fd fd{::eventfd(1, 0)};
+  int turns = 0;
+  const auto watch = loop.watch(fd.get(), [&](EventLoop::Ready) {
+    ++turns;
+    std::this_thread::sleep_for(50ms);
+  });
+  int steps = 0;
+  Timer chain{loop.scheduler(), [&] {
+                std::this_thread::sleep_for(250us);  // Longer than a slice of an idle loop.
+                ++steps == 40 ? loop.stop() : chain.start({});
+              }};
+  chain.start({});
+  loop.run();
+  EXPECT_LT(turns, steps - 1);
+}
+
 TEST_F(Loop, BlockingWorkRunsElsewhereAndReportsHere) {
   std::thread::id worker;
   std::thread::id reporter;
