@@ -26,8 +26,12 @@ void ConnectionQuota::Share::set_queued_bytes(size_t bytes) {
   account_->second.queued_bytes += bytes - std::exchange(queued_bytes_, bytes);
 }
 
-bool ConnectionQuota::Share::too_much_queued() const {
-  return quota_ != nullptr && account_->second.queued_bytes > kMaxQueuedBytes;
+size_t ConnectionQuota::Share::connections_of_user() const {
+  return quota_ == nullptr ? 0 : account_->second.connections;
+}
+
+size_t ConnectionQuota::Share::queued_by_user() const {
+  return quota_ == nullptr ? 0 : account_->second.queued_bytes;
 }
 
 bool ConnectionQuota::Share::still_surplus() {

@@ -41,7 +41,9 @@ class ConnectionQuota {
     // The connection came when its user held 3/4 of what the others left, and that is still so.
     bool over_limit() { return surplus_ && still_surplus(); }
     void set_queued_bytes(size_t bytes);
-    bool too_much_queued() const;
+    size_t connections_of_user() const;
+    // On all of them.
+    size_t queued_by_user() const;
 
    private:
     friend class ConnectionQuota;

@@ -9,7 +9,11 @@ namespace acmd {
 namespace {
 
 // One read for each turn of the loop, so that no connection holds up another.
-constexpr size_t kReadSize = 4096;
+constexpr uint16_t kReadSize = 4096;
+// A user's further connections get less, or thousands of busy ones would make a turn take seconds. Any
+// request of librdmacm still comes in one read.
+constexpr size_t kFullReadsPerUser = 256;
+constexpr uint16_t kShortReadSize = 256;
 
 void drop_front(std::vector<uint8_t>& buffer, size_t count) {
   buffer.erase(buffer.begin(), buffer.begin() + static_cast<ptrdiff_t>(count));
@@ -24,6 +28,7 @@ Stream::Stream(EventLoop& loop, Connection connection, Limits limits, Handlers h
     : connection_(std::move(connection)),
       limits_(limits),
       handlers_(std::move(handlers)),
+      read_size_(connection_.share.connections_of_user() <= kFullReadsPerUser ? kReadSize : kShortReadSize),
       watch_(loop.watch(fd(), [this](EventLoop::Ready ready) { on_ready(ready); })) {}
 
 void Stream::write(Bytes bytes) {
@@ -38,7 +43,8 @@ void Stream::write(Bytes bytes) {
 }
 
 bool Stream::congested() const {
-  return queued() != 0 && (queued() > limits_.max_output || connection_.share.too_much_queued());
+  return queued() != 0 &&
+         (queued() > limits_.max_output || queued_by_user() > ConnectionQuota::kMaxQueuedBytes);
 }
 
 void Stream::pause() {
@@ -98,7 +104,7 @@ void Stream::flush() {
 
 void Stream::receive() {
   std::array<uint8_t, kReadSize> buffer;
-  const ssize_t received = ::recv(fd(), buffer.data(), buffer.size(), 0);
+  const ssize_t received = ::recv(fd(), buffer.data(), read_size_, 0);
   if (received < 0) {
     if (!worth_retrying()) end(End::broken);
     return;

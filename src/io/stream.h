@@ -55,6 +55,7 @@ class Stream {
   // Too much is queued, here or for this user. No input is handed over until that has changed.
   bool congested() const;
   size_t queued() const { return backlog_.output.size(); }
+  size_t queued_by_user() const { return connection_.share.queued_by_user(); }
 
   // Holds input back. A paused stream with nothing to write does not notice that its peer has gone.
   void pause();
@@ -96,6 +97,7 @@ class Stream {
   End end_ = End::closed;
   bool paused_ = false;
   bool input_held_ = false;  // The backlog may hold whole messages.
+  uint16_t read_size_;
   EventLoop::Watch watch_;
 };
 

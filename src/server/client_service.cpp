@@ -62,7 +62,7 @@ class ClientService::Client {
     const bool name_source = !request.source && !request.by_path;
     if (const auto answer = service_.resolver_.answer_now(question)) return reply(id, *answer, name_source);
 
-    if (refused_as_too_many(id)) return;
+    if (refused_as_unread(id) || refused_as_too_many(id)) return;
     const auto pending = pending_.emplace(pending_.end());
     *pending = service_.resolver_.resolve(question, [this, id, name_source, pending](const Answer& answer) {
       reply(id, answer, name_source);
@@ -71,7 +71,7 @@ class ClientService::Client {
   }
 
   void serve(acm::RequestId id, acm::MultipathRequest& request) {
-    if (refused_as_surplus(id) || refused_as_too_many(id)) return;
+    if (refused_as_surplus(id) || refused_as_unread(id) || refused_as_too_many(id)) return;
     const auto pending = pending_.emplace(pending_.end());
     *pending = service_.resolver_.find_paths(question_for(std::move(request), user()),
                                              [this, id, pending](const MultipathAnswer& answer) {
@@ -104,6 +104,15 @@ class ClientService::Client {
     if (!stream_.over_limit()) return false;
     service_.stats_.drops.add(ClientDrop::too_many_connections);
     service_.log_.warning(Topic::failure, "refused a request of {}, who has too many connections",
+                          stream_.peer());
+    refuse(id, acm::Status::no_memory);
+    return true;
+  }
+
+  bool refused_as_unread(acm::RequestId id) {
+    if (stream_.queued_by_user() <= kMaxUnreadPerUser) return false;
+    service_.stats_.drops.add(ClientDrop::too_much_unread);
+    service_.log_.warning(Topic::failure, "refused a request of {}, who leaves too many replies unread",
                           stream_.peer());
     refuse(id, acm::Status::no_memory);
     return true;

@@ -32,11 +32,18 @@ constexpr auto names(ClientCount) {
   return std::to_array<std::string_view>({"connections", "inherited_connections", "requests"});
 }
 
-enum class ClientDrop : uint8_t { malformed, unframed, too_many_connections, too_many_pending, vanished };
+enum class ClientDrop : uint8_t {
+  malformed,
+  unframed,
+  too_many_connections,
+  too_many_pending,
+  too_much_unread,
+  vanished
+};
 constexpr auto names(ClientDrop) {
   return std::to_array<std::string_view>({"client_malformed", "client_unframed",
                                           "client_too_many_connections", "client_too_many_pending",
-                                          "client_vanished"});
+                                          "client_too_much_unread", "client_vanished"});
 }
 
 struct ClientStats {
@@ -48,6 +55,9 @@ class ClientService {
  public:
   static constexpr size_t kMaxPendingPerUser = 16384;
   static constexpr size_t kMaxQueuedBytes = 64 << 10;  // For each connection.
+  // Congestion stops only the connections that have output queued. Each fresh one could still take the
+  // answers to all of its user's pending requests, so past this a user gets no more of those.
+  static constexpr size_t kMaxUnreadPerUser = 16 << 20;
 
   ClientService(EventLoop& loop, Log& log, ConnectionQuota& quota, Resolver& resolver);
   ~ClientService();

@@ -99,6 +99,22 @@ TEST_F(Streams, IsCongestedSoonerWhereItsUserHasMuchQueued) {
   EXPECT_TRUE(stream->congested());
 }
 
+TEST_F(Streams, ReadsLessInATurnWhereItsUserHasManyConnections) {
+  serve = [this](const std::string&) { loop.stop(); };
+  const auto lines_in_a_turn = [this] {
+    lines = 0;
+    send(std::string(1000, '\n'));
+    loop.run();
+    return lines;
+  };
+  EXPECT_EQ(lines_in_a_turn(), 1000);
+  std::vector<ConnectionQuota::Share> siblings(256);
+  for (auto& sibling : siblings) sibling = quota.readmit(Requester::user(1));
+  open(Fd{::dup(stream->fd())});
+  EXPECT_EQ(lines_in_a_turn(), 256);
+  run_until([&] { return lines == 1000; });
+}
+
 TEST_F(Streams, HandsOverHeldInputAfterAPause) {
   serve = [this](const std::string&) { stream->pause(); };
   send("one\ntwo\n");

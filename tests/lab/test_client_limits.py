@@ -1,18 +1,16 @@
 """One client or user cannot harm the others. The daemon runs under a cap on memory and processor time."""
 
 import collections
-import contextlib
-import os
+import functools
 import resource
 import select
 import threading
 import time
 
 import pytest
-from daemon_tools import cpu_seconds, descriptors, start_through, status_field, wait_asleep
-from harness import acm, wait_until
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to connect as several users")
+from capped import connect, needs_root, start_capped
+from daemon_tools import cpu_seconds, descriptors, status_field, wait_asleep
+from harness import acm, peer, sa, wait_until
 
 RESERVE = 128  # Descriptors that no connection gets.
 HIT = acm.resolve_request("node1")
@@ -20,32 +18,7 @@ HIT = acm.resolve_request("node1")
 
 @pytest.fixture
 def start(lab):
-    def start(*limits, options=None):
-        host = lab.host("node1")
-        host.write_config(options)
-        start_through(host, "prlimit", f"--data={96 << 20}", "--cpu=60", *limits)
-        return host
-
-    return start
-
-
-@pytest.fixture
-def connect():
-    """Opens connections, as another user if asked, and closes them after the test."""
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
-    with contextlib.ExitStack() as stack:
-
-        def connect(host, count=1, uid=os.geteuid()):
-            before = os.geteuid()
-            os.seteuid(uid)
-            try:
-                return [stack.enter_context(host.client()) for _ in range(count)]
-            finally:
-                os.seteuid(before)
-
-        yield connect
-    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    return functools.partial(start_capped, lab.host("node1"))
 
 
 def stuff(client, request):
@@ -102,6 +75,21 @@ def test_queued_output_is_bounded_for_each_user(start, connect):
     # Each connection alone may queue 64 KiB, which would be 19 MB in all.
     assert private_kb(one) - before < 14000
     assert {deaf[-1].receive().status for _ in range(800)} == {acm.OK}
+
+
+def test_unread_answers_to_misses_are_bounded_too(lab, start, connect):
+    one = start(options={"timeout": 60000})
+    other, *deaf = connect(one, 9)
+    count = 16000  # Their replies take 2.4 MiB.
+    for number, client in enumerate(deaf[:-1]):
+        client.send(acm.resolve_request(f"late{number}") * count)
+        client.counters()
+        lab.inject("node2", peer.group(), peer.Message(dest="nobody", source=f"late{number}"))
+        wait_until(lambda: other.counters()["resolve"] == count * (number + 1))
+    assert deaf[-1].resolve("ghost").status == acm.ENOMEM
+    assert deaf[-1].ask(HIT).status == acm.OK
+    assert {deaf[0].receive().status for _ in range(count)} == {acm.OK}
+    assert deaf[-1].resolve(sa.Path(dlid=lab.host("node3").lid)).status == acm.OK
 
 
 def test_clients_that_vanish_leave_nothing_behind(lab, start, connect):
