@@ -63,9 +63,10 @@ subnet manager as they change, and needs no restart for that.
 # SIGNALS
 
 *SIGHUP*
-	Reopen the log and read all files again. An error in the option or address
-	file leaves the running configuration in force. The log names the changed
-	options that need a restart.
+	Reopen the log, and read the host's name and all files again. An error in
+	the option or address file leaves the running configuration in force, and
+	one in the hosts or route file keeps what was loaded from it. The log names
+	the changed options that need a restart.
 
 *SIGTERM*, *SIGINT*
 	Answer the pending requests, leave the multicast groups, remove the sockets
@@ -102,7 +103,8 @@ _/run/ibacm-tcp.port_, _/run/ibacm.port_
 _/run/acmd/_
 	The sockets for *acmctl* and for multicast membership.
 
-The log and the lock file must not be links.
+The log and the lock file must not be links. Paths in the option file should be
+absolute, since the daemon works in _/_ unless it is started with *-P*.
 
 # EXIT STATUS
 

@@ -6,8 +6,20 @@
 #include <cstdio>
 
 namespace acmd {
+namespace {
+
+void mask_signals(int how, std::initializer_list<int> signals) {
+  sigset_t set;
+  ::sigemptyset(&set);
+  for (const int signal : signals) ::sigaddset(&set, signal);
+  ::pthread_sigmask(how, &set, nullptr);
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Daemon>> Daemon::start(Invocation invocation) {
+  // Large files take a while to read, and a SIGHUP with no handler would end the process.
+  mask_signals(SIG_BLOCK, {SIGHUP});
   auto inheritance = invocation.systemd ? systemd::inherit() : systemd::Inheritance{};
   if (!inheritance) return tl::unexpected(inheritance.error());
   DaemonFiles files = DaemonFiles::read(invocation.paths);
@@ -38,6 +50,7 @@ Daemon::Daemon(Invocation invocation, Configuration configuration)
   signals_.push_back(loop_.on_signal(SIGTERM, [this] { stop(); }));
   signals_.push_back(loop_.on_signal(SIGINT, [this] { stop(); }));
   signals_.push_back(loop_.on_signal(SIGHUP, [this] { start_reload(); }));
+  mask_signals(SIG_UNBLOCK, {SIGHUP, SIGTERM, SIGINT});
 }
 
 Result<> Daemon::open(DaemonFiles files, systemd::Inheritance inheritance) {
@@ -141,7 +154,10 @@ void Daemon::write_log_line(Severity severity, std::string_view line) const {
 }
 
 void Daemon::take_hosts(DaemonFiles& files) {
-  if (!files.hosts) return log_.warning(Topic::daemon, "the hosts file is not used");
+  if (!files.hosts) {
+    return log_.warning(Topic::daemon, "the hosts file is not used{}",
+                        resolver_.preloaded_hosts() == 0 ? "" : ", and what it held before stays in force");
+  }
   if (!files.hosts->empty()) log_.info(Topic::daemon, "preloading {} addresses", files.hosts->size());
   resolver_.preload_hosts(*files.hosts);
 }

@@ -183,6 +183,24 @@ def test_a_reload_takes_up_changes_and_names_those_that_need_a_restart(one):
     assert not (one.run_dir / "ibacm.port").exists()
 
 
+def test_a_reload_takes_up_a_new_host_name(one):
+    # Each program in the lab has a host name of its own, which only its relatives can change.
+    script = 'exec 3<&0; (read -r _ <&3 && hostname renamed && kill -HUP $$) & exec "$0" -P'
+    daemon = spawn_through(one, "sh", "-c", script, ACMD)
+    daemon.wait_for_log("ready for clients")
+    daemon.popen.stdin.write(b"\n")
+    daemon.popen.stdin.flush()
+    daemon.wait_for_log("reloaded")
+    assert [one.resolve("renamed", source).status for source in ("renamed", "node1")] == [acm.OK, acm.ESRCADDR]
+
+
+def test_signals_work_although_the_parent_had_blocked_them(one):
+    daemon = spawn_through(one, "env", "--block-signal", ACMD, "-P")
+    daemon.wait_for_log("ready for clients")
+    reload(daemon)
+    assert daemon.stop() == 0
+
+
 def test_a_bad_file_leaves_the_running_configuration(one):
     daemon = one.start_acmd(addresses="old mlx5_0 1 default\n")
     one.write_config({"retries": "many"}, "new mlx5_0 1 default\n")

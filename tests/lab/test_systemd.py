@@ -46,6 +46,11 @@ def test_the_units_are_valid_and_confined(tmp_path):
         assert (result.returncode, result.stderr) == (0, ""), result.stdout
 
 
+def test_the_service_sees_the_hosts_own_name_network_users_and_devices():
+    settings = set(re.findall(r"^(\w+)=", (UNITS / "acmd.service").read_text(), re.MULTILINE))
+    assert settings & {"ProtectHostname", "PrivateNetwork", "PrivateUsers", "PrivateDevices"} == set()
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_socket_activation_in_either_order(make_lab, order):
     lab = make_lab(qos=QOS_POLICY)
