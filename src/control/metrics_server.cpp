@@ -1,22 +1,9 @@
 #include "control/metrics_server.h"
 
-#include <absl/strings/str_split.h>
-
-#include <vector>
-
 #include "io/stream.h"
+#include "protocol/http.h"
 
 namespace acmd {
-namespace {
-
-std::string http_head(std::string_view status, size_t length) {
-  return fmt::format(
-      "HTTP/1.1 {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\n"
-      "Allow: GET, HEAD\r\nConnection: close\r\n\r\n",
-      status, length);
-}
-
-}  // namespace
 
 class MetricsServer::Exchange {
  public:
@@ -38,10 +25,10 @@ class MetricsServer::Exchange {
 
  private:
   size_t on_input(Bytes input) {
-    const std::string_view text{reinterpret_cast<const char*>(input.data()), input.size()};
-    if (text.find("\n\r\n") == std::string_view::npos && text.find("\n\n") == std::string_view::npos)
-      return 0;
-    stream_.write(server_.respond(text.substr(0, text.find_first_of("\r\n"))));
+    const auto request = HttpRequest::parse({reinterpret_cast<const char*>(input.data()), input.size()});
+    if (!request) return 0;
+    if (request->kind == HttpRequest::Kind::malformed) server_.drops_.add(HttpDrop::malformed);
+    stream_.write(request->response(request->kind == HttpRequest::Kind::metrics ? server_.page_() : ""));
     stream_.finish();
     return input.size();
   }
@@ -66,18 +53,6 @@ void MetricsServer::serve(Connection connection) {
     exchanges_.pop_front();
   }
   exchanges_.emplace_back(*this, std::move(connection));
-}
-
-std::string MetricsServer::respond(std::string_view request_line) {
-  const std::vector<std::string> words = absl::StrSplit(std::string{request_line}, ' ');
-  if (words.size() != 3 || !words[2].starts_with("HTTP/1.")) {
-    drops_.add(HttpDrop::malformed);
-    return http_head("400 Bad Request", 0);
-  }
-  if (words[0] != "GET" && words[0] != "HEAD") return http_head("405 Method Not Allowed", 0);
-  const bool found = words[1] == "/metrics" || words[1].starts_with("/metrics?");
-  const std::string body = found ? page_() : "The metrics are at /metrics.\n";
-  return http_head(found ? "200 OK" : "404 Not Found", body.size()) + (words[0] == "GET" ? body : "");
 }
 
 }  // namespace acmd

@@ -31,8 +31,6 @@ class MetricsServer {
  private:
   class Exchange;
 
-  std::string respond(std::string_view request_line);
-
   EventLoop& loop_;
   std::function<std::string()> page_;
   Tally<HttpDrop> drops_;

@@ -1,3 +1,3 @@
 acmd_library(protocol acmd_ib)
-# An object of its own keeps the JSON parser out of libacmd.
-set_source_files_properties(control.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Objects of their own keep the JSON and HTTP parsers out of libacmd.
+set_source_files_properties(control.cpp http.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

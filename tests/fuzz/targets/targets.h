@@ -22,6 +22,7 @@ void peer_message(Bytes input);
 void sa_message(Bytes input);
 void netlink(Bytes input);
 void control_request(Bytes input);
+void http_request(Bytes input);
 
 // The logic behind them. The input is a script of events.
 void members(Bytes input);
@@ -44,6 +45,7 @@ inline constexpr auto kTargets = std::to_array<Target>({
     {"sa_message", sa_message},
     {"netlink", netlink},
     {"control_request", control_request},
+    {"http_request", http_request},
     {"members", members},
     {"resolver", resolver},
 });
