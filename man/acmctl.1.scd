@@ -27,7 +27,8 @@ Each command takes *--help*, and these:
 
 An address is a name, an IPv4 or IPv6 address, *gid:*_GID_ or *lid:*_LID_.
 Without its prefix a GID is taken for an IPv6 address, and a LID for a name.
-*name:* goes before a name that would pass for one of the others.
+*name:* goes before a name that would pass for one of the others. Odd bytes in
+a name are shown with escapes as in C, and can be typed so: *\\040* is a blank.
 
 Destinations are host lists as Slurm writes them, such as *node[01-16,20]* or
 *10.0.0.[1-9],lid:[4-7]*, with up to 100,000 addresses.

@@ -206,20 +206,20 @@ OrStop<std::vector<LibraryResult>> warm(acmd_client* client, const char* source,
   for (size_t i = 0; i < hosts.size(); ++i) {
     const int status = acmd_resolve_start(client, source, hosts.data()[i], &query,
                                           static_cast<int>(timeout.count()), &failures[i]);
-    if (status != ACMD_OK) return stop(exit_of(status), "{}", acmd_strerror(status));
+    if (status != ACMD_OK) return library_stop(status);
   }
   Progress progress{hosts.size()};
   for (size_t i = 0; i < hosts.size(); ++i) {
     acmd_result* given = nullptr;
     const int status = acmd_next(client, ACMD_FOREVER, &given);
     LibraryResult result{given};
-    if (status != ACMD_OK) return stop(exit_of(status), "{}", acmd_strerror(status));
+    if (status != ACMD_OK) return library_stop(status);
     const Exit exit = exit_of(result->status);
     if (exit == Exit::failed) {
       auto& slot = *static_cast<LibraryResult*>(result->context);
       slot = std::move(result);
     } else if (exit != Exit::ok) {
-      return stop(exit, "{}", result->message);
+      return library_stop(result->status, result->message);
     }
     progress.advance();
   }
@@ -234,11 +234,13 @@ OrStop<Exit> run_warm(const WarmFlags& flags, const Globals& globals) {
   if (!seconds) return tl::unexpected(seconds.error());
   const auto query = flags.path.query();
   if (!query) return tl::unexpected(query.error());
+  const OrStop<Address> source = flags.source ? read_typed_address(*flags.source) : Address{};
+  if (!source) return stop(Exit::usage, "--source: {}", source.error().message);
   const auto client = open_library(globals);
   if (!client) return tl::unexpected(client.error());
 
   const TimePoint start = Clock::now();
-  const auto failures = warm(client->get(), flags.source ? flags.source->c_str() : nullptr,
+  const auto failures = warm(client->get(), *source ? unescaped(spell(*source)).c_str() : nullptr,
                              LibraryAddresses{*destinations}, *query, std::chrono::seconds{*seconds});
   if (!failures) return tl::unexpected(failures.error());
   const Duration took = Clock::now() - start;

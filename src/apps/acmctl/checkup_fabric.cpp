@@ -218,17 +218,19 @@ void describe_host(Checkup& checkup, const HostView& host, const ResolveOptions&
 
 }  // namespace
 
-void check_fabric(Checkup& checkup, const Configuration& configuration) {
+std::optional<HostView> check_fabric(Checkup& checkup, const Configuration& configuration) {
   const auto ports = list_ports();
   if (!ports) {
-    return checkup.findings.push_back({Gravity::error, Check::ports, ports.error(),
-                                       "Load ib_uverbs, and check who may open /dev/infiniband/uverbs*."});
+    checkup.findings.push_back({Gravity::error, Check::ports, ports.error(),
+                                "Load ib_uverbs, and check who may open /dev/infiniband/uverbs*."});
+    return std::nullopt;
   }
-  const HostView host = planned_host(configuration, *ports);
+  HostView host = planned_host(configuration, *ports);
   for (Finding& finding : diagnose_setup(host)) checkup.findings.push_back(std::move(finding));
   describe_host(checkup, host, configuration.options.resolve);
   compare_with_hosts_file(checkup, host, configuration.options);
   probe_sa(checkup, host, configuration.options.resolve);
+  return host;
 }
 
 }  // namespace acmd

@@ -7,6 +7,7 @@
 #include "apps/acmctl/connection.h"
 #include "apps/acmctl/output.h"
 #include "config/diagnostic.h"
+#include "control/monitor.h"
 
 namespace acmd {
 namespace {
@@ -30,11 +31,14 @@ void print_event(const Json& event, bool json) {
 }
 
 OrStop<Exit> run_monitor(const std::vector<std::string>& topics, const Globals& globals) {
+  for (const std::string& topic : topics) {
+    if (std::ranges::count(names(Topic{}), topic) != 0) continue;
+    return stop(Exit::usage, "'{}' is not a topic: use miss, failure, fabric or daemon", excerpt(topic));
+  }
   OrStop<ControlClient> client = ControlClient::connect(globals);
   if (!client) return tl::unexpected(client.error());
   client->set_patience({});
-  Json request{{"command", "monitor"}, {"topics", Json::array()}};
-  for (const std::string& topic : topics) request["topics"].push_back(printable(topic));
+  const Json request{{"command", "monitor"}, {"topics", topics}};
   const auto ended = client->ask(request, [&](const Json& event) { print_event(event, globals.json); });
   if (!ended) return tl::unexpected(ended.error());
   return Exit::ok;
@@ -167,7 +171,7 @@ void add_daemon_commands(Command& root) {
 
   Command log_level =
       root.add("log-level", "Show or set how much is logged", "acmctl log-level\nacmctl log-level verbose");
-  log_level.describe("Setting it needs root, or the daemon's own user, and lasts until the next reload.");
+  log_level.describe("Setting it needs root or the daemon's own user, and lasts until the next reload.");
   const auto level = std::make_shared<std::string>();
   log_level.operand("[LEVEL]", *level, "0 or info, 1 or verbose, 2 or debug");
   log_level.on_run([level](const Globals& globals) { return run_log_level(*level, globals); });

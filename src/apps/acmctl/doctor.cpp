@@ -68,6 +68,36 @@ void check_in_force(Checkup& checkup, const Configuration& files, const Json& ru
        "Run 'acmctl reload', which says if a restart is needed."});
 }
 
+// Interfaces' addresses are left out: the daemon follows those by itself.
+void check_addresses_in_force(Checkup& checkup, const HostView& planned, const Json& running) {
+  // Each address, with +1 for an endpoint that should have it and -1 for one that has.
+  std::map<std::string, std::map<std::pair<std::string, PKey>, int>> balance;
+  for (const EndpointView& endpoint : planned.endpoints) {
+    for (const LocalAddress& local : endpoint.addresses) {
+      if (local.origin == LocalOrigin::interface) continue;
+      ++balance[spell(local.address)][{endpoint.id.port.to_string(), endpoint.id.partition}];
+    }
+  }
+  for (const Json& endpoint : running.at("endpoints")) {
+    if (!endpoint.at("usable")) continue;
+    const PKey partition = PKey::parse(text_of(endpoint, "pkey")).value_or(PKey{}).full();
+    for (const Json& local : endpoint.at("addresses")) {
+      if (text_of(local, "origin") == name_of(LocalOrigin::interface)) continue;
+      --balance[text_of(local, "address")][{text_of(endpoint, "port"), partition}];
+    }
+  }
+  std::vector<std::string> differing;
+  for (const auto& [address, endpoints] : balance) {
+    if (std::ranges::any_of(endpoints, [](const auto& each) { return each.second != 0; }))
+      differing.push_back(address);
+  }
+  if (differing.empty()) return;
+  checkup.findings.push_back({Gravity::warning, Check::addresses,
+                              fmt::format("the address file or host name and the running daemon differ in {}",
+                                          absl::StrJoin(differing, ", ")),
+                              "Run 'acmctl reload'."});
+}
+
 Json findings_json(const Checkup& checkup, const Json& from_daemon) {
   Json findings = json_of(checkup.findings);
   for (const Json& finding : from_daemon) {
@@ -116,6 +146,7 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
   Checkup checkup;
   const OrStop<RunningDaemon> daemon = ask_running_daemon(globals);
   const bool own_options = !paths.option_file;
+  const bool own_files = own_options && !paths.address_file;
   if (daemon) {
     const auto use = [&](std::optional<std::string>& path, const char* key) {
       if (!path && !daemon->config.at(key).is_null()) path = unescaped(text_of(daemon->config, key));
@@ -135,7 +166,9 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
   check_options(checkup, files.value);
   if (daemon && own_options && files.ok()) check_in_force(checkup, files.value, daemon->config);
   check_sockets(checkup, globals.run_dir, daemon.has_value(), files.value.options);
-  check_fabric(checkup, files.value);
+  const std::optional<HostView> planned = check_fabric(checkup, files.value);
+  if (daemon && own_files && files.ok() && planned)
+    check_addresses_in_force(checkup, *planned, daemon->status);
 
   const Json findings = findings_json(checkup, daemon ? daemon->status.at("findings") : Json::array());
   const Json passed = passed_json(checkup, findings);

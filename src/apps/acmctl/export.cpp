@@ -98,12 +98,12 @@ OrStop<Exit> run_export(const std::string& what, const Globals& globals) {
 }  // namespace
 
 void add_export_command(Command& cache) {
-  Command command = cache.add("export", "Print the cache as a file that the preload options read",
+  Command command = cache.add("export", "Print the cache as a file for the preload options",
                               "acmctl cache export hosts > /etc/rdma/ibacm_hosts.data\n"
                               "acmctl cache export routes > /etc/rdma/ibacm_route.data");
   command.describe(
-      "The hosts file is for 'addr_preload acm_hosts', on any host. The route file is for\n"
-      "'route_preload opensm_full_v1', on this host, for as long as no LID changes.");
+      "The hosts file is for 'addr_preload acm_hosts', on any host. The route file is\n"
+      "for 'route_preload opensm_full_v1', on this host, for as long as no LID changes.");
   const auto what = std::make_shared<std::string>();
   command.operand("KIND", *what, "hosts or routes");
   command.on_run([what](const Globals& globals) { return run_export(*what, globals); });

@@ -104,9 +104,9 @@ const char* likely_cause(const acmd_group_query& query, SaStatus status) {
 }
 
 tl::unexpected<Stop> join_failure(const acmd_group_query& query, int status, const acmd_result* result) {
-  if (result == nullptr) return stop(exit_of(status), "{}", acmd_strerror(status));
+  if (result == nullptr) return library_stop(status);
   const char* cause = likely_cause(query, SaStatus{result->sa_status});
-  return stop(exit_of(status), "{}", cause != nullptr ? cause : result->message);
+  return library_stop(status, cause != nullptr ? cause : result->message);
 }
 
 // Tells what happens to the membership, a line each time.
@@ -229,14 +229,17 @@ OrStop<Exit> join_group(const JoinFlags& flags, const Globals& globals) {
 
 void add_mcast_join_command(Command& mcast) {
   const auto flags = std::make_shared<JoinFlags>();
-  Command join = mcast.add("join", "Hold a membership until interrupted, or while a command runs",
+  Command join = mcast.add("join", "Hold a membership until stopped, or for a command",
                            "acmctl mcast join --create ff15::1234\n"
                            "acmctl mcast join --state send-only ff15::1234 -- ./sender");
   join.operand("MGID", flags->mgid, "The group, or \"new\" to let the SA name a new one");
-  join.operands("[COMMAND]", flags->command, "Gets $ACMD_MGID, $ACMD_MLID, $ACMD_PKEY and $ACMD_QKEY");
-  join.flag("--create", flags->create,
-            "Create the group if need be; by default with P_Key 0xffff, Q_Key 0x01234567 and SL 0");
-  join.option("--state", "STATES", flags->state, "full (the default), non-member, send-only, send-only-full");
+  join.operands("[COMMAND]", flags->command, "Runs while the membership is held");
+  join.describe(
+      "The states are full, non-member, send-only and send-only-full.\n"
+      "A new group has P_Key 0xffff, Q_Key 0x01234567 and SL 0, unless told otherwise.\n"
+      "The command gets $ACMD_MGID, $ACMD_MLID, $ACMD_PKEY and $ACMD_QKEY.");
+  join.flag("--create", flags->create, "Create the group if need be");
+  join.option("--state", "STATES", flags->state, "How to join (default: full)");
   join.option("--port-gid", "GID", flags->port_gid, "The local port; by default the first active one");
   join.option("--pkey", "PKEY", flags->pkey, "The group's partition");
   join.option("--qkey", "N", flags->qkey, "Its Q_Key");

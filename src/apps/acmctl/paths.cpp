@@ -48,10 +48,11 @@ OrStop<Exit> run_paths(const PathsFlags& flags, const Globals& globals) {
   const int status = acmd_multipath(client->get(), from.data(), from.size(), to.data(), to.size(), *count,
                                     &*query, kPathsTimeoutMs, &given);
   const LibraryResult result{given};
-  if (!result) return stop(exit_of(status), "{}", acmd_strerror(status));
+  if (!result) return library_stop(status);
   if (status != ACMD_OK) {
     const std::string culprit = result->address == nullptr ? "" : excerpt(result->address) + ": ";
-    return stop(exit_of(status), "{}{}", culprit, result->message);
+    const char* const hint = exit_of(status) == Exit::failed ? "; 'acmctl resolve --explain' tells more" : "";
+    return library_stop(status, culprit + result->message + hint);
   }
 
   Json paths = Json::array();
@@ -80,7 +81,8 @@ void add_paths_command(Command& root) {
                              "acmctl paths node7 --rate '>=100' --mtu 4096");
   command.describe(
       "IPD is the inter-packet delay: the packet times that the source port idles after\n"
-      "each packet, to keep to the path's rate. It is known for this host's ports only.");
+      "each packet, to keep to the path's rate. It is known for this host's ports only.\n"
+      "Sources and destinations together may be 11 ports.");
   const auto flags = std::make_shared<PathsFlags>();
   command.operands("DESTINATION", flags->destinations, kDestinationsHelp);
   command.option("-s,--source", "HOSTS", flags->sources, "Ports of any host (default: this host's first)");

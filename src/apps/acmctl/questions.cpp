@@ -33,6 +33,16 @@ OrStop<CheckedFlags> check_path_flags(const Json& arguments) {
 
 }  // namespace
 
+OrStop<Address> read_typed_address(const std::string& word) {
+  std::string raw;
+  if (!absl::CUnescape(word, &raw)) {
+    return stop(Exit::usage, "'{}' has a backslash that starts no escape as in C", excerpt(word));
+  }
+  const Result<Address> address = parse_spelt_address(raw);
+  if (!address) return stop(Exit::usage, "{}", address.error());
+  return *address;
+}
+
 OrStop<std::vector<Address>> read_addresses(const std::vector<std::string>& host_lists) {
   std::vector<Address> addresses;
   if (host_lists.empty()) return addresses;
@@ -40,8 +50,8 @@ OrStop<std::vector<Address>> read_addresses(const std::vector<std::string>& host
   if (!words) return stop(Exit::usage, "{}", words.error());
   absl::flat_hash_set<Address> seen;
   for (const std::string& word : *words) {
-    const Result<Address> address = parse_spelt_address(word);
-    if (!address) return stop(Exit::usage, "{}", address.error());
+    const OrStop<Address> address = read_typed_address(word);
+    if (!address) return tl::unexpected(address.error());
     if (seen.insert(*address).second) addresses.push_back(*address);
   }
   return addresses;
@@ -119,7 +129,7 @@ LibraryAddresses::LibraryAddresses(const std::vector<Address>& addresses) {
 OrStop<LibraryClient> open_library(const Globals& globals) {
   acmd_client* client = nullptr;
   const int status = acmd_open(globals.run_dir.c_str(), &client);
-  if (status != ACMD_OK) return stop(exit_of(status), "{}", acmd_strerror(status));
+  if (status != ACMD_OK) return library_stop(status);
   return LibraryClient{client};
 }
 
@@ -131,6 +141,12 @@ Exit exit_of(int library_status) {
     case ACMD_DENIED: return Exit::denied;
     default: return Exit::failed;
   }
+}
+
+tl::unexpected<Stop> library_stop(int status, std::string_view message) {
+  if (message.empty()) message = acmd_strerror(status);
+  if (status == ACMD_NO_DAEMON) return stop(Exit::no_daemon, "acmd is not running ({})", message);
+  return stop(exit_of(status), "{}", message);
 }
 
 Progress::Progress(size_t total) : total_(total), shown_(total > 1 && ::isatty(STDERR_FILENO) != 0) {

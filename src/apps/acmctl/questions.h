@@ -15,6 +15,8 @@ namespace acmd {
 
 inline constexpr const char* kDestinationsHelp = "Name, IP address, gid:GID, lid:LID or node[1-4,7]";
 
+// It takes the escapes with which an odd name is shown.
+OrStop<Address> read_typed_address(const std::string& word);
 // Expands host lists. An address that comes twice is kept once.
 OrStop<std::vector<Address>> read_addresses(const std::vector<std::string>& host_lists);
 
@@ -64,6 +66,8 @@ class LibraryAddresses {
 
 OrStop<LibraryClient> open_library(const Globals& globals);
 Exit exit_of(int library_status);
+// With no message, libacmd's for that status.
+tl::unexpected<Stop> library_stop(int status, std::string_view message = {});
 
 // A counter on standard error, where that is a terminal. It wipes itself when it ends.
 class Progress {

@@ -209,8 +209,8 @@ OrStop<Exit> run_resolve(const ResolveFlags& flags, const Globals& globals) {
   (*request)["command"] = "resolve";
   (*request)["verify"] = flags.verify;
   if (flags.source) {
-    const Result<Address> source = parse_spelt_address(*flags.source);
-    if (!source) return stop(Exit::usage, "--source: {}", source.error());
+    const OrStop<Address> source = read_typed_address(*flags.source);
+    if (!source) return stop(Exit::usage, "--source: {}", source.error().message);
     (*request)["source"] = spell(*source);
   }
 
