@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "resolve/resolver.h"
+#include "resolve/config.h"
+#include "resolve/links.h"
+#include "resolve/views.h"
 
 namespace acmd {
 

@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,8 +11,7 @@
 #include "base/scheduler.h"
 #include "base/ticket.h"
 #include "config/entries.h"
-#include "config/options.h"
-#include "resolve/limits.h"
+#include "resolve/config.h"
 #include "resolve/links.h"
 #include "resolve/question.h"
 #include "resolve/views.h"
@@ -21,14 +19,6 @@
 namespace acmd {
 
 class Memberships;
-
-struct ResolverConfig {
-  ResolveOptions options;
-  // Empty where there is no address file: the ports are then named after the host.
-  std::optional<std::vector<AddressEntry>> addresses;
-  std::string host_name;
-  ResolveLimits limits;
-};
 
 class Resolver {
  public:
