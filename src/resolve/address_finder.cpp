@@ -27,6 +27,7 @@ struct AddressFinder::Lookup {
   Address source;
   Requester requester;
   TimePoint started;
+  TimePoint queueing_ends = started + kLongestQueueing;
   uint64_t transaction;
   std::optional<FairQueue<Lookup*>::Place> queued;
   unsigned tries = 0;
@@ -76,7 +77,10 @@ std::optional<TimePoint> AddressFinder::asking_since(const Address& address) con
 
 bool AddressFinder::ask(const Address& address, const Address& source, Requester requester) {
   std::unique_ptr<Lookup>& slot = lookups_[address];
-  if (slot) return false;
+  if (slot) {
+    take_over(*slot, requester);
+    return false;
+  }
   slot = std::make_unique<Lookup>(*this, address,
                                   own_.has(source) ? source : own_.address_like(address.type()), requester);
   Lookup& lookup = *slot;
@@ -87,6 +91,20 @@ bool AddressFinder::ask(const Address& address, const Address& source, Requester
   lookup.try_timer.start(channel_.refused() ? kPromptAnswer : try_time() * (context_.options.retries + 1));
   pump();
   return true;
+}
+
+// It may be queued behind a flood of the first asker's, or behind refreshes, which must not hold up this one.
+void AddressFinder::take_over(Lookup& lookup, Requester requester) {
+  const bool sooner = lookup.requester == Requester::daemon() ||
+                      context_.quota.open(requester) < context_.quota.open(lookup.requester);
+  if (!sooner || requester == Requester::daemon()) return;
+  lookup.requester = requester;
+  lookup.queueing_ends = context_.now() + kLongestQueueing;
+  if (lookup.queued) {
+    queue_.erase(*lookup.queued);
+    lookup.queued = queue_.push(requester, &lookup);
+  }
+  if (std::exchange(lookup.fallback, {})) lookup.fallback_timer.start({});
 }
 
 Ticket AddressFinder::await(const Address& address, std::function<void(const AddressResult&)> done) {
@@ -102,6 +120,7 @@ void AddressFinder::pump() {
     lookup.counting = true;
     ++counting_;
     lookup.release_timer.start(kPromptAnswer);
+    if (lookup.fallback_timer.running()) lookup.fallback_timer.start(kPromptAnswer);
     by_transaction_[lookup.transaction] = &lookup;
     send(lookup);
   }
@@ -115,16 +134,18 @@ void AddressFinder::send(Lookup& lookup) {
   own_.note_sent(source);
   context_.stats.activity.add(Activity::peer_request);
   channel_.multicast({.transaction = lookup.transaction, .destination = lookup.address, .source = source});
-  lookup.try_timer.start(try_time());
+  // Hosts whose requests overran the peer together must not try again together.
+  lookup.try_timer.start(try_time() + context_.scheduler.jitter(try_time() / 8));
 }
 
 void AddressFinder::on_try_timer(Lookup& lookup) {
+  if (lookup.peer_failure != Failure::none) return stop_asking_peers(lookup, lookup.peer_failure);
   if (!lookup.queued) {
     return lookup.tries > context_.options.retries ? stop_asking_peers(lookup, Failure::no_peer_answered)
                                                    : send(lookup);
   }
   if (!channel_.ready()) return stop_asking_peers(lookup, Failure::group_not_joined);
-  const Duration left = lookup.started + kLongestQueueing - context_.now();
+  const Duration left = lookup.queueing_ends - context_.now();
   if (left <= Duration::zero()) return stop_asking_peers(lookup, Failure::over_limit);
   lookup.try_timer.start(left);
 }
@@ -140,14 +161,23 @@ void AddressFinder::release(Lookup& lookup) {
 
 void AddressFinder::stop_asking_peers(Lookup& lookup, Failure failure) {
   release(lookup);
-  lookup.try_timer.stop();
   lookup.peer_failure = failure;
-  if (failure == Failure::over_limit) lookup.fallback.reset();
+  const Duration left = lookup.queueing_ends - context_.now();
+  if (left <= Duration::zero()) {
+    lookup.fallback.reset();
+    return fail_if_exhausted(lookup);
+  }
+  lookup.try_timer.start(left);
   if (lookup.fallback_timer.running()) return lookup.fallback_timer.start({});
   fail_if_exhausted(lookup);
 }
 
 void AddressFinder::start_fallback(Lookup& lookup) {
+  // While the peers keep answering, its turn will come soon. A probe is a broadcast, and on every host of a
+  // job.
+  const Duration trusting = last_peer_answer_ + kPromptAnswer - context_.now();
+  if (lookup.queued && trusting > Duration::zero()) return lookup.fallback_timer.start(trusting);
+
   const AddressFallback& allowed = context_.options.addr_fallback;
   if (lookup.address.is_ip() && allowed.neighbour) {
     const auto& locals = own_.addresses();
@@ -206,6 +236,7 @@ void AddressFinder::learn(const Address& address, Gid gid, AddressOrigin origin)
   failures_.erase(address);
   if (const auto found = lookups_.find(address); found != lookups_.end()) {
     cache_.find(address)->used = true;
+    if (!is_hearsay(origin)) last_peer_answer_ = context_.now();
     if (origin == AddressOrigin::overheard) listening_until_ = context_.now() + kListening;
     finish(*found->second, {.gid = gid, .origin = origin});
   }

@@ -32,7 +32,8 @@ class AddressFinder {
   // Where a look-up was answered by overhearing, the peers are all asking too, and show their addresses as
   // they do. The next request waits until none has been answered so for this long.
   static constexpr Duration kListening = 2ms;
-  // How long a look-up may wait for its turn behind others of the same requester.
+  // How long a look-up may wait for its turn, at the peers or at a fallback, behind others of the same
+  // requester.
   static constexpr Duration kLongestQueueing = 1min;
 
   AddressFinder(ResolveContext& context, Port& port, PeerChannel& channel, Announcer& own);
@@ -65,6 +66,7 @@ class AddressFinder {
   struct Lookup;
 
   Duration try_time() const { return context_.options.timeout + port_.info().subnet_timeout.duration(); }
+  void take_over(Lookup& lookup, Requester requester);
   void pump();
   void send(Lookup& lookup);
   void on_try_timer(Lookup& lookup);
@@ -87,6 +89,7 @@ class AddressFinder {
   FairQueue<Lookup*> queue_;
   unsigned counting_ = 0;  // Against resolve_depth.
   TimePoint listening_until_;
+  TimePoint last_peer_answer_;
   Timer pump_timer_;
 };
 

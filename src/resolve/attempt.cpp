@@ -53,6 +53,23 @@ class Attempt {
         std::min(progress_.at_sa_since.value_or(now), asking_since.value_or(now)));
   }
 
+  // Gives the peers a moment to speak for the address again. Returns whether the question has to wait.
+  bool wait_briefly_for_peers() {
+    const std::optional<TimePoint> since = endpoint_->addresses().asking_since(question_.destination);
+    const Duration left = since.value_or(context_.now()) + SaClient::kBriefWait - context_.now();
+    return left > Duration::zero() && !wait(Need::Kind::address, since.has_value(), left);
+  }
+
+  const AddressResult* awaited_address() const {
+    const auto& address = progress_.address;
+    return address && address->endpoint == address_endpoint_ ? &address->result : nullptr;
+  }
+
+  const PathResult* awaited_path() const {
+    const auto& path = progress_.path;
+    return path && path->endpoint == endpoint_ && path->query == need_.query ? &path->result : nullptr;
+  }
+
   bool choose(const Endpoints& endpoints) {
     const ChosenEndpoint chosen = choose_endpoint(context_, endpoints, question_);
     if (chosen.for_path == nullptr) return fail(chosen.failure);
@@ -88,7 +105,7 @@ class Attempt {
     query().slid =
         question_.source.type() == Address::Type::lid ? question_.source.lid() : question_.source_lid;
     if (port().info().lmc == 0) query().slid = {};
-    answer_.address_cached = !progress_.address;
+    answer_.address_cached = awaited_address() == nullptr;
 
     if (destination.is_ip() || destination.type() == Address::Type::name) {
       const std::optional<AddressResult> found = known_address();
@@ -117,7 +134,12 @@ class Attempt {
       const Endpoint* const owner = here == owners->second.end() ? owners->second.front() : *here;
       return AddressResult{.gid = owner->port().info().gid, .origin = AddressOrigin::local};
     }
-    return progress_.address ? progress_.address : address_endpoint_->addresses().find(destination);
+    std::optional<AddressResult> known = address_endpoint_->addresses().find(destination);
+    if (const AddressResult* const awaited = awaited_address()) {
+      const bool superseded = known && known->failure == Failure::none && known->gid != awaited->gid;
+      if (!superseded) known = *awaited;
+    }
+    return known;
   }
 
   // The caches hold paths from the port's first GID only.
@@ -126,9 +148,9 @@ class Attempt {
   }
 
   void ask_uncached() {
-    if (progress_.path) return serve_result(*progress_.path);
     query().sgid = from_alias() ? question_.source.gid() : port().info().gid;
     query().pkey = question_.pkey ? question_.pkey : endpoint_->pkey();
+    if (const PathResult* const result = awaited_path()) return serve_result(*result);
     wait(Need::Kind::uncached_path, false);
   }
 
@@ -162,17 +184,15 @@ class Attempt {
     AddressFinder& addresses = endpoint_->addresses();
     PeerTable::Peer* const peer = endpoint_->peers().find(dgid);
     const std::optional<PathRecord> path = peer == nullptr ? std::nullopt : endpoint_->path_to(dgid, *peer);
+    const bool has_asked = awaited_address() != nullptr;
     if (!path) {
-      if (progress_.address) return false;
+      if (has_asked) return false;
       wait(Need::Kind::address, addresses.asking_since(question_.destination).has_value());
       return true;
     }
-    answer_.stale =
-        !progress_.address && (peer->suspect || context_.older_than(peer->heard, options_.route_timeout));
+    answer_.stale = !has_asked && (peer->suspect || context_.older_than(peer->heard, options_.route_timeout));
     if (answer_.stale) {
-      const std::optional<TimePoint> since = addresses.asking_since(question_.destination);
-      const Duration left = since.value_or(context_.now()) + SaClient::kBriefWait - context_.now();
-      if (left > Duration::zero()) return !wait(Need::Kind::address, since.has_value(), left);
+      if (wait_briefly_for_peers()) return true;
     } else if (context_.older_than(peer->heard, options_.route_refresh)) {
       if (addresses.ask(question_.destination, answer_.source, Requester::daemon())) {
         context_.stats.activity.add(Activity::refresh);
@@ -186,15 +206,15 @@ class Attempt {
 
   void by_sa() {
     PathFinder& paths = endpoint_->paths();
-    const std::optional<PathResult>& result = progress_.path;
-    if (result && (result->failure == Failure::none || result->failure == Failure::no_path))
+    const PathResult* const result = awaited_path();
+    if (result != nullptr && (result->failure == Failure::none || result->failure == Failure::no_path))
       return serve_result(*result);
 
-    const PathCache::Found found = paths.cache().find(query());
-    if (!found || paths.in_doubt(*found.entry)) {
-      const std::optional<PathResult> failed = result ? result : paths.recent_failure(query());
+    const PathCache::Found found = paths.find(query());
+    if (!found || found.entry->suspect) {
+      const std::optional<PathResult> failed = result != nullptr ? *result : paths.recent_failure(query());
       if (failed && !found) {
-        answer_.path_cached = !result;
+        answer_.path_cached = result == nullptr;
         return serve_result(*failed);
       }
       const std::optional<TimePoint> since = paths.asking_since(query());
@@ -213,14 +233,7 @@ class Attempt {
 
   void serve_result(const PathResult& result) {
     if (result.failure == Failure::none) return serve(result.path, result.origin);
-    if (result.failure == Failure::no_path && address_may_have_moved()) {
-      const std::optional<TimePoint> since = endpoint_->addresses().asking_since(question_.destination);
-      const Duration left = since.value_or(context_.now()) + SaClient::kBriefWait - context_.now();
-      if (left > Duration::zero()) {
-        wait(Need::Kind::address, since.has_value(), left);
-        return;
-      }
-    }
+    if (result.failure == Failure::no_path && address_may_have_moved() && wait_briefly_for_peers()) return;
     answer_.failure = result.failure;
     answer_.sa_status = result.sa_status;
   }
@@ -241,7 +254,7 @@ class Attempt {
 
   void serve_fitted(PathRecord path, PathOrigin origin) {
     if (query().slid) path.slid = query().slid;
-    answer_.path_cached = !progress_.address;
+    answer_.path_cached = awaited_address() == nullptr;
     if (const auto fitted = fit_path(path, query().constraints)) return serve(*fitted, origin);
     answer_.path_origin = origin;
     fail(Failure::constraints_unmet);

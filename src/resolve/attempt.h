@@ -8,10 +8,21 @@
 
 namespace acmd {
 
-// What earlier waits have brought.
+// What earlier waits have brought. A name or a source can move meanwhile, so each result counts only for the
+// endpoint and the query that it came for.
 struct Progress {
-  std::optional<AddressResult> address;
-  std::optional<PathResult> path;
+  struct OfAddress {
+    const Endpoint* endpoint = nullptr;
+    AddressResult result;
+  };
+  struct OfPath {
+    const Endpoint* endpoint = nullptr;
+    PathQuery query;
+    PathResult result;
+  };
+
+  std::optional<OfAddress> address;
+  std::optional<OfPath> path;
   std::optional<TimePoint> at_sa_since;
 };
 

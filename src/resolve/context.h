@@ -13,6 +13,7 @@
 #include "resolve/conflicts.h"
 #include "resolve/limits.h"
 #include "resolve/links.h"
+#include "resolve/question_quota.h"
 #include "resolve/stats.h"
 
 namespace acmd {
@@ -32,6 +33,7 @@ struct ResolveContext {
   IpStack& ip_stack;
   ResolveOptions options;
   ResolveLimits limits;
+  QuestionQuota quota{limits};
   ResolveStats stats;
   Conflicts conflicts{scheduler, log};
   absl::flat_hash_map<Address, absl::InlinedVector<Endpoint*, 1>> local_addresses;

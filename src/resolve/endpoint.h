@@ -10,6 +10,7 @@
 #include "resolve/local_paths.h"
 #include "resolve/path_finder.h"
 #include "resolve/peer_channel.h"
+#include "resolve/peer_table.h"
 #include "resolve/port.h"
 
 namespace acmd {

@@ -4,22 +4,6 @@
 
 namespace acmd {
 
-bool QuestionQuota::take(Requester requester) {
-  size_t& open = open_[requester];
-  if (open >= limits_.questions_per_requester ||
-      (total_ >= limits_.questions && open >= limits_.questions_assured)) {
-    return false;
-  }
-  ++open;
-  ++total_;
-  return true;
-}
-
-void QuestionQuota::give_back(Requester requester) {
-  --total_;
-  if (--open_[requester] == 0) open_.erase(requester);
-}
-
 struct Inquiries::Inquiry {
   Inquiry(Inquiries& all, Question asked)
       : question(std::move(asked)),
@@ -46,7 +30,7 @@ struct Inquiries::Inquiry {
 };
 
 Inquiries::Inquiries(ResolveContext& context, const Endpoints& endpoints)
-    : context_(context), endpoints_(endpoints), quota_(context.limits) {}
+    : context_(context), endpoints_(endpoints) {}
 
 Inquiries::~Inquiries() = default;
 
@@ -63,8 +47,9 @@ std::optional<Answer> Inquiries::answer_now(const Question& question) {
     if (!question.no_delay) return std::nullopt;
     answer.failure = Failure::not_cached;
     answer.stale = false;
-    // A client that polls must not pile up work.
-    if (!need.under_way && !question.force_sa && quota_.take(question.requester)) {
+    // A client that polls must not pile up work, nor cause any that is of no use to its next question.
+    const bool cacheable = !question.force_sa && need.kind != Need::Kind::uncached_path;
+    if (!need.under_way && cacheable && context_.quota.take(question.requester)) {
       Inquiry& inquiry = admit(question);
       inquiry.admitted = inquiry.background = true;
       wait_for(inquiry, need, answer.source);
@@ -102,7 +87,7 @@ void Inquiries::advance(Inquiry& inquiry) {
   }
   const Need need = attempt(context_, endpoints_, question, inquiry.progress, answer);
   if (need.kind == Need::Kind::nothing) return finish(inquiry, answer, need.endpoint);
-  inquiry.admitted = inquiry.admitted || quota_.take(question.requester);
+  inquiry.admitted = inquiry.admitted || context_.quota.take(question.requester);
   if (inquiry.admitted) return wait_for(inquiry, need, answer.source);
   answer.failure = Failure::over_limit;
   answer.stale = false;
@@ -116,8 +101,8 @@ void Inquiries::wait_for(Inquiry& inquiry, const Need& need, const Address& sour
   if (need.at_most) inquiry.timer.start(*need.at_most);
   if (need.kind != Need::Kind::address && !inquiry.progress.at_sa_since)
     inquiry.progress.at_sa_since = context_.now();
-  const auto on_path = [&inquiry](const PathResult& result) {
-    inquiry.progress.path = result;
+  const auto on_path = [&inquiry, &endpoint, query = need.query](const PathResult& result) {
+    inquiry.progress.path = Progress::OfPath{&endpoint, query, result};
     inquiry.wake();
   };
 
@@ -129,9 +114,9 @@ void Inquiries::wait_for(Inquiry& inquiry, const Need& need, const Address& sour
       if (endpoint.addresses().ask(question.destination, source, question.requester)) {
         endpoint.count(ClientCounter::addr_query);
       }
-      inquiry.step =
-          endpoint.addresses().await(question.destination, [this, &inquiry](const AddressResult& result) {
-            inquiry.progress = {.address = result};
+      inquiry.step = endpoint.addresses().await(
+          question.destination, [this, &inquiry, &endpoint](const AddressResult& result) {
+            inquiry.progress = {.address = Progress::OfAddress{&endpoint, result}};
             inquiry.address_wait = context_.now() - inquiry.started;
             inquiry.wake();
           });
@@ -152,7 +137,7 @@ void Inquiries::wait_for(Inquiry& inquiry, const Need& need, const Address& sour
 
 void Inquiries::finish(Inquiry& inquiry, Answer& answer, Endpoint* endpoint) {
   if (inquiry.admitted) {
-    quota_.give_back(inquiry.question.requester);
+    context_.quota.give_back(inquiry.question.requester);
     answer.address_wait = inquiry.address_wait;
     if (inquiry.progress.at_sa_since) answer.path_wait = context_.now() - *inquiry.progress.at_sa_since;
   }

@@ -1,8 +1,6 @@
 // The questions that are waiting, and the count of how each question ended.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <functional>
 #include <list>
 #include <optional>
@@ -10,21 +8,6 @@
 #include "resolve/attempt.h"
 
 namespace acmd {
-
-// How many questions each requester has open.
-class QuestionQuota {
- public:
-  explicit QuestionQuota(const ResolveLimits& limits) : limits_(limits) {}
-
-  bool take(Requester requester);
-  void give_back(Requester requester);
-  size_t total() const { return total_; }
-
- private:
-  const ResolveLimits& limits_;
-  absl::flat_hash_map<Requester, size_t> open_;
-  size_t total_ = 0;
-};
 
 class Inquiries {
  public:
@@ -36,9 +19,6 @@ class Inquiries {
   // Those that wait on this port start again.
   void on_disruption(const Port& port);
   void shut_down();
-
-  QuestionQuota& quota() { return quota_; }
-  size_t open() const { return quota_.total(); }
 
  private:
   struct Inquiry;
@@ -52,7 +32,6 @@ class Inquiries {
 
   ResolveContext& context_;
   const Endpoints& endpoints_;
-  QuestionQuota quota_;
   std::list<Inquiry> inquiries_;
   bool shut_down_ = false;
 };

@@ -1,7 +1,5 @@
 #include "resolve/local_paths.h"
 
-#include <utility>
-
 namespace acmd {
 namespace {
 
@@ -64,35 +62,6 @@ std::optional<PathRecord> fit_path(PathRecord path, const PathConstraints& const
     return path;
   }
   return std::nullopt;
-}
-
-void PeerTable::hear(Gid gid, Lid lid, Gid group, TimePoint now, size_t limit) {
-  if (peers_.size() >= limit) {
-    absl::erase_if(peers_, [](const auto& entry) { return !entry.second.used; });
-    if (peers_.size() > limit / 2) clear();
-  }
-  const Gid last_holder = std::exchange(by_lid_[lid], gid);
-  if (Peer* const other = find(last_holder); other != nullptr && other->lid == lid) other->suspect = true;
-  Peer& peer = peers_[gid];
-  peer = {.group = group, .heard = now, .lid = lid, .used = peer.used};
-}
-
-PeerTable::Peer* PeerTable::find(Gid gid) {
-  const auto found = peers_.find(gid);
-  return found == peers_.end() ? nullptr : &found->second;
-}
-
-void PeerTable::doubt(Gid gid) {
-  if (Peer* const peer = find(gid)) peer->suspect = true;
-}
-
-void PeerTable::doubt_all() {
-  for (auto& [gid, peer] : peers_) peer.suspect = true;
-}
-
-size_t PeerTable::clear() {
-  by_lid_.clear();
-  return std::exchange(peers_, {}).size();
 }
 
 }  // namespace acmd

@@ -44,7 +44,7 @@ class MultipathSearches::Search {
     if (all_.shut_down_) return finish({Failure::shutting_down});
     const std::vector<Address>& sources = question_.sources;
     if (question_.destinations.empty()) return finish({Failure::bad_destination});
-    admitted_ = admitted_ || all_.inquiries_.quota().take(question_.requester);
+    admitted_ = admitted_ || all_.context_.quota.take(question_.requester);
     if (!admitted_ ||
         std::max<size_t>(sources.size(), 1) + question_.destinations.size() > MultipathQuery::kMaxGids) {
       return finish({Failure::over_limit});
@@ -152,7 +152,7 @@ class MultipathSearches::Search {
   }
 
   void finish(const MultipathAnswer& answer) {
-    if (admitted_) all_.inquiries_.quota().give_back(question_.requester);
+    if (admitted_) all_.context_.quota.give_back(question_.requester);
     const auto done = std::move(done_);
     all_.searches_.erase(self_);
     done(answer);

@@ -148,12 +148,14 @@ void PathCache::store(PathKey key, const Entry& entry) {
 }
 
 void PathCache::file_under(Node& node, Lid lid) {
-  if (node.second.lid != lid) unfile(node);
+  const bool arrives = node.second.lid != lid;
+  if (arrives) unfile(node);
   node.second.lid = lid;
   // All that lies behind a router has the router's LID.
   if (node.first.prefix != source_gid_.prefix) return;
   Node* const holder = std::exchange(by_lid_[lid], &node);
-  if (holder != nullptr && holder != &node) doubt(holder->second);
+  // Virtual functions share their port's LID, so only a newcomer to it casts doubt.
+  if (holder != nullptr && arrives) doubt(holder->second);
 }
 
 void PathCache::unfile(const Node& node) {
@@ -162,10 +164,17 @@ void PathCache::unfile(const Node& node) {
 }
 
 size_t PathCache::contradict(Gid gid, Lid lid) {
+  Node* const node = node_of(gid);
+  const bool moved = node != nullptr && node->second.lid.base(lmc_) != lid.base(lmc_);
+  bool as_confirmed = false;
+  if (node != nullptr && !moved)
+    each_path(node->second, [&](const PathKey&, const Entry& entry) { as_confirmed |= !entry.suspect; });
+  if (as_confirmed) return 0;
+
   size_t doubted = 0;
-  if (Node* const holder = node_at(lid); holder != nullptr && holder->first != gid)
+  if (Node* const holder = node_at(lid); holder != nullptr && holder != node)
     doubted += doubt(holder->second);
-  if (Node* const node = node_of(gid); node != nullptr && node->second.lid.base(lmc_) != lid.base(lmc_)) {
+  if (moved) {
     doubted += doubt(node->second);
     move(*node, lid.base(lmc_));
   }

@@ -31,17 +31,32 @@ void PathFinder::set_source(PKey pkey) {
   cache_.set_source(port_.info().gid, port_.info().lid, port_.info().lmc);
 }
 
+PathCache::Found PathFinder::find(const PathQuery& query) {
+  for (;;) {
+    const PathCache::Found found = cache_.find(query);
+    if (!found || found.entry->suspect ||
+        !context_.older_than(found.entry->fetched, context_.options.route_timeout))
+      return found;
+    found.entry->suspect = true;
+  }
+}
+
 void PathFinder::use(const PathCache::Found& found, Requester requester) {
   PathCache::Entry& entry = *found.entry;
   entry.owner = entry.last_used == TimePoint{} || entry.owner == requester ? requester : Requester::daemon();
   entry.last_used = context_.now();
 
   const bool wants_refresh =
-      in_doubt(entry) || context_.older_than(entry.fetched, context_.options.route_refresh);
+      entry.suspect || context_.older_than(entry.fetched, context_.options.route_refresh);
   if (!wants_refresh || entry.refresh_due || refresh_queue_.size() >= kMaxRefreshQueue) return;
   entry.refresh_due = true;
   refresh_queue_.emplace_back(entry.path.dgid, found.key);
-  if (!refreshing_) refresh_timer_.start_within(std::max(next_refresh_ - context_.now(), Duration::zero()));
+  if (refreshing_ || refresh_timer_.running()) return;
+  refresh_timer_.start(std::max(next_refresh_ - context_.now(), context_.scheduler.jitter(refresh_gap())));
+}
+
+Duration PathFinder::refresh_gap() const {
+  return std::max(kLeastRefreshGap, kRefreshGapPerPort * static_cast<Duration::rep>(port_.fabric_size()));
 }
 
 void PathFinder::refresh_next() {
@@ -52,10 +67,10 @@ void PathFinder::refresh_next() {
     if (entry == nullptr || !std::exchange(entry->refresh_due, false)) continue;
 
     const PathQuery query{.dgid = dgid, .slid = key.slid, .dlid = key.dlid, .constraints = key.constraints};
+    if (recent_failure(query)) continue;
     const auto [flight, is_new] = flights_.try_emplace(query);
     if (!is_new) continue;
-    const Duration gap =
-        std::max(kLeastRefreshGap, kRefreshGapPerPort * static_cast<Duration::rep>(port_.fabric_size()));
+    const Duration gap = refresh_gap();
     next_refresh_ = context_.now() + gap / 2 + context_.scheduler.jitter(gap);
     refreshing_ = flight->second.background = true;
     context_.stats.activity.add(Activity::refresh);
@@ -79,7 +94,15 @@ Ticket PathFinder::ask(const PathQuery& query, Requester requester,
   const auto [place, is_new] = flights_.try_emplace(query);
   Flight& flight = place->second;
   Ticket ticket = flight.waiters.add(std::move(done));
-  if (!is_new && !flight.background) return ticket;
+  if (!is_new && !flight.background) {
+    // It may be queued behind a flood of the first asker's, which must not hold up this one.
+    const QuestionQuota& quota = context_.quota;
+    if (quota.open(requester) + SaWindow::kLargest < quota.open(flight.requester)) {
+      flight.requester = requester;
+      if (flight.request && port_.sa().queued() > 0) send(query, flight);
+    }
+    return ticket;
+  }
 
   if (std::exchange(flight.background, false)) {
     refreshing_ = false;
@@ -175,6 +198,21 @@ void PathFinder::load(std::vector<PathRecord> paths, PathOrigin origin, TimePoin
   load_timer_.start({});
 }
 
+bool PathFinder::knows_better(const Load& load, const PathRecord& path) {
+  if (load.origin != PathOrigin::route_file) {
+    const PathCache::Entry* const known = cache_.find(path.dgid, {});
+    return known != nullptr && known->origin != PathOrigin::route_file && known->fetched >= load.as_of &&
+           !known->suspect;
+  }
+  // A file is as old as ever when it is read again. It neither overrides the SA nor ends a doubt.
+  const auto above_file = [this](Gid gid) {
+    const PathCache::Entry* const known = cache_.find(gid, {});
+    return known == nullptr ? cache_.contains(gid)
+                            : known->origin != PathOrigin::route_file || known->suspect;
+  };
+  return above_file(path.dgid) || above_file(cache_.gid_at(path.dlid));
+}
+
 void PathFinder::load_slice() {
   Load& load = loads_.front();
   const PortInfo& port = port_.info();
@@ -184,12 +222,7 @@ void PathFinder::load_slice() {
       context_.stats.drops.add(ResolveDrop::sa_wrong_path);
       continue;
     }
-    // Whatever the SA has said stands above a file, and its later word above its earlier one.
-    const PathCache::Entry* const known = cache_.find(path.dgid, {});
-    if (known != nullptr && known->origin != PathOrigin::route_file &&
-        (load.origin == PathOrigin::route_file || (known->fetched >= load.as_of && !known->suspect))) {
-      continue;
-    }
+    if (knows_better(load, path)) continue;
     port_.saw_lid(path.dlid);
     store({}, {.path = path,
                .fetched = load.as_of,
@@ -211,8 +244,8 @@ void PathFinder::release_held() {
       waiting, {}, [](const auto& both) { return std::tie(both.first, both.second.dgid, both.second.dlid); });
   for (const auto& [started, query] : waiting) {
     Flight& flight = flights_.at(query);
-    const PathCache::Found found = cache_.find(query);
-    if (found && !in_doubt(*found.entry)) {
+    const PathCache::Found found = find(query);
+    if (found && !found.entry->suspect) {
       use(found, flight.requester);
       finish(query, {.path = found.entry->path, .origin = found.entry->origin});
     } else if (!flight.request) {

@@ -28,9 +28,9 @@ class PathFinder {
 
   PathCache& cache() { return cache_; }
   const PathCache& cache() const { return cache_; }
-  bool in_doubt(const PathCache::Entry& entry) const {
-    return entry.suspect || context_.older_than(entry.fetched, context_.options.route_timeout);
-  }
+  // As the cache's, but what is past route_timeout becomes suspect, and so gives way to any entry that is
+  // not.
+  PathCache::Found find(const PathQuery& query);
   // A client is given this entry. Where it is old or in doubt, it is refreshed in the background.
   void use(const PathCache::Found& found, Requester requester);
   std::optional<PathResult> recent_failure(const PathQuery& query) const {
@@ -77,9 +77,11 @@ class PathFinder {
   void on_reply(PathQuery query, const SaReply& reply);
   void store(const PathKey& key, const PathCache::Entry& entry);
   void finish(const PathQuery& query, const PathResult& result);
+  bool knows_better(const Load& load, const PathRecord& path);
   void load_slice();
   void release_held();
   void stop_loading();
+  Duration refresh_gap() const;
   void refresh_next();
   void forget_sightings_if_idle();
 

@@ -124,13 +124,7 @@ void Port::saw_lid(Lid lid) {
   if (lid.is_unicast()) highest_lid_ = std::max(highest_lid_, lid);
 }
 
-size_t Port::fabric_size() const {
-  return table_size_ != 0 ? table_size_ : size_t{highest_lid_.value} >> info().lmc;
-}
-
-Duration Port::spread() const {
-  return kSpreadPerPort * static_cast<Duration::rep>(std::min<size_t>(fabric_size(), 0xC000));
-}
+Duration Port::spread() const { return kSpreadPerPort * static_cast<Duration::rep>(fabric_size()); }
 
 PortView Port::view() const {
   return {.info = info(),

@@ -48,10 +48,9 @@ class Port : private SaLink {
   bool reaches_sa() const { return link_ != nullptr; }
   Ticket await_features(std::function<void()> done) { return feature_waiters_.add(std::move(done)); }
 
-  // The number of ports on the fabric: from a table where one was fetched, else from the highest LID seen.
-  size_t fabric_size() const;
+  // The number of ports on the fabric, judged by the highest LID seen. A table shows only one partition.
+  size_t fabric_size() const { return size_t{highest_lid_.value} >> info().lmc; }
   void saw_lid(Lid lid);
-  void saw_table(size_t size) { table_size_ = size; }
   // The time over which to spread whatever all hosts do after one event.
   Duration spread() const;
 
@@ -75,7 +74,6 @@ class Port : private SaLink {
   NodeDirectory directory_;
   Waiters<> feature_waiters_;
   Lid highest_lid_;
-  size_t table_size_ = 0;
 };
 
 }  // namespace acmd

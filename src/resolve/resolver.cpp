@@ -131,7 +131,7 @@ std::vector<AddressConflict> Resolver::conflicts() const { return state_->contex
 
 const ResolveStats& Resolver::stats() const { return state_->context.stats; }
 
-size_t Resolver::open_questions() const { return state_->inquiries.open(); }
+size_t Resolver::open_questions() const { return state_->context.quota.total(); }
 
 size_t Resolver::preloaded_hosts() const { return state_->context.hosts_file.size(); }
 

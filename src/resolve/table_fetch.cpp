@@ -25,7 +25,7 @@ void TableFetch::note_miss(bool others_waiting) {
 }
 
 bool TableFetch::note_answer(Duration latency, PKey pkey) {
-  const size_t size = port_.fabric_size();
+  const size_t size = last_size_ != 0 ? last_size_ : port_.fabric_size();
   if (!context_.options.table_fetch || misses_ < std::max(kLeastBurst, size * kBurstPercent / 100))
     return false;
   const double queries_per_table = static_cast<double>(size) / kRecordsPerQuery;
@@ -57,7 +57,7 @@ void TableFetch::on_reply(const SaReply& reply, TimePoint asked) {
   }
   failure_backoff_.reset();
   not_before_ = context_.now() + kCoolDown;
-  port_.saw_table(table->size());
+  last_size_ = table->size();
   context_.log.verbose(Topic::fabric, "{}: fetched a table of {} paths in {}", port_.info().id, table->size(),
                        human(context_.now() - asked));
   hooks_.on_table(std::move(*table), asked);

@@ -47,6 +47,7 @@ class TableFetch {
   ResolveContext& context_;
   Port& port_;
   Hooks hooks_;
+  size_t last_size_ = 0;
   size_t misses_ = 0;
   double chance_ = 0;  // Starts at random below 1, and grows with each answer. At 1 it is this host's turn.
   TimePoint burst_start_;

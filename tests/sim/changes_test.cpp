@@ -103,6 +103,40 @@ TEST(Announcements, WhereOneWasMissedTheDeadGidIsGivenUp) {
   EXPECT_TRUE(resolves(cluster, 1, 2));
 }
 
+TEST(Waiting, AQuestionFollowsANameThatMovesWhileTheSaIsAsked) {
+  for (const bool name_is_cached : {false, true}) {
+    Cluster cluster{3};
+    Host& host = cluster.host(1);
+    if (name_is_cached) host.resolve({.destination = Cluster::ip(2), .gid_only = true});
+    cluster.sa().hold_replies();
+    const Asked asked = host.ask(to(Cluster::ip(2)));
+    cluster.pass(10ms);
+    cluster.host(2).remove_ip(Cluster::ip(2));
+    cluster.host(3).add_ip(Cluster::ip(2));
+    await_multicast(cluster, cluster.host(3));
+    cluster.sa().release_replies();
+    EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 3))) << "cached: " << name_is_cached;
+  }
+}
+
+TEST(Waiting, AQuestionFollowsItsSourceToAnotherPort) {
+  for (const bool force_sa : {false, true}) {
+    Cluster cluster{2};
+    Host& host = cluster.host(1);
+    const Port& second = host.add_port(adapter("mlx5_1"));
+    host.plug(1);
+    cluster.settle();
+    cluster.sa().hold_replies();
+    const Asked asked = host.ask(
+        {.destination = Address{cluster.host(2).gid()}, .source = Cluster::ip(1), .force_sa = force_sa});
+    cluster.pass(10ms);
+    host.remove_ip(Cluster::ip(1));
+    host.add_ip(Cluster::ip(1), 1);
+    cluster.sa().release_replies();
+    EXPECT_EQ(asked.answer().path.sgid, second.info.gid) << "forced: " << force_sa;
+  }
+}
+
 TEST(Leaving, ThePathGoesAtTheNextRefresh) {
   Cluster cluster{2};
   cluster.host(1).resolve("node2");
@@ -144,6 +178,27 @@ TEST(Failover, RejoinsAndReadsTheFeaturesWithJitterAndConfirmsNoUnusedPath) {
   EXPECT_LE(cluster.sa().load.peak_queue, 10U);
   cluster.host(3).resolver().flush();
   EXPECT_TRUE(resolves(cluster, 3, 4));
+}
+
+TEST(Failover, IsSpreadOverTheWholeFabricAlsoAfterASmallPartitionsTable) {
+  constexpr PKey kTenant{0x8002};
+  constexpr size_t kTenants = 60;
+  Cluster cluster{kTenants, {.daemons = 1, .prepare = [&](Host& host, size_t) {
+                               host.set_pkeys({kDefaultPKey, kTenant});
+                             }}};
+  Host& host = cluster.host(1);
+  for (size_t n = 2; n <= kTenants; ++n)
+    host.ask({.destination = Address{cluster.host(n).gid()}, .pkey = kTenant});
+  cluster.settle();
+  ASSERT_EQ(cluster.sa().load[Ask::table], 1U);
+  hear(host, peer_request("far", "far").encode(), {{kPrefix, Guid{9}}, Lid{40'000}, 7});
+
+  const TimePoint start = cluster.scheduler().now();
+  for (int i = 0; i < 10; ++i) {
+    cluster.sa().fail_over();
+    cluster.settle();
+  }
+  EXPECT_GT(cluster.scheduler().now() - start, 10 * 5s);
 }
 
 TEST(Failover, ALidThatMovedIsNotServed) {
@@ -269,6 +324,15 @@ TEST(Ports, AreFollowedInAnyOrderOfEventsWithLateRepliesAfterEach) {
     ASSERT_TRUE(resolves(cluster, 1, 2));
     ASSERT_TRUE(resolves(cluster, 2, 1));
   } while (std::ranges::next_permutation(order).found);
+}
+
+TEST(Ports, ANewLmcDropsThePaths) {
+  Cluster cluster{2};
+  Host& host = cluster.host(1);
+  host.resolve("node2");
+  host.port().info.lmc = 1;
+  host.notice(PortEvent::changed);
+  EXPECT_EQ(host.resolver().endpoints().at(0).cached_paths, 0U);
 }
 
 TEST(Ports, APartitionComesAndGoes) {

@@ -136,6 +136,44 @@ TEST(Flood, OfServiceIdsEvictsOnlyItselfAndHoldsUpNobody) {
   for (const Asked& asked : ask_for_gids(cluster, 1, 2, 20)) EXPECT_TRUE(asked.done());
 }
 
+TEST(Flood, HoldsUpNobodyWhoAsksTheSameAsItsLastQuestion) {
+  Cluster cluster{4, {.options = {.table_fetch = false}, .daemons = 2}};
+  Host& host = cluster.host(1);
+  for (int i = 0; i < 200; ++i) host.ask(from(kFlooder, to(fmt::format("10.0.9.{}", i))));
+  for (uint64_t guid = 1; guid <= 6000; ++guid) host.ask(from(kFlooder, to(Gid{kPrefix, Guid{guid}})));
+  const std::array wanted{to(cluster.host(4).gid()), to("node2"), to("10.0.0.3")};
+  for (const Question& question : wanted) host.ask(from(kFlooder, question));
+  cluster.pass(200ms);
+  for (const Question& question : wanted) {
+    const Asked asked = host.ask(from(Requester::kernel(), question));
+    EXPECT_TRUE(asked.answer().ok());
+    EXPECT_LT(asked.took(), 250ms) << question.destination.to_string();
+  }
+}
+
+TEST(Flood, OfDeadIpAddressesEndsWithinAMinuteThoughItsProbesAreSlow) {
+  Cluster cluster{1};
+  for (int i = 0; i < 1000; ++i) cluster.host(1).ask(to(Cluster::ip(2 + i)));
+  cluster.pass(70s);
+  EXPECT_EQ(cluster.host(1).resolver().open_questions(), 0U);
+}
+
+TEST(Flood, OfNoDelayQuestionsThatCannotBeCachedCostsTheSaNothing) {
+  Cluster cluster{2};
+  Host& host = cluster.host(1);
+  const Gid alias{kPrefix, Guid{9}};
+  host.port().info.alias_gids = {alias};
+  host.notice(PortEvent::changed);
+  const Address peer{cluster.host(2).gid()};
+  for (const Question& question :
+       {Question{.destination = peer, .no_delay = true, .force_sa = true},
+        Question{.destination = peer, .source = Address{alias}, .no_delay = true}}) {
+    EXPECT_EQ(host.resolve(question).failure, Failure::not_cached);
+  }
+  cluster.settle();
+  EXPECT_EQ(cluster.sa().load.total(), 0U);
+}
+
 TEST(Flood, OfUnknownGidsFetchesAtMostOneTableAMinute) {
   Cluster cluster{100, {.daemons = 1}};
   for (uint64_t guid = 1; guid <= 3000; ++guid, cluster.pass(10ms)) {
@@ -164,14 +202,18 @@ TEST(Flood, OfManyUsersLeavesEachOtherRequesterAFewQuestions) {
 }
 
 TEST(Flood, OfClaimsFromAPeerEvictsNoAddressInUse) {
-  Cluster cluster{2, limited({.addresses = 100})};
-  Host& host = cluster.host(1);
-  host.resolve("node2");
-  for (int i = 0; i < 1000; ++i, cluster.pass(1ms)) {
-    hear(host, peer_request(fmt::format("claim{}", i), "ghost").encode(), {{kPrefix, Guid{9}}, Lid{999}, 7});
+  for (const RouteProtocol protocol : {RouteProtocol::sa, RouteProtocol::acm}) {
+    Cluster cluster{2, limited({.addresses = 100}, {.options = {.route_prot = protocol}})};
+    Host& host = cluster.host(1);
+    host.resolve("node2");
+    for (uint64_t i = 1; i <= 1000; ++i, cluster.pass(1ms)) {
+      hear(host, peer_request(fmt::format("claim{}", i), "ghost").encode(),
+           {{kPrefix, Guid{i}}, Lid{999}, 7});
+    }
+    EXPECT_LE(host.resolver().endpoints().at(0).cached_addresses, 100U);
+    EXPECT_LE(host.resolver().endpoints().at(0).cached_paths, 100U);
+    EXPECT_TRUE(host.ask("node2").done());
   }
-  EXPECT_LE(host.resolver().endpoints().at(0).cached_addresses, 100U);
-  EXPECT_TRUE(host.ask("node2").done());
 }
 
 TEST(Flood, OfRequestsFromAPeerBringsFewMulticasts) {

@@ -44,6 +44,16 @@ TEST(Peers, ALostRequestIsRepeated) {
   EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 2)));
 }
 
+TEST(Peers, HostsThatAskedTogetherDoNotTryAgainTogether) {
+  Cluster cluster{30};
+  for (Host& host : cluster.hosts()) host.ask("ghost");
+  cluster.pass(1s);
+  std::map<TimePoint, int> at_once;
+  cluster.subnet().tap = [&](const Datagram&) { EXPECT_LE(++at_once[cluster.scheduler().now()], 2); };
+  cluster.settle();
+  EXPECT_EQ(cluster.subnet().multicasts, 3 * cluster.size());
+}
+
 TEST(Peers, ResolveDepthCountsARequestFor100Ms) {
   for (const unsigned depth : {1U, 3U}) {
     Cluster cluster{2, {.options = {.resolve_depth = depth}}};
@@ -172,6 +182,16 @@ TEST(RouteProtAcm, FollowsAMovedLid) {
   EXPECT_EQ(cluster.sa().load[Ask::path], 0U);
 }
 
+TEST(RouteProtAcm, PeersThatShareALidDoNotKeepEachOtherInDoubt) {
+  Cluster cluster{1, {.options = {.route_prot = RouteProtocol::acm}}};
+  for (int round = 0; round < 2; ++round) {
+    for (const uint64_t n : {1, 2})
+      hear(cluster.host(1), peer_request(fmt::format("vf{}", n), "ghost").encode(),
+           {{kPrefix, Guid{n}}, Lid{999}, 7});
+  }
+  for (const char* name : {"vf1", "vf2"}) EXPECT_TRUE(cluster.host(1).ask(name).done()) << name;
+}
+
 TEST(Claims, ANameFollowsItsNewHostWithoutAWarning) {
   Cluster cluster{3};
   give_name(cluster.host(2), "service");
@@ -242,6 +262,36 @@ TEST(Fallback, IsNotTriedWhereAPeerAnswersOrItIsOff) {
   host.reload();
   EXPECT_EQ(host.resolve("10.0.0.3").failure, Failure::no_peer_answered);
   EXPECT_EQ(host.count(Activity::neighbour_lookup), 0U);
+}
+
+TEST(Fallback, IsNotTriedForABurstThatThePeersAreAnswering) {
+  Cluster cluster{40};
+  cluster.subnet().peer_faults.delay = 20ms;
+  std::vector<Asked> asked;
+  for (size_t n = 2; n <= 40; ++n) asked.push_back(cluster.host(1).ask(to(Cluster::ip(n))));
+  for (const Asked& each : asked) ASSERT_TRUE(each.answer().ok());
+  EXPECT_EQ(cluster.host(1).count(Activity::neighbour_lookup), 0U);
+}
+
+TEST(Fallback, ABurstForHostsWithNoDaemonDoesNotWaitForItsTurnsAtThePeers) {
+  Cluster cluster{40, {.daemons = 20}};
+  std::vector<Asked> asked;
+  for (size_t n = 2; n <= 20; ++n) {
+    for (const size_t target : {n, n + 20}) asked.push_back(cluster.host(1).ask(to(Cluster::ip(target))));
+  }
+  for (const Asked& each : asked) {
+    ASSERT_TRUE(each.answer().ok());
+    ASSERT_LT(each.took(), 300ms);
+  }
+}
+
+TEST(Fallback, WhatItFoundIsLookedUpAgainAfterRouteRefresh) {
+  Cluster cluster{3, {.daemons = 1}};
+  cluster.host(1).resolve("10.0.0.2");
+  cluster.host(2).remove_ip(Cluster::ip(2));
+  cluster.host(3).add_ip(Cluster::ip(2));
+  cluster.pass(10min);
+  EXPECT_TRUE(gives(cluster.host(1).resolve("10.0.0.2"), cluster.truth(1, 3)));
 }
 
 TEST(Fallback, DescriptionsGiveUnambiguousNamesFromOneTable) {

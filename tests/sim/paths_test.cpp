@@ -58,6 +58,20 @@ TEST(Constraints, AnUnmetOneDoesNotHarmTheBestPath) {
   EXPECT_TRUE(resolves(cluster, 1, 2));
 }
 
+TEST(SharedLid, VirtualFunctionsOfOnePortDoNotKeepEachOtherInDoubt) {
+  Cluster cluster{3, {.daemons = 1}};
+  Host& host = cluster.host(1);
+  cluster.subnet().set_lid(cluster.host(3).port(), cluster.host(2).lid());
+  for (int round = 0; round < 10; ++round) {
+    for (const size_t n : {2, 3}) {
+      ASSERT_TRUE(gives(host.resolve(to(cluster.host(n).gid())), cluster.truth(1, n)));
+      hear(host, peer_request(Cluster::name(n), "ghost").encode(),
+           {cluster.host(n).gid(), cluster.host(n).lid(), 7});
+    }
+  }
+  EXPECT_EQ(cluster.sa().load[Ask::path], 3U);
+}
+
 TEST(Qos, WithoutItAllServiceIdsShareOneQuery) {
   Cluster cluster{2};
   std::vector<Asked> asked;
@@ -192,6 +206,35 @@ TEST(Ageing, RouteTimeoutEndsAPathAndNeverKeepsIt) {
   }
 }
 
+TEST(Ageing, APathPastRouteTimeoutDoesNotHideAFreshOne) {
+  Cluster cluster{2, {.options = {.route_timeout = 5min}}};
+  cluster.host(1).resolve("node2");
+  cluster.pass(6min);
+  for (int i = 0; i < 10; ++i) cluster.host(1).resolve(with(to("node2"), {.rate = wish<Rate>(">40")}));
+  EXPECT_EQ(cluster.sa().load.total(), 2U);
+}
+
+TEST(Ageing, HostsThatFindTheirPathsOldTogetherDoNotRefreshThemTogether) {
+  Cluster cluster{50};
+  for (Host& host : cluster.hosts()) host.resolve(to(cluster.host(1).gid()));
+  cluster.pass(1h);
+  cluster.reset_counts();
+  for (Host& host : cluster.hosts()) host.ask(to(cluster.host(1).gid()));
+  cluster.settle();
+  EXPECT_EQ(cluster.sa().load.total(), 49U);
+  EXPECT_LE(cluster.sa().load.peak_queue, 10U);
+}
+
+TEST(Ageing, ARefusedRefreshIsNotRepeatedAtOnce) {
+  Cluster cluster{2};
+  cluster.host(1).resolve("node2");
+  cluster.pass(1h);
+  cluster.reset_counts();
+  cluster.sa().behaviour.path_status = SaStatus::no_resources;
+  for (int i = 0; i < 100; ++i, cluster.pass(10ms)) ASSERT_TRUE(resolves(cluster, 1, 2));
+  EXPECT_EQ(cluster.sa().load.total(), 1U);
+}
+
 TEST(Ageing, AFlushForgetsOneDestinationOrAll) {
   Cluster cluster{3};
   Host& host = cluster.host(1);
@@ -268,6 +311,12 @@ TEST(Table, OneThatFailsLeavesSingleQueriesAndIsNotAskedForAgainSoon) {
   }
 }
 
+TEST(Table, OneThatWouldTakeMoreThanHalfOfTheCacheIsNotUsed) {
+  Cluster cluster{400, {.daemons = 1, .prepare = [](Host& host, size_t) { host.config.limits.paths = 600; }}};
+  expect_true_paths(cluster, ask_for_gids(cluster, 1, 2, 100), 2);
+  EXPECT_EQ(cluster.host(1).count(Activity::table_failure), 1U);
+}
+
 TEST(Table, ASlowOneStillAnswersEveryone) {
   Cluster cluster{400, {.sa = {.record_cost = 10ms}, .daemons = 1}};
   expect_true_paths(cluster, ask_for_gids(cluster, 1, 2, 400), 2);
@@ -299,6 +348,49 @@ TEST(RouteFile, AnswersWithoutTheSaAndObeysConstraints) {
   EXPECT_EQ(host.resolve(to(cluster.host(2).lid())).path_origin, PathOrigin::route_file);
   EXPECT_EQ(cluster.sa().load.total(), 0U);
   EXPECT_EQ(host.resolve(with(to("node2"), {.mtu = wish<Mtu>("1024")})).path.mtu.value, kMtu1024);
+}
+
+TEST(RouteFile, IsLoadedInSlices) {
+  Cluster cluster{1};
+  Resolver& resolver = cluster.host(1).resolver();
+  std::vector<RouteEntry> routes;
+  for (uint16_t n = 1000; n < 3000; ++n) routes.push_back({Guid{n}, Lid{n}, 0, kMtu4096, kRate100});
+  resolver.preload_routes(cluster.host(1).port().info.id, routes);
+  for (size_t before = 0; before < routes.size();) {
+    ASSERT_TRUE(cluster.scheduler().run_next(TimePoint::max()));
+    const size_t loaded = resolver.endpoints().at(0).cached_paths;
+    ASSERT_LE(loaded - std::exchange(before, loaded), 256U);
+  }
+}
+
+TEST(RouteFile, ReadAgainItDoesNotBringAnOldLidBack) {
+  const Question for_service = with(to("node2"), {.service_id = 1});
+  const std::array<std::function<void(Cluster&)>, 3> moves{
+      [](Cluster& cluster) { cluster.host(2).move_lid(); },
+      [](Cluster& cluster) {
+        cluster.host(2).crash();
+        cluster.sa().fail_over([&] { cluster.host(2).move_lid(); });
+      },
+      [&](Cluster& cluster) {
+        cluster.host(2).move_lid();
+        cluster.settle();
+        cluster.host(1).resolver().flush();
+        cluster.host(1).resolve(for_service);
+      }};
+  for (const auto& move : moves) {
+    Cluster cluster{2, {.qos = kPolicy}};
+    const std::vector routes{route_to(cluster.host(2))};
+    const auto preload = [&] {
+      cluster.host(1).resolver().preload_routes(cluster.host(1).port().info.id, routes);
+      cluster.settle();
+    };
+    preload();
+    move(cluster);
+    cluster.settle();
+    preload();
+    EXPECT_TRUE(gives(cluster.host(1).resolve(to(cluster.host(2).gid())), cluster.truth(1, 2)))
+        << "move " << &move - moves.data();
+  }
 }
 
 TEST(RouteFile, GivesWayToWhatThePeerShows) {
