@@ -120,7 +120,7 @@ class Bench {
       const auto next = [n, size = cluster_.size(), done = size_t{0}]() mutable {
         return done == kPathsInUse ? 0 : (n + done++) % size + 1;
       };
-      Client& client = clients_.emplace_back(n, next, /*by_gid=*/true);
+      Client& client = clients_.emplace_back(Client{.host = n, .next = next, .by_gid = true});
       cluster_.subnet().wire.after(cluster_.scheduler().jitter(5s), [this, &client] { go_on(client); });
     }
   }
@@ -136,7 +136,7 @@ class Bench {
           &cluster_.host(job[rank]),
           [this](Host* host) { cluster_.subnet().wire.after({}, [host] { host->resolver().flush(); }); }};
       for (size_t i = 0; i < at_once; ++i)
-        go_on(clients_.emplace_back(job[rank], next, /*by_gid=*/false, busy));
+        go_on(clients_.emplace_back(Client{.host = job[rank], .next = next, .host_busy = busy}));
     }
   }
 

@@ -6,6 +6,11 @@ namespace acmd {
 
 std::string printable(std::string_view text) { return absl::CHexEscape({text.data(), text.size()}); }
 
+std::string excerpt(std::string_view text) {
+  constexpr size_t kLength = 80;
+  return printable(text.substr(0, kLength)) + (text.size() > kLength ? "..." : "");
+}
+
 std::string human(Duration duration) {
   const double seconds = to_seconds(duration);
   if (duration < 1ms) return fmt::format("{:.0f} us", seconds * 1e6);

@@ -13,6 +13,8 @@ namespace acmd {
 
 // Escapes all but printable ASCII, so that a name from a user or a peer stays text wherever it is shown.
 std::string printable(std::string_view text);
+// The start of a text, printable: enough for a message to say which text it means.
+std::string excerpt(std::string_view text);
 
 // "850 us", "1.2 ms", "3.0 s", "12 min", "5 h".
 std::string human(Duration duration);

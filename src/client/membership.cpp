@@ -25,12 +25,9 @@ Problem problem_of_refusal(SaStatus status) {
 }
 
 // Asks for this very group, and brings it back where it has vanished with its last member.
-Join rejoin_of(MemberRecord group) {
-  group.mtu = Selected<Mtu>::exactly(group.mtu.value);
-  group.rate = Selected<Rate>::exactly(group.rate.value);
-  group.pkey = group.pkey.full();
-  return {group, member_mask::kCreate | member_mask::kMtu | member_mask::kRate | member_mask::kHopLimit |
-                     member_mask::kScope};
+Join rejoin_of(const MemberRecord& group) {
+  return {group.as_join(), member_mask::kCreate | member_mask::kMtu | member_mask::kRate |
+                               member_mask::kHopLimit | member_mask::kScope};
 }
 
 std::vector<uint8_t> encode_join(const Join& join) {

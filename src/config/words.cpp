@@ -11,7 +11,6 @@ namespace acmd {
 namespace {
 
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-constexpr size_t kMaxQuoted = 80;
 
 bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\f' || c == '\v'; }
 
@@ -74,9 +73,7 @@ bool same_word(std::string_view a, std::string_view b) {
   return absl::EqualsIgnoreCase({a.data(), a.size()}, {b.data(), b.size()});
 }
 
-std::string in_quotes(std::string_view text) {
-  return fmt::format("'{}{}'", printable(text.substr(0, kMaxQuoted)), text.size() > kMaxQuoted ? "..." : "");
-}
+std::string in_quotes(std::string_view text) { return fmt::format("'{}'", excerpt(text)); }
 
 Result<Address> read_address(std::string_view word) {
   if (const auto ip = Address::parse_ip(word)) return *ip;

@@ -70,4 +70,12 @@ bool MemberRecord::meets(const MemberRecord& join, uint64_t mask) const {
          fits(kScope, scope == join.scope);
 }
 
+MemberRecord MemberRecord::as_join() const {
+  MemberRecord join = *this;
+  join.mtu = Selected<Mtu>::exactly(mtu.value);
+  join.rate = Selected<Rate>::exactly(rate.value);
+  join.pkey = pkey.full();  // OpenSM refuses where both the group's and the request's are limited.
+  return join;
+}
+
 }  // namespace acmd

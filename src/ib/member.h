@@ -77,6 +77,9 @@ struct MemberRecord {
   // For a group's record: whether it is what `join` asks for, in the fields that `mask` names.
   bool meets(const MemberRecord& join, uint64_t mask) const;
 
+  // For a group's record: the join whose answer is this very group.
+  MemberRecord as_join() const;
+
   bool operator==(const MemberRecord&) const = default;
 
   Gid mgid;

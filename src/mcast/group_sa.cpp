@@ -16,14 +16,6 @@ constexpr uint64_t kSameGroup =
 // send to an SA that is already overloaded.
 constexpr Duration kOwnUndoDelay = 90s;
 
-// The question whose answer is this very group.
-MemberRecord asking_for(MemberRecord group) {
-  group.mtu = Selected<Mtu>::exactly(group.mtu.value);
-  group.rate = Selected<Rate>::exactly(group.rate.value);
-  group.pkey = group.pkey.full();  // OpenSM refuses where both the group's and the request's are limited.
-  return group;
-}
-
 }  // namespace
 
 void Group::rejoin(Duration spread) {
@@ -103,7 +95,7 @@ void Group::send_join(GroupSeat& seat) {
 void Group::send_rejoin() {
   port_.counts_.add(GroupCount::sa_rejoins);
   // The old MLID is in the record but not in the mask. OpenSM keeps it where it is free.
-  send(Transaction::Kind::rejoin, Lane::bulk, asking_for(record_for({}, wanted())),
+  send(Transaction::Kind::rejoin, Lane::bulk, record_for({}, wanted()).as_join(),
        kSameGroup | member_mask::kScope);
 }
 
@@ -215,7 +207,7 @@ bool Group::take_name(Gid mgid, JoinState bits) {
 }
 
 void Group::adopt(const MemberRecord& record, JoinState bits) {
-  const bool replaced = record_ && wanted() && !record.meets(asking_for(*record_), kSameGroup);
+  const bool replaced = record_ && wanted() && !record.meets(record_->as_join(), kSameGroup);
   if (replaced) {
     port_.counts_.add(GroupCount::losses);
     port_.log_.warning(Topic::fabric, "{}: lost multicast group {}: it was made anew with other parameters",

@@ -24,9 +24,4 @@ std::string spell(const Address& address) {
   return plain ? address.to_string() : fmt::format("{}:{}", name_of(type), address);
 }
 
-std::string excerpt(std::string_view text) {
-  constexpr size_t kLength = 80;
-  return printable(text.substr(0, kLength)) + (text.size() > kLength ? "..." : "");
-}
-
 }  // namespace acmd

@@ -13,7 +13,4 @@ namespace acmd {
 Result<Address> parse_spelt_address(std::string_view text);
 std::string spell(const Address& address);
 
-// The start of a text, printable: enough for a message to say which text it means.
-std::string excerpt(std::string_view text);
-
 }  // namespace acmd

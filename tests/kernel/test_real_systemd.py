@@ -26,4 +26,4 @@ def test_the_units_start_confine_reload_restart_and_stop_the_daemon(tmp_path):
     assert re.findall(r"^holds: (\w+)", report, re.MULTILINE) == [
         "activation", "confinement", "reload", "restart", "stop"], report
     # It could open the device and ask about its port.
-    assert "passing over device rxe0" in report
+    assert "rxe0/1: passing over an Ethernet port" in report

@@ -21,8 +21,10 @@ Result<> write_text(const std::string& name, const Flags& flags, std::string_vie
   }
   const auto file = open_for_writing(path, O_WRONLY, 0644);
   if (!file) return tl::unexpected(file.error());
-  // Not O_TRUNC, which would empty a file that is then refused. A device cannot be cut, and need not be.
-  if (ftruncate(file->get(), 0) != 0 && errno != EINVAL)
+  // The old text stays until there is room for the new. A device needs no room, and cannot be cut.
+  const auto length = static_cast<off_t>(text.size());
+  errno = posix_fallocate(file->get(), 0, length);
+  if (errno != ENODEV && (errno != 0 || ftruncate(file->get(), length) != 0))
     return fail_errno("cannot write {}", printable(path));
   while (!text.empty()) {
     const ssize_t size = write(file->get(), text.data(), text.size());
