@@ -16,6 +16,9 @@ endif()
 
 file(GLOB parts CONFIGURE_DEPENDS src/*/CMakeLists.txt src/apps/*/CMakeLists.txt lab/CMakeLists.txt packaging/CMakeLists.txt man/CMakeLists.txt)
 if(ACMD_TESTS)
+  # clang-tidy looks for its settings beside the unity files.
+  configure_file(.clang-tidy .clang-tidy COPYONLY)
+  configure_file(tests/.clang-tidy tests/.clang-tidy COPYONLY)
   file(GLOB test_parts CONFIGURE_DEPENDS tests/*/CMakeLists.txt bench/CMakeLists.txt examples/CMakeLists.txt)
 endif()
 foreach(part IN LISTS parts test_parts)

@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   const size_t count = (size_t)argc - 1;
-  struct acmd_result** results = calloc(count, sizeof(struct acmd_result*));
+  struct acmd_result** results = (struct acmd_result**)calloc(count, sizeof(struct acmd_result*));
   struct acmd_client* client = NULL;
   int status = results ? acmd_open(NULL, &client) : ACMD_NO_RESOURCES;
   if (status == ACMD_OK) {
@@ -31,7 +31,7 @@ int main(int argc, char** argv) {
     }
     acmd_result_free(results[i]);
   }
-  free(results);
+  free((void*)results);
   acmd_close(client);
   return status == ACMD_OK ? 0 : 1;
 }

@@ -159,6 +159,10 @@ Each rule takes these options:
 	The lab's folder. *run* sets it for its command, and all other commands read
 	it. It holds each host's files under hosts/, and OpenSM's under sm/.
 
+*ACMLAB_NO_SM_CHANGE*
+	Where it is set, a host's program gets no SM change event, as on an mlx5
+	adapter.
+
 *TMPDIR*
 	Where *run* makes that folder. It uses /tmp instead of a path that is
 	relative, longer than 40 characters, or under /run or /dev.

@@ -22,7 +22,9 @@ struct MadFile {
 
   const AgentInfo* agent(int id) const {
     const auto index = static_cast<size_t>(id);
-    return index < kMaxAgents && agents[index] ? &*agents[index] : nullptr;
+    if (index >= kMaxAgents) return nullptr;
+    const auto& slot = agents[index];
+    return slot ? &*slot : nullptr;
   }
 };
 

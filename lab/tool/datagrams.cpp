@@ -150,7 +150,8 @@ void Datagrams::left(const Port& port, const Gid& mgid, uint8_t join_state) {
   const auto member = members.find(port.index);
   if (member == members.end()) return;
   const bool was_full = member->second & kFullMemberStates;
-  if ((member->second &= static_cast<uint8_t>(~join_state)) == 0) members.erase(member);
+  member->second &= static_cast<uint8_t>(~join_state);
+  if (member->second == 0) members.erase(member);
   const auto is_full = [](const auto& entry) { return entry.second & kFullMemberStates; };
   if (members.empty() || (was_full && std::ranges::none_of(members, is_full))) groups_.erase(group);
 }

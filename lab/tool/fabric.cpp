@@ -124,7 +124,7 @@ Port* Fabric::apply(size_t origin, View mad) {
   for (const uint8_t exit : mad.subspan(kInitialPath + 1, mad[kHopCount])) {
     const auto& cables = topology[end.node].cables;
     if (exit >= cables.size() || !cables[exit]) return nullptr;
-    end = *cables[exit];
+    end = cables[exit].value();
   }
   if (!by_node_[end.node]) return nullptr;
   Port& port = *by_node_[end.node]->ports[end.port - 1];

@@ -44,8 +44,8 @@ Programs Programs::find() {
           find_preload("adapter.so")};
 }
 
-Subnet::Subnet(Loop& loop, Fabric& fabric, Mads& mads, const Programs& programs, const fs::path& folder)
-    : loop_{loop}, fabric_{fabric}, mads_{mads}, programs_{programs}, folder_{folder / "sm"} {
+Subnet::Subnet(Loop& loop, const Fabric& fabric, Mads& mads, const Programs& programs, const fs::path& folder)
+    : loop_{loop}, mads_{mads}, programs_{programs}, folder_{folder / "sm"} {
   fs::create_directory(folder_);
   fs::create_symlink(programs.tap, folder_ / "tap.so");  // LD_PRELOAD cannot hold every path.
   write_text(folder_ / kPartitions, "Default=0x7fff, ipoib : ALL=full;\n");

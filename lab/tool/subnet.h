@@ -17,7 +17,7 @@ class Subnet {
  public:
   enum class Memory { fresh, kept };  // Whether a new SM restores memberships and subscriptions.
 
-  Subnet(Loop& loop, Fabric& fabric, Mads& mads, const Programs& programs, const fs::path& folder);
+  Subnet(Loop& loop, const Fabric& fabric, Mads& mads, const Programs& programs, const fs::path& folder);
 
   bool sm_running() const { return sm_ != 0; }
   void start_sm(Memory memory);
@@ -44,7 +44,6 @@ class Subnet {
   void replace_file(const char* name, const std::optional<std::string>& text);
 
   Loop& loop_;
-  Fabric& fabric_;
   Mads& mads_;
   const Programs& programs_;
   fs::path folder_;

@@ -61,6 +61,7 @@ class Checker {
 
   std::vector<Address> addresses(AddressList list) {
     std::vector<Address> all;
+    all.reserve(list.count);
     for (size_t i = 0; i < list.count; ++i)
       all.push_back(address(list.texts != nullptr ? list.texts[i] : nullptr));
     return all;

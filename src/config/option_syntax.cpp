@@ -29,15 +29,15 @@ tl::unexpected<std::string> list_is_full() { return fail("the list is past its l
 
 // A value of one word, which `parse` turns into an optional.
 template <class T>
-Syntax<T> one_word(std::string accepted, auto parse, auto format) {
+Syntax<T> one_word(std::string accepted, const auto& parse, const auto& format) {
   return {Shape::word, std::move(accepted),
-          [parse](T& value, OptionInput& input) -> Result<> {
+          [parse = parse](T& value, OptionInput& input) -> Result<> {
             auto parsed = parse(input.words[0]);
             if (!parsed) return refused();
             value = std::move(*parsed);
             return {};
           },
-          [format](const T& value) { return Lines{format(value)}; }};
+          [format = format](const T& value) { return Lines{format(value)}; }};
 }
 
 std::string decimal_text(unsigned value) { return std::to_string(value); }

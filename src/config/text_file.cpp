@@ -24,7 +24,10 @@ std::string_view kind_of_file(mode_t mode) {
 }  // namespace
 
 TextFile::TextFile(TextSource source, uint64_t max_size)
-    : source_(std::move(source)), max_size_(max_size), buffer_(kTextBufferSize), unread_(buffer_.data(), 0) {
+    : source_(std::move(source)),
+      max_size_(max_size),
+      buffer_(kTextBufferSize),
+      unread_(buffer_.data(), buffer_.data()) {
   if (!source_.text) {
     open();
   } else if (source_.text->size() > max_size_) {

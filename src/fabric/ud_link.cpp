@@ -50,7 +50,8 @@ class UdLink final : public PeerLink {
 
     domain_.reset(ibv_alloc_pd(device.context()));
     if (!domain_) return setup_failure(port_, "allocate a protection domain");
-    region_.reset(ibv_reg_mr(domain_.get(), slots_.get(), slots * kSlotSize, IBV_ACCESS_LOCAL_WRITE));
+    region_.reset(
+        ibv_reg_mr(domain_.get(), slots_.get(), slots * kSlotSize, unsigned{IBV_ACCESS_LOCAL_WRITE}));
     if (!region_) return setup_failure(port_, "register memory");
     channel_.reset(ibv_create_comp_channel(device.context()));
     if (!channel_) return setup_failure(port_, "create a completion channel");

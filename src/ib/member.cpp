@@ -60,7 +60,7 @@ void MemberRecord::store(MutableBytes bytes) const {
 }
 
 bool MemberRecord::meets(const MemberRecord& join, uint64_t mask) const {
-  using namespace member_mask;
+  using namespace member_mask;  // NOLINT(google-build-using-namespace)
   const auto fits = [mask](uint64_t field, bool matches) { return (mask & field) != field || matches; };
   return fits(kQKey, qkey == join.qkey) && fits(kMlid, mlid == join.mlid) &&
          fits(kMtu, join.mtu.accepts(mtu.value)) && fits(kTclass, tclass == join.tclass) &&

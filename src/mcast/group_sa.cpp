@@ -117,7 +117,7 @@ void Group::on_reply(const SaReply& reply) {
   const Transaction done = std::move(*transaction_);  // NOLINT(bugprone-unchecked-optional-access)
   transaction_.reset();
   const bool leave = done.kind == Transaction::Kind::leave;
-  const MemberRecord record = reply.ok() ? MemberRecord::load(reply.message->payload) : MemberRecord{};
+  const MemberRecord record = reply.ok() ? MemberRecord::load(reply.message.value().payload) : MemberRecord{};
   const bool garbled = reply.ok() && !leave && (mgid_ ? record.mgid != mgid_ : !record.mgid.is_multicast());
   const bool answered = reply.message && !garbled;
   if (!leave && mgid_ && (reply.lost_try || garbled)) doubtful_ |= done.bits.without(held_);

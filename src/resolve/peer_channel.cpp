@@ -163,6 +163,7 @@ void PeerChannel::reply(uint64_t transaction, const PeerSender& asker, const Mem
 }
 
 const MemberRecord* PeerChannel::best_common(std::span<const Gid> mgids) const {
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile the views of libstdc++ 12.
   for (auto mgid = mgids.rbegin(); mgid != mgids.rend(); ++mgid) {
     for (const Joined& group : groups_) {
       if (group.attached && group.attached->mgid == *mgid) return &*group.attached;

@@ -210,7 +210,9 @@ bool ClientService::begin_pending(Requester user) {
 }
 
 void ClientService::end_pending(Requester user, size_t count) {
-  if ((pending_by_user_[user] -= count) == 0) pending_by_user_.erase(user);
+  size_t& of_user = pending_by_user_[user];
+  of_user -= count;
+  if (of_user == 0) pending_by_user_.erase(user);
   pending_ -= count;
   if (pending_ == 0 && answered_) std::exchange(answered_, nullptr)();
 }

@@ -175,7 +175,7 @@ KernelService::KernelService(EventLoop& loop, Log& log, Resolver& resolver, Fd i
   state_->send(kernel::encode_set_timeout(kKernelTimeout));
 }
 
-KernelService::~KernelService() {
+KernelService::~KernelService() {  // NOLINT(bugprone-exception-escape): no variant is left valueless.
   if (listening()) state_->close_down();
 }
 

@@ -102,7 +102,10 @@ Result<Inheritance> inherit() {
     }
   }
   // Any of them may be in the middle of a message.
-  if (!backlogs) inheritance.connections.clear();
+  if (!backlogs) {
+    inheritance.connections.clear();
+    return inheritance;
+  }
   for (auto& [fd, backlog] : inheritance.connections) {
     if (auto found = backlogs->extract(status_of(fd.get()).st_ino)) backlog = std::move(found.mapped());
   }

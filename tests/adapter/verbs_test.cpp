@@ -73,7 +73,7 @@ class Verbs : public Adapter {
     EXPECT_EQ(ibv_poll_cq(sent, 1, wc), 1);
     settle();
   }
-  int arrivals() { return ibv_poll_cq(received, std::size(wc), wc); }
+  int arrivals() { return ibv_poll_cq(received, static_cast<int>(std::size(wc)), wc); }
 
   // Joins or leaves kGroup at the SA, and returns its MLID.
   uint16_t ask_sa(int number, uint8_t method) {

@@ -21,7 +21,7 @@ constexpr int kPatience = 60'000;
 constexpr Gid kGroup{0xFF15ULL << 48, Guid{0x77}};
 
 class Library : public testing::Test {
- protected:
+ public:
   struct Asked {
     uint64_t transaction = 0;
     acm::Request request;

@@ -6,7 +6,7 @@ namespace acmd {
 namespace {
 
 class FolderWatching : public LoopTest {
- protected:
+ public:
   ~FolderWatching() override { shell("rm -r " + parent); }
 
   // inotify has its events ready when the command ends, so one turn of the loop shows them all.

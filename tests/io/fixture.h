@@ -15,7 +15,7 @@ namespace acmd {
 
 // A loop, and a folder of its own.
 class IoTest : public testing::Test {
- protected:
+ public:
   IoTest() { EXPECT_NE(::mkdtemp(folder.data()), nullptr); }
   ~IoTest() override { std::filesystem::remove_all(folder); }
 

@@ -163,3 +163,10 @@ def test_a_file_that_cannot_be_written_loses_nothing(lab):
     lab.device("remove", host)
     assert acme(host, OURS, "-A")[0] == 255
     assert (host.etc_dir / "ibacm_addr.cfg").read_text() == "kept\n"
+
+
+def test_a_full_disk_keeps_the_old_file(lab):
+    script = f"""mount -t tmpfs -o size=4k none /etc/rdma && echo kept >/etc/rdma/ibacm_opts.cfg
+                 {OURS} -O; echo "status $?"; cat /etc/rdma/ibacm_opts.cfg"""
+    output = lab.host("node1").run("unshare", "--mount", "sh", "-c", script).stdout
+    assert "No space left on device" in output and output.endswith("\nstatus 255\nkept\n")

@@ -162,6 +162,7 @@ OrStop<pid_t> start_command(std::vector<std::string> words, const acmd_group& gr
   ::setenv("ACMD_PKEY", PKey{group.pkey}.to_string().c_str(), 1);
   ::setenv("ACMD_QKEY", fmt::format("{:#010x}", group.qkey).c_str(), 1);
   std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
 

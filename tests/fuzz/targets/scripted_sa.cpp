@@ -96,7 +96,7 @@ void ScriptedSa::on_request(Bytes message) {
 
 std::vector<uint8_t> ScriptedSa::answer(Script& script) {
   const auto chosen = requests_.end() - 1 - script.below(requests_.size());
-  const std::vector<uint8_t> bytes = *chosen;
+  const std::vector<uint8_t> bytes(chosen->begin(), chosen->end());
   if (!script.one_in(8)) requests_.erase(chosen);
 
   const SaMessage request = SaMessage::parse(bytes).value_or(SaMessage{});
