@@ -1,41 +1,35 @@
 #include "ib/address.h"
 
-#include <absl/strings/ascii.h>
 #include <arpa/inet.h>
 
-#include <algorithm>
-
 namespace acmd {
-
-Address::Address(Type type, Bytes bytes) : type_(type), size_(static_cast<uint8_t>(bytes.size())) {
-  store_bytes(bytes_, 0, bytes);
-}
 
 Address::Address(Gid gid) : type_(Type::gid), size_(Gid::kSize) { gid.store(bytes_); }
 
 Address::Address(Lid lid) : type_(Type::lid), size_(sizeof lid.value) { store_be(bytes_, 0, lid.value); }
 
 std::optional<Address> Address::from_name(std::string_view name) {
-  if (name.empty() || name.size() > kMaxName || name.find('\0') != std::string_view::npos)
-    return std::nullopt;
-  return Address{Type::name, {reinterpret_cast<const uint8_t*>(name.data()), name.size()}};
+  if (name.empty() || name.find('\0') != std::string_view::npos) return std::nullopt;
+  return load(Type::name, {reinterpret_cast<const uint8_t*>(name.data()), name.size()});
 }
 
 std::optional<Address> Address::load(Type type, Bytes field) {
   size_t size = 0;
   switch (type) {
-    case Type::name: {
-      const std::string_view text{reinterpret_cast<const char*>(field.data()), field.size()};
-      return from_name(text.substr(0, text.find('\0')));
-    }
+    case Type::name: size = strnlen(reinterpret_cast<const char*>(field.data()), field.size()); break;
     case Type::ipv4: size = 4; break;
     case Type::ipv6:
     case Type::gid: size = Gid::kSize; break;
     case Type::lid: size = 2; break;
     case Type::none: break;
   }
-  if (size == 0 || field.size() < size) return std::nullopt;
-  return Address{type, field.first(size)};
+  std::optional<Address> address;
+  if (size == 0 || size > kMaxName || field.size() < size) return address;
+  address.emplace();
+  address->type_ = type;
+  address->size_ = static_cast<uint8_t>(size);
+  store_bytes(address->bytes_, 0, field.first(size));
+  return address;
 }
 
 std::optional<Address> Address::parse_ip(std::string_view text) {
@@ -58,17 +52,6 @@ std::string Address::to_string() const {
   if (type_ == Type::lid) return lid().to_string();
   std::array<char, INET6_ADDRSTRLEN> text{};
   return inet_ntop(type_ == Type::ipv4 ? AF_INET : AF_INET6, bytes_.data(), text.data(), text.size());
-}
-
-Address Address::folded() const {
-  Address key = *this;
-  if (type_ == Type::name) std::ranges::transform(bytes(), key.bytes_.begin(), absl::ascii_tolower);
-  return key;
-}
-
-bool Address::operator==(const Address& other) const {
-  if (type_ != other.type_ || size_ != other.size_) return false;
-  return bytes_ == other.bytes_ || (type_ == Type::name && folded().bytes_ == other.folded().bytes_);
 }
 
 }  // namespace acmd

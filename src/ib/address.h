@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,20 +49,39 @@ class Address {
   std::string to_string() const;
 
   // Names are equal in any letter case.
-  bool operator==(const Address& other) const;
+  bool operator==(const Address& other) const {
+    if (type_ != other.type_ || size_ != other.size_) return false;
+    for (size_t at = 0; at < size_; at += sizeof(uint64_t)) {
+      if (folded_word(at) != other.folded_word(at)) return false;
+    }
+    return true;
+  }
   template <class Hash>
   friend Hash AbslHashValue(Hash hash, const Address& address) {
-    const Address key = address.folded();
-    return Hash::combine_contiguous(std::move(hash), key.bytes_.data(), key.size_);
+    for (size_t at = 0; at < address.size_; at += sizeof(uint64_t)) {
+      hash = Hash::combine(std::move(hash), address.folded_word(at));
+    }
+    return hash;
   }
 
  private:
-  Address(Type type, Bytes bytes);
-  Address folded() const;
+  // Eight bytes, with a name's capitals in lower case. Each cache hit hashes and compares up to three
+  // addresses.
+  uint64_t folded_word(size_t at) const {
+    constexpr uint64_t kEachByte = 0x0101010101010101;
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes_[at], sizeof word);
+    if (type_ != Type::name) return word;
+    // Each sum carries into the top bit of the bytes that are at least that character.
+    const uint64_t low = word & 0x7F * kEachByte;
+    const uint64_t capitals =
+        (low + (0x80 - 'A') * kEachByte) & ~(low + (0x80 - ('Z' + 1)) * kEachByte) & ~word;
+    return word | (capitals & 0x80 * kEachByte) >> 2;
+  }
 
+  std::array<uint8_t, kFieldSize> bytes_{};  // Zero past size_.
   Type type_ = Type::none;
   uint8_t size_ = 0;
-  std::array<uint8_t, kMaxName> bytes_{};
 };
 
 constexpr auto names(Address::Type) {

@@ -40,14 +40,18 @@ void store_constrained(MutableBytes message, size_t index, uint32_t flags, PathR
   wire::store_entry(message, index, flags, record);
 }
 
-Result<Address, Status> source_of(const Entry& entry) {
-  if (const auto address = entry.address()) return *address;
-  return tl::unexpected(entry.is_address() ? Status::source_address : Status::source_type);
+Status read_source(const Entry& entry, Address& source) {
+  const auto address = entry.address();
+  if (!address) return entry.is_address() ? Status::source_address : Status::source_type;
+  source = *address;
+  return Status::ok;
 }
 
-Result<Address, Status> destination_of(const Entry& entry) {
-  if (const auto address = entry.address()) return *address;
-  return tl::unexpected(entry.is_address() ? Status::destination_address : Status::destination_type);
+Status read_destination(const Entry& entry, Address& destination) {
+  const auto address = entry.address();
+  if (!address) return entry.is_address() ? Status::destination_address : Status::destination_type;
+  destination = *address;
+  return Status::ok;
 }
 
 void read_end(Gid gid, Lid lid, Address& address, Lid& beside_gid) {
@@ -93,15 +97,12 @@ Status read_by_address(Bytes message, size_t count, ResolveRequest& request) {
     const Entry entry = Entry::at(message, i);
     if ((entry.flags & wire::kSource) != 0) {
       if (request.source) return Status::source_address;
-      const auto source = source_of(entry);
-      if (!source) return source.error();
-      request.source = *source;
+      if (const Status status = read_source(entry, request.source); status != Status::ok) return status;
     }
     if ((entry.flags & wire::kDestination) != 0) {
       if (request.destination) return Status::destination_address;
-      const auto destination = destination_of(entry);
-      if (!destination) return destination.error();
-      request.destination = *destination;
+      if (const Status status = read_destination(entry, request.destination); status != Status::ok)
+        return status;
       read_resolve_flags(entry.flags, request);
     }
     if (entry.is_path() && !hint) hint = entry;
@@ -121,10 +122,7 @@ Status read_body(Bytes message, size_t count, CountersRequest& request) {
   if (count > 0 && (Entry::at(message, 0).flags & wire::kSource) == 0) return Status::ok;
   request.endpoint = message[wire::kDataAt + 1];
   if (count == 0 || request.endpoint != 0) return Status::ok;
-  const auto source = source_of(Entry::at(message, 0));
-  if (!source) return source.error();
-  request.source = *source;
-  return Status::ok;
+  return read_source(Entry::at(message, 0), request.source);
 }
 
 Status read_body(Bytes message, size_t /*count*/, EndpointRequest& request) {
@@ -145,10 +143,10 @@ Status read_body(Bytes message, size_t count, MultipathRequest& request) {
   for (size_t i = 1; i < count; ++i) {
     const Entry entry = Entry::at(message, i);
     if (entry.flags != wire::kSource && entry.flags != wire::kDestination) return Status::invalid;
-    const bool is_source = entry.flags == wire::kSource;
-    const auto address = is_source ? source_of(entry) : destination_of(entry);
-    if (!address) return address.error();
-    (is_source ? request.sources : request.destinations).push_back(*address);
+    const Status status = entry.flags == wire::kSource
+                              ? read_source(entry, request.sources.emplace_back())
+                              : read_destination(entry, request.destinations.emplace_back());
+    if (status != Status::ok) return status;
   }
   return request.destinations.empty() ? Status::destination_type : Status::ok;
 }

@@ -93,8 +93,8 @@ class Attempt {
     }
     const bool qos = session.features().value_or(SaFeatures{.qos = true}).qos;
     if (matters && qos && may_decline) return fail(Failure::declined);
-    query().constraints = question_.force_sa ? without_best(question_.constraints)
-                                             : essential(question_.constraints, qos, options_);
+    PathConstraints& constraints = query().constraints = question_.constraints;
+    question_.force_sa ? drop_best(constraints) : keep_essential(constraints, qos, options_);
     return true;
   }
 

@@ -35,55 +35,56 @@ Endpoint* best_of(const auto& candidates, const Question& question, auto&& allow
   return best;
 }
 
-ChosenEndpoint choose_by_address(ResolveContext& context, const Endpoints& endpoints,
-                                 const Question& question) {
+void choose_by_address(ResolveContext& context, const Endpoints& endpoints, const Question& question,
+                       ChosenEndpoint& chosen) {
   const auto fits = [&](const Endpoint& endpoint) { return on_named_port(endpoint, question); };
   const auto owner_of = [&](const Address& address) -> Endpoint* {
     const auto owners = context.local_addresses.find(address);
     return owners == context.local_addresses.end() ? nullptr : best_of(owners->second, question, fits);
   };
-  const auto chosen = [](Endpoint* endpoint, EndpointChoice why, const Address& source, Failure otherwise) {
-    return endpoint == nullptr ? ChosenEndpoint{otherwise}
-                               : ChosenEndpoint{{}, endpoint, endpoint, why, source};
+  const auto choose = [&](Endpoint* endpoint, EndpointChoice why, const Address& source, Failure otherwise) {
+    if (endpoint == nullptr) {
+      chosen.failure = otherwise;
+      return;
+    }
+    chosen.for_path = chosen.for_address = endpoint;
+    chosen.why = why;
+    if (source) chosen.source = source;
   };
   const Address& source = question.source;
   const Address& destination = question.destination;
 
   if (source.is_ip() || source.type() == Address::Type::name) {
-    return chosen(owner_of(source), EndpointChoice::source, source, Failure::unknown_source);
+    return choose(owner_of(source), EndpointChoice::source, source, Failure::unknown_source);
   }
   if (source || question.source_lid) {
-    return chosen(best_of(endpoints.all(), question, fits), EndpointChoice::source, source,
+    return choose(best_of(endpoints.all(), question, fits), EndpointChoice::source, source,
                   Failure::unknown_source);
   }
   if (destination.is_ip() || destination.type() == Address::Type::name) {
     if (Endpoint* const owner = owner_of(destination))
-      return chosen(owner, EndpointChoice::own_address, destination, {});
+      return choose(owner, EndpointChoice::own_address, destination, {});
   }
   const bool port_named = question.port || question.interface_index != 0;
   if (destination.is_ip() && !port_named) {
     const Address routed = context.ip_stack.source_for(destination).value_or(Address{});
-    return chosen(owner_of(routed), EndpointChoice::routing_table, routed, Failure::no_ip_route);
+    return choose(owner_of(routed), EndpointChoice::routing_table, routed, Failure::no_ip_route);
   }
   const EndpointChoice why =
       port_named || question.pkey ? EndpointChoice::port_or_pkey : EndpointChoice::by_default;
-  return chosen(best_of(endpoints.all(), question, fits), why, {}, Failure::no_endpoint);
+  choose(best_of(endpoints.all(), question, fits), why, source, Failure::no_endpoint);
 }
 
-}  // namespace
-
-ChosenEndpoint choose_endpoint(ResolveContext& context, const Endpoints& endpoints,
-                               const Question& question) {
-  if (endpoints.all().empty()) return {endpoints.ports().empty() ? Failure::no_endpoint : Failure::port_down};
-  ChosenEndpoint chosen = choose_by_address(context, endpoints, question);
-  if (chosen.for_path == nullptr) return chosen;
-
+void choose_partition(const Endpoints& endpoints, const Question& question, ChosenEndpoint& chosen) {
   const Port* const port = &chosen.for_path->port();
   if (question.pkey && !chosen.for_path->pkey().same_partition(question.pkey)) {
     chosen.for_path = best_of(endpoints.all(), question, [&](const Endpoint& other) {
       return &other.port() == port && other.pkey().same_partition(question.pkey);
     });
-    if (chosen.for_path == nullptr) return {Failure::no_endpoint};
+    if (chosen.for_path == nullptr) {
+      chosen = {Failure::no_endpoint};
+      return;
+    }
   }
   // Hosts are set up alike: in a partition where we have no address, the peers have none either.
   if (chosen.for_address->own().addresses().empty()) {
@@ -93,6 +94,19 @@ ChosenEndpoint choose_endpoint(ResolveContext& context, const Endpoints& endpoin
     if (named != nullptr) chosen.for_address = named;
   }
   if (!chosen.source) chosen.source = chosen.for_address->own().address_like(question.destination.type());
+}
+
+}  // namespace
+
+ChosenEndpoint choose_endpoint(ResolveContext& context, const Endpoints& endpoints,
+                               const Question& question) {
+  ChosenEndpoint chosen;
+  if (endpoints.all().empty()) {
+    chosen.failure = endpoints.ports().empty() ? Failure::no_endpoint : Failure::port_down;
+  } else {
+    choose_by_address(context, endpoints, question, chosen);
+  }
+  if (chosen.for_path != nullptr) choose_partition(endpoints, question, chosen);
   return chosen;
 }
 

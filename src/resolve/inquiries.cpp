@@ -42,7 +42,8 @@ std::optional<Answer> Inquiries::answer_now(const Question& question) {
     record(question, answer, nullptr, {});
     return result;
   }
-  const Need need = attempt(context_, endpoints_, question, {}, answer);
+  static constexpr Progress kNone;
+  const Need need = attempt(context_, endpoints_, question, kNone, answer);
   if (need.kind != Need::Kind::nothing) {
     if (!question.no_delay) return std::nullopt;
     answer.failure = Failure::not_cached;

@@ -67,7 +67,8 @@ class MultipathSearches::Search {
               .pkey = question_.pkey ? question_.pkey : endpoint_->pkey(),
               .path_count = std::clamp<uint8_t>(question_.path_count, 1, MultipathQuery::kMaxPaths),
               .independent = question_.independent,
-              .constraints = without_best(question_.constraints)};
+              .constraints = question_.constraints};
+    drop_best(query_.constraints);
     open_ = 0;
     for (size_t i = 0; i < sources.size(); ++i) find_gid(base, sources[i], query_.sources[i]);
     for (size_t i = 0; i < query_.destinations.size(); ++i)

@@ -95,14 +95,17 @@ PathCache::Entry* PathCache::find(Gid dgid, const PathKey& key) {
 
 PathCache::Found PathCache::find(const PathQuery& query) {
   Node* const node = query.dgid ? node_of(query.dgid) : node_at(query.dlid);
-  if (node == nullptr) return {};
-
   Found best;
+  if (node == nullptr) return best;
+
   const auto consider = [&](const PathKey& key, auto&& fits) {
     Entry* const entry = entry_of(node->second, key);
     if (entry == nullptr || (query.dlid && entry->path.dlid != query.dlid) || !fits(entry->path))
       return false;
-    if (!best || !entry->suspect) best = {entry, key};
+    if (!best || !entry->suspect) {
+      best.entry = entry;
+      best.key = key;
+    }
     return !entry->suspect;
   };
   const PathConstraints& wanted = query.constraints;
@@ -111,8 +114,13 @@ PathCache::Found PathCache::find(const PathQuery& query) {
         (!query.dlid && !query.slid) || (path.slid == source_ && (!query.slid || query.slid == source_));
     return same_lids && already_meets(path, wanted);
   };
-  if (consider({.constraints = {.service_id = wanted.service_id, .qos_class = wanted.qos_class}}, would_do))
-    return best;
+  static constexpr PathKey kPlain;
+  const bool found =
+      names_qos_fields(wanted)
+          ? consider({.constraints = {.service_id = wanted.service_id, .qos_class = wanted.qos_class}},
+                     would_do)
+          : consider(kPlain, would_do);
+  if (found) return best;
 
   const auto any = [](const PathRecord&) { return true; };
   const PathKey exact = key_of(query);

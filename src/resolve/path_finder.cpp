@@ -32,13 +32,13 @@ void PathFinder::set_source(PKey pkey) {
 }
 
 PathCache::Found PathFinder::find(const PathQuery& query) {
-  for (;;) {
-    const PathCache::Found found = cache_.find(query);
-    if (!found || found.entry->suspect ||
-        !context_.older_than(found.entry->fetched, context_.options.route_timeout))
-      return found;
+  PathCache::Found found = cache_.find(query);
+  while (found && !found.entry->suspect &&
+         context_.older_than(found.entry->fetched, context_.options.route_timeout)) {
     found.entry->suspect = true;
+    found = cache_.find(query);
   }
+  return found;
 }
 
 void PathFinder::use(const PathCache::Found& found, Requester requester) {

@@ -14,17 +14,16 @@ bool order_is_disputed(Rate one, Rate other) {
 
 }  // namespace
 
-PathConstraints without_best(PathConstraints constraints) {
+void drop_best(PathConstraints& constraints) {
   const auto drop = [](auto& selected) {
     if (selected && selected->selector == Selector::best) selected.reset();
   };
   drop(constraints.mtu);
   drop(constraints.rate);
   drop(constraints.lifetime);
-  return constraints;
 }
 
-PathConstraints essential(PathConstraints constraints, bool qos, const ResolveOptions& options) {
+void keep_essential(PathConstraints& constraints, bool qos, const ResolveOptions& options) {
   // The kernel names these in every request. Zero is what a path within the subnet has anyway.
   if (constraints.tclass == 0) constraints.tclass.reset();
   if (constraints.flow_label == 0U) constraints.flow_label.reset();
@@ -37,7 +36,7 @@ PathConstraints essential(PathConstraints constraints, bool qos, const ResolveOp
     const auto covers = [id = *constraints.service_id](ServiceIdRange range) { return range.contains(id); };
     if (std::ranges::none_of(*options.qos_service_ids, covers)) constraints.service_id.reset();
   }
-  return without_best(constraints);
+  drop_best(constraints);
 }
 
 bool already_meets(const PathRecord& path, const PathConstraints& constraints) {

@@ -13,11 +13,11 @@ inline bool names_qos_fields(const PathConstraints& constraints) {
   return constraints.service_id || constraints.qos_class;
 }
 
-// Without the selectors that ask for the best, which is what the SA gives anyway.
-PathConstraints without_best(PathConstraints constraints);
+// Drops the selectors that ask for the best, which is what the SA gives anyway.
+void drop_best(PathConstraints& constraints);
 
-// Without all that cannot change the SA's answer.
-PathConstraints essential(PathConstraints constraints, bool qos, const ResolveOptions& options);
+// Drops all that cannot change the SA's answer.
+void keep_essential(PathConstraints& constraints, bool qos, const ResolveOptions& options);
 
 // Whether the SA, having given `path` to a question with the same QoS fields and no other constraint, would
 // give it to this one too. Where the path would have to be lowered, only the SA knows how.

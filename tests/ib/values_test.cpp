@@ -18,6 +18,22 @@ TEST(Address, NamesAreEqualInAnyCaseAndKeepTheirSpelling) {
   EXPECT_EQ(mixed.to_string(), "Node-1");
 }
 
+TEST(Address, OnlyAsciiLettersHaveACase) {
+  const auto lower = [](int byte) { return byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte; };
+  for (const size_t place : {0, 7, 8, 62}) {
+    const auto name = [place](int byte) {
+      return Address::from_name(std::string(63, '\xFF').replace(place, 1, 1, static_cast<char>(byte)))
+          .value();
+    };
+    for (int one = 1; one < 256; ++one) {
+      for (int other = one; other < 256; ++other) {
+        ASSERT_EQ(name(one) == name(other), lower(one) == lower(other)) << one << ' ' << other;
+      }
+      ASSERT_EQ(absl::HashOf(name(one)), absl::HashOf(name(lower(one))));
+    }
+  }
+}
+
 TEST(Address, OnlyNamesFoldTheirCase) {
   EXPECT_NE(Address::parse("10.0.0.65"), Address::parse("10.0.0.97"));
   EXPECT_NE(Address::parse("fe80::1"), Address(Gid{0xFE80'0000'0000'0000, Guid{1}}));
