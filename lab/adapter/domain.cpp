@@ -1,6 +1,8 @@
 // libibverbs: protection domains, memory regions and address handles.
 #include <linux/capability.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "adapter/objects.h"
 
@@ -56,6 +58,9 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t /*io
   if (!address || length == 0) return null_with<ibv_mr>(violation("memory", "ibv_reg_mr of no memory"));
   if (const int error = memlock_error(length)) return null_with<ibv_mr>(error);
   registered_bytes += length;
+  // Pinned pages count as the program's memory from now on, not from their first use.
+  const size_t lead = reinterpret_cast<uintptr_t>(address) % static_cast<size_t>(getpagesize());
+  madvise(static_cast<char*>(address) - lead, lead + length, MADV_POPULATE_WRITE);
   auto* region = new Region{};
   region->context = pd->context;
   region->pd = pd;

@@ -40,7 +40,7 @@ Machines::Machines(const Programs& programs, fs::path folder, std::function<void
 int Machines::bring_up(Host& host) {
   if (is_up(host)) return machines_.at(&host).network.get();
   const fs::path folder = folder_of(host);
-  for (const char* part : {"run", "etc", "log", "net", "dev/acmlab/machine"})
+  for (const char* part : {"run/lock", "etc", "log", "net", "dev/acmlab/machine"})
     fs::create_directories(folder / part);
   write_text(folder / "dev/acmlab/adapter.so", "");  // A place to mount it.
   check(unshare(CLONE_NEWNET), "make a network namespace");

@@ -108,6 +108,11 @@ def test_it_yields_to_stock_and_takes_over_what_stock_leaves(one):
         assert client.resolve("node1").status == acm.OK
 
 
+def test_the_original_place_of_the_lock_file_works(one):
+    daemon = one.start_acmd({"lock_file": "/var/lock/ibacm.pid"})
+    assert (one.run_dir / "lock/ibacm.pid").read_text() == f"{daemon.pid}\n"
+
+
 def test_run_dir_moves_the_sockets_and_the_lock(one):
     (one.run_dir / "other").mkdir()
     one.start_acmd(args=["--run-dir", "/run/other"], wait=False).wait_for_log("ready for clients")

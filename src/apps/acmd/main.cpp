@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <malloc.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -104,6 +105,9 @@ int report_failure(std::string_view errors) {
 }
 
 int serve(const Invocation& invocation) {
+  // Or glibc raises this at the first large free(), and then keeps old tables and receive buffers in the
+  // heap.
+  ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
   Result<Fd> parent = invocation.detached ? detach() : Fd{};
   if (!parent) return report_failure(parent.error());
   const auto daemon = Daemon::start(invocation);
