@@ -78,8 +78,11 @@ EventLoop::EventLoop() : scheduler_(fresh_seed(), Clock::now()), state_(std::mak
   uv_timer_init(&state_->loop, &state_->timer);
   uv_idle_init(&state_->loop, &state_->no_waiting);
   uv_prepare_init(&state_->loop, &state_->before_waiting);
-  uv_prepare_start(&state_->before_waiting,
-                   [](uv_prepare_t* handle) { static_cast<EventLoop*>(handle->loop->data)->arm_timer(); });
+  uv_prepare_start(&state_->before_waiting, [](uv_prepare_t* handle) {
+    auto& self = *static_cast<EventLoop*>(handle->loop->data);
+    self.outbox_.send_all();
+    self.arm_timer();
+  });
 }
 
 EventLoop::~EventLoop() {
@@ -139,7 +142,10 @@ void EventLoop::offload(std::function<void()> work, std::function<void()> done) 
       });
 }
 
-void EventLoop::run() { uv_run(&state_->loop, UV_RUN_DEFAULT); }
+void EventLoop::run() {
+  uv_run(&state_->loop, UV_RUN_DEFAULT);
+  outbox_.send_all();
+}
 
 void EventLoop::stop() { uv_stop(&state_->loop); }
 
@@ -169,6 +175,7 @@ void EventLoop::arm_timer() {
 }
 
 void EventLoop::run_timers() {
+  outbox_.send_all();
   handlers_called_ = 0;
   TimePoint now = Clock::now();
   const Duration waited = now - std::max(scheduler_.next_deadline().value_or(now), state_->slice_ended);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/scheduler.h"
+#include "io/outbox.h"
 
 namespace acmd {
 
@@ -41,6 +42,8 @@ class EventLoop {
 
   // Its clock is brought up to date before each handler runs.
   Scheduler& scheduler() { return scheduler_; }
+  // It is emptied before the loop waits, runs timers or stops.
+  Outbox& outbox() { return outbox_; }
 
   // Level-triggered. Makes the descriptor non-blocking.
   [[nodiscard]] Watch watch(int fd, std::function<void(Ready)> handler);
@@ -60,6 +63,7 @@ class EventLoop {
   Scheduler scheduler_;
   std::unique_ptr<State> state_;
   int handlers_called_ = 0;  // Since the timers last had their chance.
+  Outbox outbox_;
 };
 
 }  // namespace acmd

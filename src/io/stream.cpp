@@ -25,13 +25,27 @@ bool worth_retrying() { return errno == EAGAIN || errno == EINTR; }
 }  // namespace
 
 Stream::Stream(EventLoop& loop, Connection connection, Limits limits, Handlers handlers)
-    : connection_(std::move(connection)),
+    : outbox_(loop.outbox()),
+      connection_(std::move(connection)),
       limits_(limits),
       handlers_(std::move(handlers)),
       read_size_(connection_.share.connections_of_user() <= kFullReadsPerUser ? kReadSize : kShortReadSize),
       watch_(loop.watch(fd(), [this](EventLoop::Ready ready) { on_ready(ready); })) {}
 
 void Stream::write(Bytes bytes) {
+  // congested() does not see the outbox, so that is only for users who keep up with their reading.
+  if (delivering_ && queued_by_user() == 0 && bytes_in_outbox() + bytes.size() <= limits_.max_output) {
+    return outbox_.add(*this, bytes);
+  }
+  send_replies();
+  send_now(bytes);
+}
+
+void Stream::send_replies() {
+  if (bytes_in_outbox() != 0) outbox_.send_all();
+}
+
+void Stream::send_now(Bytes bytes) {
   if (state_ == State::over) return;
   if (backlog_.output.empty()) {
     bytes = bytes.subspan(send_some(bytes));
@@ -48,6 +62,7 @@ bool Stream::congested() const {
 }
 
 void Stream::pause() {
+  send_replies();
   paused_ = true;
   update_watch();
 }
@@ -58,13 +73,17 @@ void Stream::resume() {
 }
 
 void Stream::finish() {
+  send_replies();
   if (over()) return;
   state_ = State::finishing;
   if (queued() == 0) end(End::closed);
   update_watch();
 }
 
-void Stream::abort() { end(End::closed); }
+void Stream::abort() {
+  send_replies();
+  end(End::closed);
+}
 
 void Stream::restore(Backlog backlog) {
   backlog_ = std::move(backlog);
@@ -127,11 +146,16 @@ size_t Stream::deliver(Bytes input) {
   input_held_ = false;
   size_t used = 0;
   while (used < input.size()) {
+    delivering_ = true;
     const size_t size = takes_input() ? handlers_.on_input(input.subspan(used)) : 0;
+    delivering_ = false;
     used += size;
     if (size != 0) continue;
     input_held_ = !takes_input();
-    if (!input_held_ && input.size() - used >= limits_.max_input) end(End::oversized);
+    if (!input_held_ && input.size() - used >= limits_.max_input) {
+      send_replies();
+      end(End::oversized);
+    }
     break;
   }
   return used;

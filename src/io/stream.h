@@ -12,7 +12,7 @@
 
 namespace acmd {
 
-class Stream {
+class Stream final : private Outbox::Sender {
  public:
   enum class End : uint8_t {
     closed,     // By the peer, or by finish() or abort().
@@ -47,9 +47,10 @@ class Stream {
   Stream(EventLoop& loop, Connection connection, Limits limits, Handlers handlers);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
+  ~Stream() override { send_replies(); }
 
-  // One system call, and no allocation unless the peer is behind with its reading. Nothing is ever left out:
-  // whoever writes unasked must look at congested() first.
+  // From on_input it goes through the loop's outbox. No allocation unless the peer is behind with its
+  // reading. Nothing is ever left out: whoever writes unasked must look at congested() first.
   void write(Bytes bytes);
   void write(std::string_view text) { write({reinterpret_cast<const uint8_t*>(text.data()), text.size()}); }
   // Too much is queued, here or for this user. No input is handed over until that has changed.
@@ -81,6 +82,8 @@ class Stream {
 
   bool takes_input() const { return state_ == State::open && !paused_ && !congested(); }
   void on_ready(EventLoop::Ready ready);
+  void send_replies();
+  void send_now(Bytes bytes) override;
   size_t send_some(Bytes bytes);
   void flush();
   void receive();
@@ -89,6 +92,7 @@ class Stream {
   void end(End end);
   void update_watch();
 
+  Outbox& outbox_;
   Connection connection_;
   Limits limits_;
   Handlers handlers_;
@@ -96,6 +100,7 @@ class Stream {
   State state_ = State::open;
   End end_ = End::closed;
   bool paused_ = false;
+  bool delivering_ = false;
   bool input_held_ = false;  // The backlog may hold whole messages.
   uint16_t read_size_;
   EventLoop::Watch watch_;

@@ -1,5 +1,7 @@
 #include "io/stream.h"
 
+#include <sys/eventfd.h>
+
 #include <random>
 
 #include "tests/io/fixture.h"
@@ -76,6 +78,38 @@ TEST_F(Streams, LosesNothingHoweverInputIsCutAndOutputIsRead) {
   EXPECT_TRUE(arrived == text);
   EXPECT_LE(most_queued, kLimits.max_output + kLimits.max_input);
   EXPECT_EQ(stream->backlog().input.capacity() + stream->backlog().output.capacity(), 0U);
+}
+
+TEST_F(Streams, RepliesToOneReadLeaveTogether) {
+  serve = [this](const std::string& line) {
+    stream->write(line);
+    EXPECT_EQ(received(), "");
+    loop.stop();
+  };
+  send("one\ntwo\n");
+  loop.run();
+  EXPECT_EQ(received(), "one\ntwo\n");
+}
+
+TEST_F(Streams, RepliesPrecedeWhatAnotherHandlerDoesInTheSameTurn) {
+  const Fd ready{::eventfd(0, 0)};
+  std::function<void()> action = [this] { stream->write("later\n"); };
+  const auto watch = loop.watch(ready.get(), [&](EventLoop::Ready) {
+    if (lines == 0) return;
+    if (action) std::exchange(action, nullptr)();
+    loop.stop();
+  });
+  run_for(1ms);
+  send("one\n");
+  ::eventfd_write(ready.get(), 1);
+  loop.run();
+  EXPECT_EQ(received(), "one\nlater\n");
+
+  lines = 0;
+  action = [this] { stream.reset(); };
+  send("two\n");
+  loop.run();
+  EXPECT_EQ(received(), "one\nlater\ntwo\n");
 }
 
 TEST_F(Streams, TakesNoInputWhileCongested) {

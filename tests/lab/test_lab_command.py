@@ -137,8 +137,8 @@ def test_each_host_has_its_own_name_and_files(lab):
     assert shell.wait() == 0
     assert shell.log() == f"{shell.pid} node1\n"
     assert (one.run_dir / "a").exists() and (one.etc_dir / "b").exists() and (one.log_dir / "c").exists()
-    assert one.run("ls", "/run").stdout == "a\n"
-    assert two.run("find", "/run", "/etc/rdma", "/var/log", "-mindepth", "1").stdout == ""
+    assert one.run("ls", "/run").stdout == "a\nlock\n"
+    assert two.run("find", "/run", "/etc/rdma", "/var/log", "-mindepth", "1").stdout == "/run/lock\n"
 
 
 def test_a_host_that_is_up_answers_arp_and_nd(lab):
