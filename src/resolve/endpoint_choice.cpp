@@ -35,6 +35,7 @@ Endpoint* best_of(const auto& candidates, const Question& question, auto&& allow
   return best;
 }
 
+// This and the next fill in `chosen`, since each cache hit would otherwise copy it several times.
 void choose_by_address(ResolveContext& context, const Endpoints& endpoints, const Question& question,
                        ChosenEndpoint& chosen) {
   const auto fits = [&](const Endpoint& endpoint) { return on_named_port(endpoint, question); };

@@ -114,7 +114,7 @@ PathCache::Found PathCache::find(const PathQuery& query) {
         (!query.dlid && !query.slid) || (path.slid == source_ && (!query.slid || query.slid == source_));
     return same_lids && already_meets(path, wanted);
   };
-  static constexpr PathKey kPlain;
+  static constexpr PathKey kPlain;  // So that the usual hit builds no key.
   const bool found =
       names_qos_fields(wanted)
           ? consider({.constraints = {.service_id = wanted.service_id, .qos_class = wanted.qos_class}},

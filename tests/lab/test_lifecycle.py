@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from daemon_tools import ACMD, spawn_through
 from harness import STOCK_IBACM, acm, peer, sa, wait_until
+from resolving import route_file
 
 
 @pytest.fixture
@@ -239,22 +240,15 @@ def test_the_hosts_file_is_in_force_from_the_first_request_and_follows_reloads(l
     assert one.resolve("far").path == lab.sa_path(one, three)
 
 
-def route_file(source, dest, sl, lid=None):
-    lid = lid or source.lid
-    return (f'Channel Adapter {source.guid:#018x}, base LID {lid}, "a", port 1\n# LID  : SL : MTU : RATE\n'
-            f'{dest.lid:#06x} : {sl} : 4 : 3\n'
-            f'Channel Adapter {dest.guid:#018x}, base LID {dest.lid}, "b", port 1\n')
-
-
 def test_routes_are_preloaded_when_the_port_comes_up_and_at_a_reload(lab, one):
     port, far = one.port, lab.host("node2").port
-    one.write_config(routes=route_file(port, far, sl=5))
+    one.write_config(routes=route_file((port.guid, port.lid), [(far.guid, far.lid)], sl=5))
     lab.unplug(one)
     daemon = one.start_acmd({"route_preload": "opensm_full_v1"})
     lab.replug(one)
     daemon.wait_for_log("preloading 1 routes")
     assert one.resolve(sa.Path(dgid=far.gid)).path.sl == 5
-    one.write_config(routes=route_file(port, far, sl=6))
+    one.write_config(routes=route_file((port.guid, port.lid), [(far.guid, far.lid)], sl=6))
     reload(daemon)
     assert one.resolve(sa.Path(dgid=far.gid)).path.sl == 6
     assert lab.stats().sa("PathRecord") == 0
@@ -262,7 +256,7 @@ def test_routes_are_preloaded_when_the_port_comes_up_and_at_a_reload(lab, one):
 
 def test_a_route_file_of_another_fabric_is_reported_and_not_used(lab, one):
     two = lab.host("node2")
-    one.write_config(routes=route_file(one.port, two.port, sl=5, lid=999))
+    one.write_config(routes=route_file((one.port.guid, 999), [(two.port.guid, two.lid)], sl=5))
     daemon = one.start_acmd({"route_preload": "opensm_full_v1"})
     daemon.wait_for_log("the route file is not used")
     assert "ibacm_route.data" in daemon.log()
