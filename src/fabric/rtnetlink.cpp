@@ -23,6 +23,9 @@ constexpr size_t kLinkGidOffset = 4;
 constexpr size_t kBroadcastPKeyOffset = 8;
 
 constexpr int kNoticesPerTurn = 256;
+// NDA_FLAGS_EXT and NTF_EXT_MANAGED, which headers before Linux 5.16 lack.
+constexpr int kNeighbourMoreFlags = 15;
+constexpr uint32_t kNeighbourManaged = 1;
 
 using NetlinkCache = Owned<nl_cache, nl_cache_free>;
 
@@ -277,8 +280,11 @@ Neighbour Rtnetlink::neighbour(const Address& destination, int interface_index, 
 
 Result<bool> Rtnetlink::probe(const Address& destination, int interface_index, IpStack::Probe whom) {
   ndmsg entry{.ndm_family = family_of(destination), .ndm_ifindex = interface_index};
-  ask(neighbour_request(destination, interface_index),
-      [&](nlmsghdr* answer) { entry = *static_cast<ndmsg*>(nlmsg_data(answer)); });
+  uint32_t more_flags = 0;
+  ask(neighbour_request(destination, interface_index), [&](nlmsghdr* answer) {
+    entry = *static_cast<ndmsg*>(nlmsg_data(answer));
+    nla_memcpy(&more_flags, nlmsg_find_attr(answer, sizeof(ndmsg), kNeighbourMoreFlags), sizeof more_flags);
+  });
   const Neighbour::State state = neighbour_state(entry);
   const bool learnt = state == Neighbour::State::learnt;
   if (state == Neighbour::State::fixed || (whom == IpStack::Probe::owner && !learnt)) return false;
@@ -295,17 +301,21 @@ Result<bool> Rtnetlink::probe(const Address& destination, int interface_index, I
     entry.ndm_flags |= NTF_USE;
     changed = change_neighbour(destination, entry);
   }
+  // Each change takes this flag away, and one that carries it starts no probe.
+  if (changed && (more_flags & kNeighbourManaged) != 0)
+    changed = change_neighbour(destination, entry, kNeighbourManaged);
   return changed.map([] { return true; });
 }
 
-Result<> Rtnetlink::change_neighbour(const Address& destination, const ndmsg& header) {
+Result<> Rtnetlink::change_neighbour(const Address& destination, const ndmsg& header, uint32_t more_flags) {
   const int flags = NLM_F_ACK | NLM_F_REPLACE | ((header.ndm_flags & NTF_USE) != 0 ? NLM_F_CREATE : 0);
-  return ask(request_about(RTM_NEWNEIGH, flags, header, NDA_DST, destination), [](nlmsghdr*) {})
-      .and_then([&](int error) -> Result<> {
-        if (error == 0) return {};
-        return fail("cannot probe for {}: {}{}", destination, std::strerror(error),
-                    error == EPERM ? "; this needs CAP_NET_ADMIN" : "");
-      });
+  Message request = request_about(RTM_NEWNEIGH, flags, header, NDA_DST, destination);
+  if (more_flags != 0) nla_put_u32(request.get(), kNeighbourMoreFlags, more_flags);
+  return ask(std::move(request), [](nlmsghdr*) {}).and_then([&](int error) -> Result<> {
+    if (error == 0) return {};
+    return fail("cannot probe for {}: {}{}", destination, std::strerror(error),
+                error == EPERM ? "; this needs CAP_NET_ADMIN" : "");
+  });
 }
 
 }  // namespace acmd

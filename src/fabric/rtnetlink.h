@@ -51,7 +51,7 @@ class Rtnetlink {
 
   // Gives the kernel's error number, or zero.
   Result<int> ask(Message request, const std::function<void(nlmsghdr*)>& on_answer);
-  Result<> change_neighbour(const Address& destination, const ndmsg& header);
+  Result<> change_neighbour(const Address& destination, const ndmsg& header, uint32_t more_flags = 0);
 
   RouteSocket socket_;
 };

@@ -42,11 +42,15 @@ def test_the_kernels_entry_is_used_without_asking_and_followed(lab):
         assert client.counters()["addr_query"] == 0
 
 
+@pytest.mark.parametrize("managed", [False, True])
 @pytest.mark.parametrize("options, prompt", [(LEASED, "lease"), ({}, "verify")])
-def test_a_move_that_the_kernel_has_missed_is_found(lab, options, prompt):
+def test_a_move_that_the_kernel_has_missed_is_found(lab, options, prompt, managed):
     one, = start(lab, "node1", options=PATIENT | options)
     two, three = lab.hosts[1:3]
     float_to(two)
+    if managed:
+        ip(one, f"neighbour add {FLOATING} dev ib0 managed")
+        make_kernel_learn(one, FLOATING)
     assert one.resolve(FLOATING).path == lab.sa_path(one, two)
     float_to(three, two)
     if prompt == "lease":
@@ -54,6 +58,7 @@ def test_a_move_that_the_kernel_has_missed_is_found(lab, options, prompt):
     else:
         assert one.run("acmctl", "resolve", "--verify", FLOATING, check=False).returncode != 0
     assert one.resolve(FLOATING).path == lab.sa_path(one, three)
+    assert ("managed" in one.run("ip", "neighbour", "show", FLOATING).stdout) == managed
 
 
 @pytest.mark.parametrize("owner", ["acmd", "stock"])
