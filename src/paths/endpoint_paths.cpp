@@ -87,12 +87,13 @@ std::optional<Verdict> EndpointPaths::best_of_sources(const PathQuery& query, st
 }
 
 // An unconfirmed path takes the LID at which its port has been seen since. Returns whether it still answers
-// the question.
+// the question, which it does not where it leads to another port.
 bool EndpointPaths::follow_sighting(const PathQuery& query, PathFact& fact) {
   Lid& dlid = fact.value.dlid;
   const Lid base = dlid.base(port_.info().lmc);
   const Lid seen = port_.horizons().sighted_since(fact.value.dgid, fact.as_of);
-  if (!seen || seen == base) return true;
+  if (!seen) return !port_.horizons().displaced(fact.value.dgid, base, fact.as_of);
+  if (seen == base) return true;
   dlid.value = static_cast<uint16_t>(seen.value + dlid.value - base.value);
   return !query.dlid;
 }

@@ -44,6 +44,11 @@ void PortHorizons::sighted(Gid gid, Lid lid, TimePoint at) {
   known.lid = lid;
 }
 
+void PortHorizons::took(Lid lid, Guid own, TimePoint at) {
+  move(lid, at);
+  by_lid_[lid] = {Horizon{at}, own, /*from_elsewhere=*/true};
+}
+
 // Virtual functions move with their port, and most of them run no daemon that would say so.
 void PortHorizons::vacate(Lid lid, Guid leaver, TimePoint at) {
   OfLid& place = by_lid_[lid];
@@ -72,6 +77,13 @@ Horizon PortHorizons::of_absence(Gid gid, Lid lid) const {
     horizon.move_to(found->second.arrival.at());
   }
   return horizon;
+}
+
+bool PortHorizons::displaced(Gid gid, Lid lid, TimePoint since) const {
+  const auto found = by_lid_.find(lid);
+  if (found == by_lid_.end()) return false;
+  const OfLid& place = found->second;
+  return place.from_elsewhere && place.newcomer != gid.guid && place.arrival.hides(since);
 }
 
 Lid PortHorizons::sighted_since(Gid gid, TimePoint since) const {

@@ -21,6 +21,8 @@ class PortHorizons {
   // The port was at this LID. That hides only what says otherwise. Virtual functions share their port's LID,
   // so it takes a newcomer to a LID, or a leaver, to hide the others' paths to it.
   void sighted(Gid gid, Lid lid, TimePoint at);
+  // This port has moved there.
+  void took(Lid lid, Guid own, TimePoint at);
 
   // It counts up with each change of a destination's horizon, and is never zero.
   uint64_t changes() const { return changes_; }
@@ -34,6 +36,8 @@ class PortHorizons {
   }
   // For the news that there is no such path. Either may be zero.
   Horizon of_absence(Gid gid, Lid lid) const;
+  // Whether another port has moved to this LID since.
+  bool displaced(Gid gid, Lid lid, TimePoint since) const;
   // Where the port has shown itself since, or zero.
   Lid sighted_since(Gid gid, TimePoint since) const;
 

@@ -88,6 +88,10 @@ PortChange Port::update(const PortInfo& info, PortEvent event) {
     change.rejoin = change.rejoin || link_;
   }
   if (change.new_sm) horizons_.move_all(env_.now());
+  if (info.active()) {
+    const Lid last = std::exchange(last_lid_, info.lid);
+    if (last && last != info.lid) horizons_.took(info.lid, info.gid.guid, env_.now());
+  }
   sa_.set_port(info, event);
   saw_lid(info.lid);
   saw_lid(info.sm_lid);

@@ -80,6 +80,7 @@ class Port : private SaLink {
   Memberships memberships_;
   PortHorizons horizons_;
   Horizon last_arrival_;
+  Lid last_lid_;  // While it was active.
   Lid highest_lid_;
 };
 

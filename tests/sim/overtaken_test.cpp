@@ -310,6 +310,28 @@ TEST(Outage, AnAnswerFromBeforeOurNewLidShowsThatTheSaIsNotOut) {
   EXPECT_FALSE(asked.answer().stale);
 }
 
+TEST(Outage, NoPathIsServedToALidThatAnotherPortHasMovedTo) {
+  for (const size_t mover : {1U, 2U}) {
+    SCOPED_TRACE(mover);
+    Cluster cluster{4, {.daemons = 2}};
+    Host& host = cluster.host(1);
+    cluster.host(2).move_lid();  // So that its port has been seen.
+    cluster.settle();
+    const Question displaced = to(cluster.host(3).gid());
+    const Question bystander = to(cluster.host(4).gid());
+    const Lid lid = host.resolve(displaced).path.dlid;
+    const Lid unmoved = host.resolve(bystander).path.dlid;
+    cluster.pass(1s);
+    cluster.subnet().set_lid(cluster.host(3).port(), cluster.subnet().unused_lid());
+    cluster.subnet().set_lid(cluster.host(mover).port(), lid);
+    cluster.host(mover).notice(PortEvent::changed);
+    cluster.pass(5min);
+    cluster.sa().die();
+    EXPECT_EQ(host.resolve(displaced).failure, Failure::sa_silent);
+    EXPECT_EQ(host.resolve(bystander).path.dlid, unmoved);
+  }
+}
+
 TEST(Outage, AQuestionWaitsOutASilentSaOnceThoughItsAddressNeedsConfirming) {
   Cluster cluster{2, {.daemons = 1}};
   cluster.sa().fall_silent();
