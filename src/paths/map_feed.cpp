@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace acmd {
@@ -19,8 +20,17 @@ MapFeed::MapFeed(Environment& env, Port& port, PKey pkey, Tally<MapCount>& count
 void MapFeed::renew() {
   if (fetch_ || env_.now() < not_before_) return;
   began_ = env_.now();
+  taken_before_ = link_.time_taken();
   failures_.clear();
   fetch_head();
+}
+
+std::optional<Duration> MapFeed::fetch_age() const {
+  if (!fetch_) return std::nullopt;
+  const Duration elapsed = env_.now() - began_;
+  if (elapsed <= kUsualStall) return elapsed;
+  const Duration stall = elapsed - std::max(link_.time_taken() - taken_before_, Duration{});
+  return elapsed - std::clamp(stall - kUsualStall, Duration{}, kLongestStall);
 }
 
 void MapFeed::fetch_head() {

@@ -7,12 +7,18 @@
 #include "paths/path_request.h"
 
 namespace acmd {
+namespace {
+
+// A fetch's age is in part a guess until its helper has had a processor, so it is read again soon.
+constexpr Duration kLookAgain = 5ms;
+
+}  // namespace
 
 MapPaths::MapPaths(Environment& env, Port& port, std::function<void()> on_news)
     : env_(env),
       port_(port),
       on_news_(std::move(on_news)),
-      wait_timer_(env.scheduler, [this] { release(); }),
+      wait_timer_(env.scheduler, [this] { release_if_late(); }),
       release_timer_(env.scheduler, [] {}) {}
 
 void MapPaths::follow_source(PKey pkey) {
@@ -25,6 +31,7 @@ void MapPaths::follow_source(PKey pkey) {
 void MapPaths::start_over() {
   feed_.reset();
   check_.reset();
+  late_at_ = {};  // Those who wait have no part in the next fetch.
   if (env_.map_link == nullptr || !pkey_) return;
   feed_.emplace(env_, port_, pkey_, counts_, [this] {
     wait_timer_.stop();
@@ -86,13 +93,17 @@ bool MapPaths::promises(const PathQuery& /*query*/) {
   if (!feed_ || trusted() || !feed_->trouble().empty() || release_timer_.running()) return false;
   // No head can be from after what this port has only just seen.
   if (port_.horizon().hides(env_.now() - map::kMaxSkew)) return false;
-  const std::optional<TimePoint> since = feed_->fetching_since();
-  if (!since || env_.now() - *since >= kSlowFetch) return false;
-  wait_timer_.start_within(kWait);
+  if (wait_timer_.running()) return true;
+  const std::optional<Duration> age = feed_->fetch_age();
+  if (!age || *age >= kSlowFetch) return false;
+  late_at_ = *age + kWait;
+  wait_timer_.start(kWait);
   return true;
 }
 
-void MapPaths::release() {
+void MapPaths::release_if_late() {
+  const std::optional<Duration> age = feed_ ? feed_->fetch_age() : std::nullopt;
+  if (age && *age < late_at_) return wait_timer_.start(std::min(late_at_ - *age, kLookAgain));
   counts_.add(MapCount::late);
   // The news is acted on from a timer, and timers run in order.
   on_news_();

@@ -11,7 +11,7 @@ namespace acmd {
 
 class MapPaths final : public PathSource {
  public:
-  // A question waits this long for a fetch, and then goes to the SA.
+  // A question waits until the fetch has grown older by this, and then goes to the SA.
   static constexpr Duration kWait = 90ms;
   // Later questions wait in their turn until the fetch is this old. None waits for a map that has failed.
   static constexpr Duration kSlowFetch = 300ms;
@@ -48,7 +48,7 @@ class MapPaths final : public PathSource {
   std::optional<PathRecord> match(const PathQuery& query) const;
   bool trusted() const;
   void check_by_chance(const PathQuery& query);
-  void release();
+  void release_if_late();
 
   Environment& env_;
   Port& port_;
@@ -59,6 +59,7 @@ class MapPaths final : public PathSource {
   std::optional<MapFeed> feed_;
   map::Digest diced_;  // The last version for which chance has decided on a check.
   Ticket check_;
+  Duration late_at_{};  // The fetch's age at which the present wait ends.
   Timer wait_timer_;
   Timer release_timer_;  // Runs while those who have waited enough go to the SA.
 };

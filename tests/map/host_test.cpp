@@ -34,6 +34,11 @@ class Mapped : public testing::Test {
     }
     return answer.path_origin;
   }
+  // For a while after a flush, no question waits for the map.
+  void forget_all() {
+    one().resolver().flush();
+    cluster_.pass(5s);
+  }
   MapView view() { return one().resolver().maps().at(0); }
 
   Cluster cluster_;
@@ -113,8 +118,7 @@ TEST_F(Mapped, WhatTheSaGaveMeanwhileIsWithdrawnWithTheMapToo) {
 TEST_F(Mapped, AServerThatFailsCostsLittleAndOneLine) {
   for (const Server server : {Server::hangs, Server::refuses, Server::damages}) {
     rig_.servers.fill(server);
-    rig_.serve(one());
-    one().resolver().flush();
+    forget_all();
     one().clear_log();
     Duration waited{};
     for (size_t target = 3; target <= 20; ++target) {
@@ -124,8 +128,37 @@ TEST_F(Mapped, AServerThatFailsCostsLittleAndOneLine) {
       cluster_.pass(target < 10 ? 0s : 10s);
     }
     EXPECT_LE(waited, 400ms);
+    EXPECT_EQ(waited >= 90ms, server == Server::hangs);
     EXPECT_EQ(one().logged("fabric map"), 1U);
     EXPECT_EQ(view().state, MapState::unusable);
+  }
+}
+
+TEST_F(Mapped, AHostWithNoProcessorToSpareStillWaitsForTheMap) {
+  rig_.starve(700ms);
+  const Asked first = ask(2);
+  cluster_.pass(500ms);
+  EXPECT_EQ(origin(3), PathOrigin::fabric_map);
+  EXPECT_EQ(first.answer().path_origin, PathOrigin::fabric_map);
+  cluster_.pass(1s);
+  EXPECT_EQ(cluster_.sa().load.total(), view().counts[MapCount::check]);
+}
+
+TEST_F(Mapped, ButNotForEver) {
+  rig_.starve(1min);
+  const Asked asked = ask(2);
+  EXPECT_EQ(asked.answer().path_origin, PathOrigin::sa_query);
+  EXPECT_LE(asked.took(), 1s);
+}
+
+TEST_F(Mapped, AServerThatHangsCostsNoMoreWhereTheHostIsBusy) {
+  rig_.servers.fill(Server::hangs);
+  for (const auto& [stall, bound] : {std::pair{20ms, 100ms}, std::pair{400ms, 480ms}}) {
+    forget_all();
+    rig_.starve(stall);
+    const Duration took = ask(2).took();
+    EXPECT_GT(took, bound - 20ms) << "it has not waited at all";
+    EXPECT_LE(took, bound);
   }
 }
 

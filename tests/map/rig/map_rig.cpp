@@ -105,6 +105,15 @@ std::optional<PathRecord> MapRig::find(const Port& from, const Port& to, const P
                                              query.constraints.service_id, query.constraints.qos_class});
 }
 
+void MapRig::starve(Duration duration) {
+  starved_until_ = cluster_.scheduler().now() + duration;
+  starved_ += duration;
+}
+
+Duration MapRig::time_taken() const {
+  return std::max(cluster_.scheduler().now(), starved_until_).time_since_epoch() - starved_;
+}
+
 Ticket MapRig::fetch_head(size_t location, PKey partition, Done done) {
   ++heads_fetched;
   const auto found = files_.find(partition.full());
@@ -124,7 +133,8 @@ Ticket MapRig::fetch_version(size_t location, const map::Head& head, Done done) 
 
 Ticket MapRig::deliver(size_t location, Result<std::vector<uint8_t>> file, Done done) {
   const TimePoint now = cluster_.scheduler().now();
-  server_free_ = std::max(server_free_, now) + request_time + byte_time * (file ? file->size() : 0);
+  server_free_ =
+      std::max({server_free_, now, starved_until_}) + request_time + byte_time * (file ? file->size() : 0);
   Duration delay = server_free_ - now + 2 * Wire::kLatency;
   const Server server = servers.at(location);
   if (server == Server::hangs) delay = 1s;

@@ -33,6 +33,8 @@ class MapRig final : private publisher::Shelf, private MapLink {
   bool running() const { return publisher_.has_value(); }
   // Lets time pass until each head is whole and from after now. Throws if that takes a day.
   void await_whole();
+  // For this long from now, the hosts have no processor for their fetches.
+  void starve(Duration duration);
   // Leaves files as an earlier publisher would have, for ports that are all alike.
   void seed_uniform();
 
@@ -56,6 +58,7 @@ class MapRig final : private publisher::Shelf, private MapLink {
   std::optional<map::Content> last(PKey partition) override;
   const std::vector<std::string>& locations() const override { return locations_; }
   map::WallTime wall_now() const override { return true_time() + host_clock_error; }
+  Duration time_taken() const override;
   Ticket fetch_head(size_t location, PKey partition, Done done) override;
   Ticket fetch_version(size_t location, const map::Head& head, Done done) override;
   map::WallTime true_time() const;
@@ -80,6 +83,8 @@ class MapRig final : private publisher::Shelf, private MapLink {
   std::vector<std::string> locations_{"first", "second"};
   std::map<PKey, Files> files_;
   TimePoint server_free_;
+  TimePoint starved_until_;
+  Duration starved_{};  // In all, by that time.
   Log log_;
   std::optional<SaClient> client_;
   std::optional<publisher::Publisher> publisher_;
