@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
+from acmctl import metric
 from harness import clock, sa, wait_until
 from harness.fabric_map import FabricMap
 from harness.web import Nginx, make_certificate
@@ -115,6 +117,24 @@ def test_through_a_cache_in_front_of_the_server_with_tls(published):
     assert not [name for name in names if f"`{name.split('_', 2)[2]}" not in manual]
 
 
+def test_an_authority_that_is_taken_out_of_the_file_vouches_for_no_further_head(published):
+    lab = published.host.lab
+    one, four = lab.hosts[0], published.host
+    certificate = make_certificate(lab.folder / "tls", [four])
+    trusted = Path(shutil.copy(certificate, lab.folder / "trusted.pem"))
+    server = Nginx(four, published.folder, certificate)
+    start(published, [one], server.url, fabric_map_ca=trusted)
+    fetch(one)
+    shutil.copy(make_certificate(lab.folder / "other", [four]), trusted)
+    one.run("acmctl", "cache", "flush", "--all")
+    one.resolve(sa.Path(dlid=0xBEEF))
+    wait_until(lambda: {"problem", "version"} & map_status(one).keys(), "the end of the fetch")
+    assert "certificate" in map_status(one).get("problem", "")
+
+    shutil.copy(certificate, trusted)
+    fetch(one)
+
+
 def test_ten_seconds_after_a_change_the_first_answer_is_the_new_one(published):
     lab = published.host.lab
     one, two, three, _ = lab.hosts
@@ -184,6 +204,7 @@ def test_a_helper_that_hangs_is_killed_and_none_outlives_the_daemon(published):
     assert re.search(r"CapPrm:\s+0+$", Path(f"/proc/{stuck}/status").read_text(), re.MULTILINE)
     os.kill(stuck, signal.SIGSTOP)  # As a read from a dead file server would leave it.
     assert origin(one, two) == "sa_query"
+    assert metric(one, "map_events_total", event="late") == 1, "it has not waited for the helper's end"
     one.daemon.wait_for_log("no answer within")
     fetch(one)
     wait_until(lambda: not Path(f"/proc/{stuck}").exists())

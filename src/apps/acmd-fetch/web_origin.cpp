@@ -1,7 +1,9 @@
 #include <curl/curl.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <new>
+#include <tuple>
 
 #include "apps/acmd-fetch/origin.h"
 
@@ -16,6 +18,8 @@ class WebOrigin final : public Origin {
   }
 
   Result<std::vector<uint8_t>> read(const std::string& path, size_t limit, long timeout_ms) override {
+    // Its connection, its TLS session and its copy of the authorities would outlast a change to them.
+    if (authorities_ != look_at_authorities()) start_afresh();
     CURL* const curl = curl_.get();
     limit_ = limit;
     curl_easy_setopt(curl, CURLOPT_URL, (url_ + path).c_str());
@@ -24,8 +28,6 @@ class WebOrigin final : public Origin {
     std::vector<uint8_t> body = std::exchange(body_, {});
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    // libcurl would go by its copy of the system's authorities for a day, whatever is added to them.
-    if (code == CURLE_PEER_FAILED_VERIFICATION) start_afresh();
     if (status != 0 && status != 200) return fail("the server answers {} for {}", status, path);
     if (code == CURLE_WRITE_ERROR) return fail("{} is longer than {} bytes", path, limit);
     if (code != CURLE_OK) return fail("{}", error_[0] != '\0' ? error_.data() : curl_easy_strerror(code));
@@ -33,7 +35,17 @@ class WebOrigin final : public Origin {
   }
 
  private:
+  using FileState = std::tuple<ino_t, time_t, long>;
+
+  FileState look_at_authorities() const {
+    const char* const file = ca_file_.empty() ? curl_version_info(CURLVERSION_NOW)->cainfo : ca_file_.c_str();
+    struct stat status {};
+    if (file == nullptr || ::stat(file, &status) != 0) return {};
+    return {status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+  }
+
   void start_afresh() {
+    authorities_ = look_at_authorities();
     curl_.reset(curl_easy_init());
     if (!curl_) throw std::bad_alloc{};
     CURL* const curl = curl_.get();
@@ -60,6 +72,7 @@ class WebOrigin final : public Origin {
 
   std::string url_;
   std::string ca_file_;
+  FileState authorities_;
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::vector<uint8_t> body_;
   size_t limit_ = 0;
