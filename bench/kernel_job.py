@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import itertools
 import time
 from collections.abc import Sequence
 
@@ -24,15 +23,15 @@ def start_for_kernel(hosts: Sequence[Host], options: dict[str, object] | None) -
             host.start_acmd(options, joined=False, env=AS_IF_KERNEL)
 
 
-def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int, at_once: int) -> float:
-    """Each host asks for each port. So many start at one moment, and another as each is done. Gives the seconds."""
-    locks = [hosts[0].lab.folder / f"lane-{lane}" for lane in range(at_once)]
+def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int) -> float:
+    """Each host asks for each port. All start at one moment. Gives the seconds."""
+    locks = [host.lab.folder / f"start-{host}" for host in hosts]
     with contextlib.ExitStack() as held:
         for lock in locks:
             fcntl.flock(held.enter_context(lock.open("w")), fcntl.LOCK_EX)
         askers = [host.spawn(BUILD / "bin/bench_kernel", "job", under_way, lock, host.port.device, host.port.gid,
                              *(port.gid for port in ports))
-                  for host, lock in zip(hosts, itertools.cycle(locks))]
+                  for host, lock in zip(hosts, locks)]
         for asker in askers:
             asker.wait_for_log("ready")
         start = time.monotonic()

@@ -1,4 +1,4 @@
-"""The fabric map beside stock ibacm, against OpenSM: a job's start, one host, QoS, size, and the cost to others.
+"""The fabric map beside stock ibacm, against OpenSM: a job's start, one host, QoS, size, a hang, the cost to others.
 
 Hosts fetch through nginx by plain HTTP, and their daemons start anew for each round. The publisher runs throughout.
 """
@@ -6,6 +6,8 @@ Hosts fetch through nginx by plain HTTP, and their daemons start anew for each r
 import argparse
 import functools
 import json
+import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -20,7 +22,6 @@ from harness.web import Nginx
 from kernel_job import ask_together, start_for_kernel
 from sa_cost import Cost, measured, resolve_together, sm_seconds, start_all
 
-AT_ONCE = 32
 QOS = "qos-ulps\ndefault : 0\nany, service-id 0x1060064-0x10600c7 : 2\nend-qos-ulps\n"
 
 
@@ -56,16 +57,43 @@ def compare(title: str, fabric_map: FabricMap, options: dict[str, object], hosts
 
 def job(fabric_map: FabricMap, options: dict[str, object], hosts: Sequence[Host], ports: Sequence[Port],
         targets: Targets) -> None:
-    """All-to-all. The hosts share this machine's cores, so a second run has only some at work at a time."""
+    """All-to-all, with all hosts starting at one moment."""
     title = f"{len(hosts)} hosts all-to-all"
-    for at_once in (len(hosts), AT_ONCE):
-        work = functools.partial(ask_together, hosts, ports, 64, at_once)
-        ratio, requests = compare(f"{title}, through the kernel, {at_once} hosts at a time", fabric_map, options,
-                                  hosts, start_for_kernel, work, (1, 3))
-        targets.check("a job: speed beside ibacm", f"{ratio:.1f} times", "at least 8", ratio >= 8)
-        targets.check("a job: path requests", f"{requests:.0f}", f"at most {len(hosts)}", requests <= len(hosts))
-    compare(f"{title}, through the socket, all at once with one question each", fabric_map, options, hosts, start_all,
-            functools.partial(resolve_together, hosts, ports, 1), (1, 1))
+    ratio, requests = compare(f"{title}, through the kernel", fabric_map, options, hosts, start_for_kernel,
+                              functools.partial(ask_together, hosts, ports, 64), (1, 5))
+    targets.check("a job: speed beside ibacm", f"{ratio:.1f} times", "at least 8", ratio >= 8)
+    targets.check("a job: path requests", f"{requests:.0f}", f"at most {len(hosts)}", requests <= len(hosts))
+
+    _, requests = compare(f"{title}, through the socket with one question each", fabric_map, options, hosts, start_all,
+                          functools.partial(resolve_together, hosts, ports, 1), (1, 3))
+    echoes = [host.spawn(BUILD / "bin/bench_echo", "/run/ibacm-unix.sock") for host in hosts]
+    for echo in echoes:
+        echo.wait_for_log("ready")
+    print(f"  {'echo':<8}{statistics.median(resolve_together(hosts, ports, 1) for _ in range(3)):>9.3f} s")
+    for echo in echoes:
+        echo.kill()
+    targets.check("that job: path requests", f"{requests:.0f}", f"at most {len(hosts)}", requests <= len(hosts))
+
+
+def hang(host: Host, dest: Port, server: Nginx, options: dict[str, object], targets: Targets) -> None:
+    """What a stopped web server adds to a daemon's first question, also with a spinning program on each core."""
+    def first_questions(chosen: dict[str, object]) -> list[float]:
+        times = []
+        for _ in range(9):
+            start_all([host], chosen)
+            time.sleep(2.1)  # No question waits for the map so soon after the start.
+            times.append(resolve_together([host], [dest], 1))
+        return times
+
+    server.process.signal(signal.SIGSTOP)
+    for name, cores in (("idle", set[int]()), ("busy", os.sched_getaffinity(0))):
+        spinners = [host.spawn("taskset", "-c", core, "sh", "-c", "while :; do :; done") for core in cores]
+        added = max(first_questions(options)) - statistics.median(first_questions({}))
+        for spinner in spinners:
+            spinner.kill()
+        targets.check(f"a server that hangs, with {name} cores: worst cost", f"{added * 1e3:.0f} ms", "at most 100",
+                      added <= 0.1)
+    server.process.signal(signal.SIGCONT)
 
 
 def latency(lab: Lab, one: Port, other: Port) -> float:
@@ -143,13 +171,14 @@ def main() -> int:
         ports = [each[0] for each in lab.ports().values()]
         fabric_map = FabricMap(lab.hosts[-1])
         fill(fabric_map, ports, targets)
-        options: dict[str, object] = {"fabric_map": Nginx(fabric_map.host, fabric_map.folder).url,
-                                      "fabric_map_http": "yes"}
+        server = Nginx(fabric_map.host, fabric_map.folder)
+        options: dict[str, object] = {"fabric_map": server.url, "fabric_map_http": "yes"}
         first = lab.hosts[:1]
         ratio, _ = compare(f"One host to {hosts:,} destinations, 64 at a time", fabric_map, options, first, start_all,
                            functools.partial(resolve_together, first, ports, 64), (3, 3))
         targets.check("one host: speed beside ibacm", f"{ratio:.1f} times", "at least 10", ratio >= 10)
         size(fabric_map, lab.hosts[hosts // 5], ports[0], targets)
+        hang(lab.hosts[hosts // 5], ports[0], server, options, targets)
         job(fabric_map, options, lab.hosts[:hosts // 5], ports[:hosts // 5], targets)
 
     plain, under_qos = service_ids(None), service_ids(QOS)

@@ -43,7 +43,8 @@ class Nginx:
         (self.folder / "nginx.conf").write_text(
             f"daemon off; master_process off; user root root; pid {self.folder}/pid; worker_rlimit_nofile 4096;\n"
             f"events {{ worker_connections 1000; }}\nhttp {{\n{scratch}{text}}}\n")
-        self.process = host.spawn("nginx", "-e", "stderr", "-c", self.folder / "nginx.conf")
+        # In a session of its own, like OpenSM, Linux gives it a share of the processors beside that of all hosts.
+        self.process = host.spawn("setsid", "nginx", "-e", "stderr", "-c", self.folder / "nginx.conf")
         self.process.wait_for((self.folder / "pid").exists, "listening")
 
     def requests(self) -> list[str]:
