@@ -203,11 +203,13 @@ const MemberRecord* PeerChannel::best_group() const {
 }
 
 void PeerChannel::receive(Bytes bytes, const PeerSender& sender) {
-  if (!port_.info().active() || sender.gid.guid == port_.info().gid.guid) return;  // Our own multicast.
+  if (sender.gid.guid == port_.info().gid.guid) return;  // Our own multicast.
   const std::optional<PeerMessage> message = PeerMessage::parse(bytes);
   if (!message || !sender.lid.is_unicast() || !sender.gid.guid || sender.gid.is_multicast()) {
     return env_.stats.drops.add(ResolveDrop::peer_malformed);
   }
+  // The news that the port is back has yet to come. Files from before may be served after it.
+  if (!port_.info().active()) return port_.saw_peer(sender.gid, sender.lid);
   env_.stats.activity.add(Activity::peer_message_heard);
   hooks_.on_message(*message, sender);
 }

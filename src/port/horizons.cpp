@@ -23,6 +23,11 @@ void PortHorizons::move(Lid lid, TimePoint at) {
 void PortHorizons::sighted(Gid gid, Lid lid, TimePoint at) {
   OfGid& known = record(gid, at);
   if (known.sighting.hides(at)) return;
+  // What another's arrival there has hidden stays hidden.
+  if (const auto found = by_lid_.find(lid); found != by_lid_.end()) {
+    const OfLid& place = found->second;
+    if (place.newcomer && place.newcomer != gid.guid) known.any.move_to(place.arrival.at());
+  }
   if (known.lid != lid) {
     // It has been elsewhere, even for a path that happens to name this LID.
     known.any.move_to(known.sighting.at());

@@ -114,6 +114,7 @@ void SaClient::configure(const SaSettings& settings) {
 void SaClient::set_port(const PortInfo& port, PortEvent event) {
   const bool same_sm = event == PortEvent::changed && port.active() == port_.active() &&
                        port.sm_lid == port_.sm_lid && port.lid == port_.lid && port.gid == port_.gid;
+  if (port_.sm_lid && port.sm_lid != port_.sm_lid) last_sm_lid_ = port_.sm_lid;
   port_ = port;
   if (same_sm) return;
 
@@ -422,9 +423,12 @@ void SaClient::on_silent_round() {
 void SaClient::receive(Bytes bytes, Lid sender) {
   const std::optional<SaMessage> message = SaMessage::parse(bytes);
   if (!message) return stats_.drops.add(SaDrop::malformed);
-  if (!port_.active() || sender != port_.sm_lid) return stats_.drops.add(SaDrop::wrong_sender);
   const SaHeader& header = message->header;
-  if (header.method == SaMethod::report) return acknowledge_report(*message);
+  const bool from_sa = port_.active() && sender == port_.sm_lid;
+  // A report only casts doubt, and the next SM would not repeat it.
+  if (header.method == SaMethod::report && sender && (sender == port_.sm_lid || sender == last_sm_lid_))
+    return take_report(*message, /*acknowledge=*/from_sa);
+  if (!from_sa) return stats_.drops.add(SaDrop::wrong_sender);
 
   const auto answered = tries_.find(static_cast<uint32_t>(header.transaction));
   if (!answered) return stats_.drops.add(SaDrop::unexpected);
@@ -502,14 +506,14 @@ void SaClient::on_dead(const SaTries::Try& answered) {
   fail_all([first_new](const Call& call) { return call.id < first_new; });
 }
 
-void SaClient::acknowledge_report(const SaMessage& report) {
+void SaClient::take_report(const SaMessage& report, bool acknowledge) {
   stats_.counts.add(SaCount::reports);
   SaHeader header = report.header;
   header.method = response_to(SaMethod::report);
   header.rmpp = false;
   const Bytes notice =
       report.payload.first(std::min(report.payload.size(), SaMessage::kMadSize - SaHeader::kSize));
-  link_.send(port_, SaMessage::encode(header, notice), {});
+  if (acknowledge) link_.send(port_, SaMessage::encode(header, notice), {});
   if (hooks_.on_report && header.attribute == SaAttribute::notice) hooks_.on_report(notice);
 }
 

@@ -157,13 +157,14 @@ class SaClient {
   void on_answer(const SaTries::Try& answered, Call* call, const SaMessage& message);
   void on_busy(Call* call);
   void on_dead(const SaTries::Try& answered);
-  void acknowledge_report(const SaMessage& report);
+  void take_report(const SaMessage& report, bool acknowledge);
   void set_health(SaHealth health, std::string_view trouble = {});
 
   Scheduler& scheduler_;
   Log& log_;
   SaLink& link_;
   PortInfo port_;
+  Lid last_sm_lid_;  // Before the present one.
   SaSettings settings_;
   Hooks hooks_;
   SaWindow window_;

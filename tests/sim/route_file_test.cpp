@@ -1,4 +1,5 @@
 // The route file: the site's word, and what outranks it.
+#include "port/horizons.h"
 #include "tests/sim/expect.h"
 
 namespace acmd::sim {
@@ -99,6 +100,44 @@ TEST(RouteFile, ReadAgainItUndoesNoNewerEvidence) {
     cluster.host(1).resolve(to(cluster.host(3).gid()));
     EXPECT_TRUE(all_true(cluster)) << "change " << &change - changes.data();
   }
+}
+
+TEST(RouteFile, YieldsToAPeerThatIsHeardBeforeThePortIsKnownToBeBack) {
+  Cluster cluster{3};
+  const WrittenRoutes file{cluster};
+  Host& host = cluster.host(1);
+  host.port().info.state = PortState::down;
+  host.notice(PortEvent::changed);
+  host.port().info.state = PortState::active;
+  cluster.host(3).move_lid();
+  cluster.pass(10s);
+  host.notice(PortEvent::changed);
+  EXPECT_TRUE(all_true(cluster));
+}
+
+TEST(RouteFile, YieldsToTheLastReportOfTheOldSm) {
+  Cluster cluster{3, {.options = {.sa_traps = true}, .daemons = 1}};
+  const WrittenRoutes file{cluster};
+  cluster.sa().hold_replies();
+  cluster.host(3).unplug();
+  cluster.pass(10ms);
+  cluster.sa().fail_over();
+  cluster.pass(10ms);
+  cluster.sa().release_replies();
+  cluster.pass(10ms);
+  ASSERT_TRUE(cluster.host(1).resolve(to(cluster.host(2).gid())).ok());
+  EXPECT_EQ(cluster.host(1).resolve(to(cluster.host(3).gid())).failure, Failure::no_path);
+}
+
+// A port's last message can arrive after the first one of its successor.
+TEST(RouteFile, ALineStaysContradictedThoughItsPortIsHeardAtThatLidAgain) {
+  const Gid old_port{.guid = {1}};
+  const Lid lid{7};
+  const TimePoint written{1h};
+  PortHorizons horizons;
+  horizons.sighted({.guid = {2}}, lid, written + 1s);
+  horizons.sighted(old_port, lid, written + 2s);
+  EXPECT_TRUE(horizons.of_destination(old_port, lid, written).hides(written));
 }
 
 TEST(RouteFile, IsCheckedAgainAfterANewSmAndServedAsItIsWithoutOne) {
