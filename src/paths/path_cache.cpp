@@ -174,6 +174,8 @@ std::optional<Verdict> PathCache::peek(const PathQuery& query, PathFact& fact, P
 
 void PathCache::store(PathKey key, const PathFact& fact, std::optional<Requester> user) {
   const PathRecord& path = fact.value;
+  // The port has moved, and its event is late. Should it move back first, that event would show no change.
+  if (path.slid && !port_.info().has_lid(path.slid)) horizon_.move_to(env_.now());
   if (size_ >= env_.limits.paths) env_.stats.activity.add(Activity::eviction, prune());
   Node& node = *destinations_.try_emplace(path.dgid).first;
   Destination& destination = node.second;

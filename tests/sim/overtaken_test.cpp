@@ -291,6 +291,21 @@ TEST(Overtaken, AJoinIsRepeatedWhereATryOfTheLeaveBeforeItMayStillBeOnItsWay) {
   EXPECT_TRUE(cluster.subnet().groups.contains(join.mgid));
 }
 
+TEST(OwnLid, OneThatOnlyTheSaHasToldOfEndsTrustInAllCachedPaths) {
+  Cluster cluster{3, {.daemons = 1}};
+  Host& host = cluster.host(1);
+  const Lid first = host.lid();
+  const Lid second = cluster.subnet().unused_lid();
+  host.resolve(to(cluster.host(2).gid()));
+  cluster.pass(1s);
+  cluster.subnet().set_lid(host.port(), second);
+  ASSERT_EQ(host.resolve(to(cluster.host(3).gid())).path.slid, second);
+  EXPECT_EQ(host.resolve(to(cluster.host(2).gid())).path.slid, second);
+  cluster.subnet().set_lid(host.port(), first);
+  host.notice(PortEvent::changed);
+  EXPECT_EQ(host.resolve(to(cluster.host(3).gid())).path.slid, first);
+}
+
 TEST(Outage, AnAnswerFromBeforeOurNewLidShowsThatTheSaIsNotOut) {
   Cluster cluster{2, {.daemons = 1}};
   Host& host = cluster.host(1);
