@@ -213,9 +213,13 @@ void PathCache::locate(Node& node, const PathKey& key, const PathFact& fact) {
   if (lid != before) unfile(node);
   node.second.lid = lid;
   // All that lies behind a router has the router's LID.
-  const bool displaces =
-      node.first.prefix == source_gid_.prefix && std::exchange(by_lid_[lid], &node) != nullptr;
-  if (arrives && (before || displaces)) return port_.horizons().sighted(node.first, base, fact.as_of);
+  const Node* const displaced =
+      node.first.prefix == source_gid_.prefix ? std::exchange(by_lid_[lid], &node) : nullptr;
+  // Questions that went out together have one date, but the SA has answered them one after the other.
+  if (arrives && displaced != nullptr && displaced != &node && fact.source == PathOrigin::sa_query)
+    port_.horizons().move(displaced->first, fact.as_of + Duration{1});
+  if (arrives && (before || displaced != nullptr))
+    return port_.horizons().sighted(node.first, base, fact.as_of);
   tell_others(fact);
 }
 

@@ -291,6 +291,21 @@ TEST(Overtaken, AJoinIsRepeatedWhereATryOfTheLeaveBeforeItMayStillBeOnItsWay) {
   EXPECT_TRUE(cluster.subnet().groups.contains(join.mgid));
 }
 
+TEST(Overtaken, OfTwoAnswersAtOneLidTheFirstIsConfirmedThoughBothWereAskedTogether) {
+  Cluster cluster{3, {.daemons = 1}};
+  Host& host = cluster.host(1);
+  const Lid lid = cluster.host(2).lid();
+  cluster.reset_counts();
+  const Asked first = host.ask(to(cluster.host(2).gid()));
+  const Asked second = host.ask(to(cluster.host(3).gid()));
+  ASSERT_TRUE(run_until(cluster.scheduler(), [&] { return cluster.sa().load.total() > 0; }));
+  cluster.subnet().set_lid(cluster.host(2).port(), cluster.subnet().unused_lid());
+  cluster.subnet().set_lid(cluster.host(3).port(), lid);
+  ASSERT_EQ(first.answer().path.dlid, lid);
+  ASSERT_EQ(second.answer().path.dlid, lid);
+  EXPECT_TRUE(gives(host.resolve(to(cluster.host(2).gid())), cluster.truth(1, 2)));
+}
+
 TEST(OwnLid, OneThatOnlyTheSaHasToldOfEndsTrustInAllCachedPaths) {
   Cluster cluster{3, {.daemons = 1}};
   Host& host = cluster.host(1);
