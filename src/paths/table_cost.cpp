@@ -51,6 +51,8 @@ void TableCost::probe(size_t place, PKey pkey) {
     --open_;
     if (reply.ok()) port_.saw_lid(lid);
     if (reply.message) ++holes_;
+    // The end may be near. A leap would take several round trips to come back from.
+    if (failure_of(reply) == Failure::no_path) probed_ = false;
     if (port_.fabric_size() >= first_) {
       holes_ = 0;
     } else if (holes_ >= (vacant_ == 0 ? kHolesToEnd : 1)) {

@@ -31,8 +31,8 @@ class TableCost {
 
   Port& port_;
   size_t last_table_ = 0;
-  size_t vacant_ = 0;  // A place in the order of LIDs that has no port; zero until one is found.
-  bool probed_ = false;
+  size_t vacant_ = 0;    // A place in the order of LIDs that has no port; zero until one is found.
+  bool probed_ = false;  // With no vacant place since, so the next try goes twice as far.
   size_t open_ = 0;
   size_t first_ = 0;  // The place that is being tried.
   size_t holes_ = 0;  // Found from there on.

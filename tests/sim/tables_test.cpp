@@ -38,6 +38,19 @@ TEST(Table, ALargeBurstBecomesOneFetch) {
   }
 }
 
+TEST(Table, TheSearchForTheFabricsEndTakesNoLeapFromJustBelowIt) {
+  Cluster cluster{2000, {.daemons = 1}};
+  cluster.host(1).resolve(to(cluster.host(1900).gid()));
+  Lid furthest;
+  cluster.sa().tap = [&](auto&&, Ask kind, const SaMessage& request) {
+    if (kind == Ask::path) furthest = std::max(furthest, PathRecord::load(request.payload).dlid);
+  };
+  walk(cluster, 2000, 64);
+  EXPECT_EQ(cluster.sa().load[Ask::table], 1U);
+  EXPECT_GT(furthest.value, 2000);
+  EXPECT_LT(furthest.value, 2500);
+}
+
 TEST(Table, NoJobCostsTheSaTwiceItsSingleQueries) {
   constexpr size_t kHosts = 1000;
   Cluster cluster{kHosts, {.daemons = 1}};
