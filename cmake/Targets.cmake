@@ -41,3 +41,12 @@ function(acmd_test name)
   endif()
   add_dependencies(unit_tests ${name}_test)
 endfunction()
+
+# acmd_subfolders() adds each folder in this one that is a target.
+function(acmd_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

@@ -5,7 +5,7 @@
 
 #include "ib/path.h"
 #include "protocol/control.h"
-#include "setup/findings.h"
+#include "status/findings.h"
 
 namespace acmd {
 

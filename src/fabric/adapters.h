@@ -11,8 +11,8 @@
 #include "base/tally.h"
 #include "fabric/drops.h"
 #include "ib/port.h"
+#include "interfaces/fabric.h"
 #include "io/event_loop.h"
-#include "link/fabric.h"
 
 namespace acmd {
 

@@ -8,8 +8,8 @@
 
 #include "base/log.h"
 #include "base/result.h"
+#include "interfaces/ip_stack.h"
 #include "io/event_loop.h"
-#include "link/ip_stack.h"
 
 namespace acmd {
 

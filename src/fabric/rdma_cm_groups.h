@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/log.h"
+#include "interfaces/ip_stack.h"
+#include "interfaces/kernel_groups.h"
 #include "io/event_loop.h"
-#include "link/ip_stack.h"
-#include "link/kernel_groups.h"
 
 namespace acmd {
 

@@ -10,7 +10,7 @@
 
 #include "base/result.h"
 #include "fabric/owned.h"
-#include "link/ip_stack.h"
+#include "interfaces/ip_stack.h"
 
 struct rtnl_link;
 

@@ -6,7 +6,7 @@
 #include "base/result.h"
 #include "fabric/device.h"
 #include "fabric/link_context.h"
-#include "link/fabric.h"
+#include "interfaces/fabric.h"
 
 namespace acmd {
 

@@ -5,7 +5,7 @@
 
 #include "base/result.h"
 #include "fabric/link_context.h"
-#include "link/sa_link.h"
+#include "interfaces/sa_link.h"
 
 namespace acmd {
 

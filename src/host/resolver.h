@@ -11,14 +11,14 @@
 #include "base/scheduler.h"
 #include "base/ticket.h"
 #include "config/entries.h"
-#include "link/fabric.h"
-#include "link/ip_stack.h"
+#include "interfaces/fabric.h"
+#include "interfaces/ip_stack.h"
 #include "resolve/ledger.h"
 #include "resolve/question.h"
 #include "setup/config.h"
-#include "setup/findings.h"
-#include "setup/map_view.h"
-#include "setup/views.h"
+#include "status/findings.h"
+#include "status/map_view.h"
+#include "status/views.h"
 
 namespace acmd {
 

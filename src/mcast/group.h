@@ -10,7 +10,7 @@
 
 #include "base/fair_queue.h"
 #include "base/scheduler.h"
-#include "link/kernel_groups.h"
+#include "interfaces/kernel_groups.h"
 #include "mcast/journal.h"
 #include "mcast/member.h"
 #include "sa/client.h"

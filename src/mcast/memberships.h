@@ -12,7 +12,7 @@
 #include "base/recent_failures.h"
 #include "base/scheduler.h"
 #include "base/tally.h"
-#include "link/kernel_groups.h"
+#include "interfaces/kernel_groups.h"
 #include "mcast/journal.h"
 #include "mcast/views.h"
 #include "sa/client.h"

@@ -9,7 +9,7 @@
 
 #include "base/scheduler.h"
 #include "base/ticket.h"
-#include "link/kernel_groups.h"
+#include "interfaces/kernel_groups.h"
 #include "mcast/journal.h"
 #include "mcast/member.h"
 

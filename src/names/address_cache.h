@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <optional>
 
-#include "facts/judge.h"
-#include "facts/sources.h"
 #include "names/address_table.h"
 #include "names/hosts_file.h"
 #include "setup/environment.h"
-#include "setup/views.h"
+#include "status/views.h"
+#include "trust/judge.h"
+#include "trust/sources.h"
 
 namespace acmd {
 

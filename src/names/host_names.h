@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "link/ip_stack.h"
+#include "interfaces/ip_stack.h"
 #include "names/hosts_file.h"
 #include "names/node_directory.h"
 #include "names/turns.h"

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "link/ip_stack.h"
+#include "interfaces/ip_stack.h"
 #include "names/address_cache.h"
 #include "peers/announcer.h"
 #include "setup/environment.h"

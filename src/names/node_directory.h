@@ -7,10 +7,10 @@
 #include <optional>
 
 #include "base/waiters.h"
-#include "facts/judge.h"
-#include "facts/sources.h"
 #include "sa/client.h"
 #include "setup/environment.h"
+#include "trust/judge.h"
+#include "trust/sources.h"
 
 namespace acmd {
 

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "link/map_link.h"
-#include "map/version.h"
+#include "interfaces/map_link.h"
+#include "map/format/version.h"
 #include "port/port.h"
-#include "setup/map_view.h"
+#include "status/map_view.h"
 
 namespace acmd {
 

@@ -3,11 +3,11 @@
 
 #include <optional>
 
-#include "facts/failure.h"
-#include "facts/judge.h"
-#include "facts/sources.h"
 #include "ib/mad.h"
 #include "ib/path.h"
+#include "trust/failure.h"
+#include "trust/judge.h"
+#include "trust/sources.h"
 
 namespace acmd {
 

@@ -8,7 +8,7 @@
 #include "base/spaced_timer.h"
 #include "peers/conflicts.h"
 #include "peers/peer_channel.h"
-#include "setup/views.h"
+#include "status/views.h"
 
 namespace acmd {
 

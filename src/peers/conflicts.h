@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 #include "protocol/peer.h"
-#include "setup/views.h"
+#include "status/views.h"
 
 namespace acmd {
 

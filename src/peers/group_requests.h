@@ -7,8 +7,8 @@
 #include "base/fair_queue.h"
 #include "base/pacer.h"
 #include "base/spaced_timer.h"
-#include "facts/failure.h"
 #include "peers/peer_channel.h"
+#include "trust/failure.h"
 
 namespace acmd {
 

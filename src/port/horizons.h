@@ -3,8 +3,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "facts/horizon.h"
 #include "ib/ids.h"
+#include "trust/horizon.h"
 
 namespace acmd {
 

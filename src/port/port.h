@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "link/fabric.h"
+#include "interfaces/fabric.h"
 #include "mcast/memberships.h"
 #include "port/horizons.h"
 #include "port/outage.h"
@@ -13,7 +13,7 @@
 #include "port/traps.h"
 #include "sa/client.h"
 #include "setup/environment.h"
-#include "setup/views.h"
+#include "status/views.h"
 
 namespace acmd {
 

@@ -7,9 +7,9 @@
 
 #include "base/log.h"
 #include "base/waiters.h"
-#include "facts/judge.h"
 #include "ib/sa_records.h"
 #include "sa/client.h"
+#include "trust/judge.h"
 
 namespace acmd {
 

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/scheduler.h"
 #include "sa/client.h"
-#include "setup/views.h"
+#include "status/views.h"
 
 namespace acmd {
 

@@ -10,8 +10,8 @@
 #include <string>
 
 #include "base/scheduler.h"
-#include "facts/stats.h"
 #include "resolve/question.h"
+#include "status/stats.h"
 
 namespace acmd {
 

@@ -10,12 +10,12 @@
 #include "base/requester.h"
 #include "base/tally.h"
 #include "base/time.h"
-#include "facts/failure.h"
-#include "facts/sources.h"
 #include "ib/address.h"
 #include "ib/mad.h"
 #include "ib/path.h"
 #include "ib/port.h"
+#include "trust/failure.h"
+#include "trust/sources.h"
 
 namespace acmd {
 

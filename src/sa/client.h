@@ -19,7 +19,7 @@
 #include "base/ticket.h"
 #include "ib/mad.h"
 #include "ib/port.h"
-#include "link/sa_link.h"
+#include "interfaces/sa_link.h"
 #include "sa/tries.h"
 #include "sa/window.h"
 

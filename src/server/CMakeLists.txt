@@ -1,5 +1,1 @@
-file(GLOB services CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(service IN LISTS services)
-  cmake_path(GET service PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
+acmd_subfolders()

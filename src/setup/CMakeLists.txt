@@ -1,1 +1,1 @@
-acmd_library(setup acmd_config acmd_protocol acmd_sa)
+acmd_library(setup acmd_status)

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "link/ip_stack.h"
+#include "interfaces/ip_stack.h"
 #include "setup/config.h"
-#include "setup/views.h"
+#include "status/views.h"
 
 namespace acmd {
 

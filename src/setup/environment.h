@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "base/scheduler.h"
 #include "config/options.h"
-#include "facts/judge.h"
-#include "facts/stats.h"
 #include "setup/limits.h"
+#include "status/stats.h"
+#include "trust/judge.h"
 
 namespace acmd {
 

@@ -1,7 +1,7 @@
 // The fuzzer tries the map's parser only if a seed still gets there with a byte changed.
 #include <gtest/gtest.h>
 
-#include "map/version.h"
+#include "map/format/version.h"
 #include "tests/fuzz/corpus.h"
 
 namespace acmd::fuzz {

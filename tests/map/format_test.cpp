@@ -3,7 +3,7 @@
 #include <fstream>
 #include <random>
 
-#include "map/version.h"
+#include "map/format/version.h"
 
 namespace acmd::map {
 namespace {

@@ -1,4 +1,4 @@
-#include "publisher/grid.h"
+#include "map/publisher/grid.h"
 
 #include <gtest/gtest.h>
 

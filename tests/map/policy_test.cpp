@@ -1,8 +1,8 @@
-#include "publisher/policy.h"
+#include "map/publisher/policy.h"
 
 #include <gtest/gtest.h>
 
-#include "publisher/policy_watch.h"
+#include "map/publisher/policy_watch.h"
 
 namespace acmd::publisher {
 namespace {

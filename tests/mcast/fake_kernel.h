@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/scheduler.h"
-#include "link/kernel_groups.h"
+#include "interfaces/kernel_groups.h"
 #include "tests/mcast/group_table.h"
 
 namespace acmd::mcast_test {

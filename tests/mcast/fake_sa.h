@@ -9,7 +9,7 @@
 #include "base/scheduler.h"
 #include "ib/mad.h"
 #include "ib/member.h"
-#include "link/sa_link.h"
+#include "interfaces/sa_link.h"
 #include "tests/mcast/group_table.h"
 
 namespace acmd::mcast_test {

@@ -13,7 +13,7 @@
 #include "fabric/adapters.h"
 #include "fabric/host_ip_stack.h"
 #include "setup/endpoint_plan.h"
-#include "setup/findings.h"
+#include "status/findings.h"
 
 namespace acmd {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "config/configuration.h"
-#include "link/ip_stack.h"
-#include "setup/findings.h"
+#include "interfaces/ip_stack.h"
+#include "status/findings.h"
 
 namespace acmd {
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "base/scheduler.h"
-#include "link/sa_link.h"
+#include "interfaces/sa_link.h"
 
 namespace acmd {
 

@@ -12,8 +12,8 @@
 
 #include "apps/acmd-fetch/origin.h"
 #include "base/open_descriptors.h"
-#include "map/fetch_protocol.h"
-#include "map/head.h"
+#include "map/format/fetch_protocol.h"
+#include "map/format/head.h"
 
 namespace acmd {
 namespace {

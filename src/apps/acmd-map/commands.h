@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/result.h"
-#include "map/version.h"
-#include "publisher/publisher.h"
+#include "map/format/version.h"
+#include "map/publisher/publisher.h"
 
 namespace acmd::publisher {
 

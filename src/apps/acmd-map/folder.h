@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "map/version.h"
-#include "publisher/shelf.h"
+#include "map/format/version.h"
+#include "map/publisher/shelf.h"
 
 namespace acmd::publisher {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "publisher/publisher.h"
+#include "map/publisher/publisher.h"
 
 namespace acmd::publisher {
 

@@ -11,7 +11,7 @@
 #include "io/files.h"
 #include "server/clients/client_service.h"
 #include "server/clients/librdmacm_way.h"
-#include "setup/findings.h"
+#include "status/findings.h"
 
 namespace acmd {
 

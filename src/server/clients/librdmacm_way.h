@@ -10,7 +10,7 @@
 
 #include "config/configuration.h"
 #include "config/entries.h"
-#include "link/ip_stack.h"
+#include "interfaces/ip_stack.h"
 
 namespace acmd {
 

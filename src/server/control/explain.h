@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "resolve/question.h"
-#include "setup/findings.h"
+#include "status/findings.h"
 
 namespace acmd {
 

@@ -3,7 +3,7 @@
 
 #include "control/metrics.h"
 #include "protocol/control.h"
-#include "setup/findings.h"
+#include "status/findings.h"
 
 namespace acmd {
 

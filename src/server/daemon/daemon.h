@@ -31,7 +31,7 @@
 #include "server/kernel/kernel_service.h"
 #include "server/map/map_service.h"
 #include "server/mcast/mcast_service.h"
-#include "setup/findings.h"
+#include "status/findings.h"
 
 namespace acmd {
 

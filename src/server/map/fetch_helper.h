@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "interfaces/map_link.h"
 #include "io/cpu_time.h"
 #include "io/event_loop.h"
-#include "link/map_link.h"
-#include "map/fetch_protocol.h"
+#include "map/format/fetch_protocol.h"
 
 namespace acmd {
 

@@ -1,5 +1,5 @@
 // Whatever the map's reader accepts must answer safely, and survive being written out and read again.
-#include "map/version.h"
+#include "map/format/version.h"
 #include "tests/fuzz/targets/support.h"
 #include "tests/fuzz/targets/targets.h"
 

@@ -7,9 +7,9 @@
 #include <map>
 #include <optional>
 
-#include "link/map_link.h"
-#include "map/version.h"
-#include "publisher/publisher.h"
+#include "interfaces/map_link.h"
+#include "map/format/version.h"
+#include "map/publisher/publisher.h"
 #include "tests/map/rig/survey_link.h"
 
 namespace acmd::sim {

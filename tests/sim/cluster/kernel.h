@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "link/ip_stack.h"
+#include "interfaces/ip_stack.h"
 #include "tests/sim/cluster/subnet.h"
 
 namespace acmd::sim {

@@ -14,8 +14,8 @@
 
 #include "config/options.h"
 #include "ib/path.h"
-#include "link/fabric.h"
-#include "link/ip_stack.h"
+#include "interfaces/fabric.h"
+#include "interfaces/ip_stack.h"
 #include "protocol/peer.h"
 #include "tests/sim/cluster/wire.h"
 

@@ -1,0 +1,52 @@
+#include "map/format/envelope.h"
+
+#include <fmt/format.h>
+#include <sodium/crypto_hash_sha256.h>
+#include <zstd.h>
+
+#include <memory>
+#include <new>
+
+namespace acmd::map {
+
+Digest Digest::of(Bytes bytes) {
+  Digest digest;
+  crypto_hash_sha256(digest.bytes.data(), bytes.data(), bytes.size());
+  return digest;
+}
+
+std::string Digest::to_string() const { return fmt::format("{:02x}", fmt::join(bytes, "")); }
+
+std::vector<uint8_t> compress(Bytes contents) {
+  const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context{ZSTD_createCCtx(), ZSTD_freeCCtx};
+  if (!context) throw std::bad_alloc{};
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
+  std::vector<uint8_t> file(ZSTD_compressBound(contents.size()));
+  const size_t size =
+      ZSTD_compress2(context.get(), file.data(), file.size(), contents.data(), contents.size());
+  if (ZSTD_isError(size) != 0) throw std::bad_alloc{};  // There is room for any result.
+  file.resize(size);
+  file.shrink_to_fit();
+  return file;
+}
+
+Result<std::vector<uint8_t>> decompress(Bytes file, size_t limit) {
+  const auto size = ZSTD_getFrameContentSize(file.data(), file.size());
+  if (size == ZSTD_CONTENTSIZE_ERROR || size == ZSTD_CONTENTSIZE_UNKNOWN || size == 0) {
+    return fail("not a file of a fabric map");
+  }
+  if (size > limit) return fail("it unpacks to {} bytes, and the limit is {}", size, limit);
+  if (ZSTD_findFrameCompressedSize(file.data(), file.size()) != file.size())
+    return fail("cut off or damaged");
+  std::vector<uint8_t> contents(size);
+  const size_t made = ZSTD_decompress(contents.data(), contents.size(), file.data(), file.size());
+  if (made != size) return fail("damaged: {}", ZSTD_getErrorName(made));
+  return contents;
+}
+
+Result<> check_format(uint16_t format) {
+  if (format >= 1 && format <= kFormat) return {};
+  return fail("it has format {}, and this release reads up to format {}", format, kFormat);
+}
+
+}  // namespace acmd::map

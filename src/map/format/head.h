@@ -1,0 +1,88 @@
+// The head of a partition's map: the one file that changes. It names the current version, and vouches for it
+// for a few seconds.
+//
+// What a host does, for each port and partition, when it has a question:
+//
+//  1. Unless it holds a Lease with time left, it fetches LOCATION/head_path(pkey), of at most kMaxHeadFile
+//     bytes, and calls Head::parse() and then lease(). After a failure the map at that location is not used.
+//  2. Unless it holds the version with the digest `head.version`, it fetches LOCATION/head.version_path(), of
+//     `head.version_size` bytes, and calls unpack() and then Version::open(). A lease covers that version
+//     alone: the one before may hold what has just been withdrawn. Where the version does not list the
+//     host's port, it is from another fabric or too early, and the next location may do.
+//  3. It answers with Version::find() until `lease.until`. The answer is a fact from `lease.since`, so
+//     whatever the host has seen for itself after that outranks it. No answer never means "no path".
+//
+// The publisher writes a new head every 1 to 3 s. Fetching one once the lease is half over keeps a busy
+// host's questions from waiting.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/time.h"
+#include "ib/port.h"
+#include "map/format/envelope.h"
+
+namespace acmd::map {
+
+using WallTime = std::chrono::sys_time<std::chrono::milliseconds>;
+inline WallTime wall_now() {
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+}
+
+inline constexpr size_t kMaxHeadFile = 4096;
+// Of a version, both as a file and unpacked.
+inline constexpr size_t kMaxVersionSize = 64 << 20;
+
+// Together they make the promise: no answer is given 10 s after the SA had a better one.
+inline constexpr Duration kLease = 8s;
+inline constexpr Duration kMaxSkew = 2s;  // Between the clocks of the publisher and a host.
+
+// "ffff", for either kind of member.
+std::string partition_folder(PKey partition);
+// "ffff/head".
+std::string head_path(PKey partition);
+
+// On the host's own clock.
+struct Lease {
+  TimePoint since;  // The fabric agreed with the version at this time or later, whatever the skew.
+  TimePoint until;
+};
+
+struct Head {
+  static Result<Head> parse(Bytes file);
+  std::vector<uint8_t> to_file() const;
+
+  // Fails, saying why, where the head is withdrawn, too old, from the future, or from another partition,
+  // fabric or SM than the port's. `wall` and `now` are the same moment.
+  Result<Lease> lease(const PortInfo& port, PKey pkey, WallTime wall, TimePoint now) const;
+  // The part of that which needs no port: how old it is.
+  Result<Duration> age(WallTime wall) const;
+
+  // "ffff/DIGEST.map".
+  std::string version_path() const;
+  // The contents of the version's file, if it is the one that this head names. This is the costly step, at
+  // some milliseconds for 40,000 ports.
+  Result<std::vector<uint8_t>> unpack(Bytes file) const;
+
+  bool operator==(const Head&) const = default;
+
+  PKey partition;  // With the bit of a full member.
+  uint64_t prefix = 0;
+  Lid sm_lid;
+  Guid sm_guid;   // Zero where the SA does not tell.
+  WallTime seen;  // When the last look began that found the fabric to agree with the version.
+  Duration lifetime = kLease;
+  bool withdrawn = false;  // By an operator. Such a head names no version.
+  Digest version;
+  uint32_t version_size = 0;
+  // Progress. A row is the paths from one source under one profile.
+  uint32_t rows = 0;
+  uint32_t rows_wanted = 0;
+  bool whole = false;
+  bool random_sls = false;  // The SA picks among several SLs for a path, and the map has one of them.
+};
+
+}  // namespace acmd::map

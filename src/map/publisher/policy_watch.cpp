@@ -1,0 +1,49 @@
+#include "map/publisher/policy_watch.h"
+
+#include <algorithm>
+
+namespace acmd::publisher {
+
+bool PolicyWatch::update(const Result<std::string>& file) {
+  map::Digest digest;
+  if (file) digest = map::Digest::of({reinterpret_cast<const uint8_t*>(file->data()), file->size()});
+  if (digest == digest_) return false;
+  const bool first = !std::exchange(digest_, digest);
+  latest_ = file.and_then([](const std::string& text) {
+    return parse_policy(text).map_error([](const std::string& why) { return "in the policy file, " + why; });
+  });
+  if (first || !latest_) {
+    possible_ = latest_;
+  } else if (possible_) {
+    for (const Rule& rule : *latest_) {
+      if (possible_->size() > map::kMaxRanges) break;  // No plan can be made of so many.
+      if (std::ranges::find(*possible_, rule) == possible_->end()) possible_->push_back(rule);
+    }
+  } else {
+    possible_ = fail("the SM may not have loaded the new policy file yet");
+  }
+  if (!first) {
+    pending_ = true;
+    log_.info(Topic::fabric, "the QoS policy file has changed");
+  }
+  replan();
+  return !first;
+}
+
+void PolicyWatch::loaded() {
+  pending_ = false;
+  possible_ = latest_;
+  replan();
+}
+
+void PolicyWatch::replan() {
+  const auto plan = possible_.and_then([](const std::vector<Rule>& rules) {
+    return plan_profiles(rules).map_error(
+        [](const std::string& why) { return "the policy is too fine: " + why; });
+  });
+  trouble_ = plan ? "" : plan.error();
+  plan_ = plan.value_or(ProfilePlan{.profiles = {.qos = map::Qos::unknown}});
+  plan_.profiles.policy = digest_.value_or(map::Digest{});
+}
+
+}  // namespace acmd::publisher

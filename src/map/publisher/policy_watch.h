@@ -1,0 +1,42 @@
+// Follows the policy file. The SM loads it at some later sweep, and until then the old policy may still hold.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "map/publisher/policy.h"
+
+namespace acmd::publisher {
+
+class PolicyWatch {
+ public:
+  explicit PolicyWatch(Log& log) : log_(log) {}
+
+  // Takes the file as it is now, or why there is none. Returns whether that is news.
+  bool update(const Result<std::string>& file);
+  // Whether the SM may have yet to load the file.
+  bool pending() const { return pending_; }
+  void mark_pending() { pending_ = true; }
+  // The SM has swept since the last change.
+  void loaded();
+
+  // It tells apart whatever any policy does that the SM may have.
+  const ProfilePlan& plan() const { return plan_; }
+  // Why the plan answers no question with a service ID or class. Empty where it does.
+  const std::string& trouble() const { return trouble_; }
+
+ private:
+  void replan();
+
+  Log& log_;
+  std::optional<map::Digest> digest_;
+  Result<std::vector<Rule>> latest_;
+  Result<std::vector<Rule>> possible_;
+  bool pending_ = false;
+  ProfilePlan plan_;
+  std::string trouble_;
+};
+
+}  // namespace acmd::publisher

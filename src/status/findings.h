@@ -1,0 +1,75 @@
+// What is wrong with a host, and how to mend it: for status, doctor, and the explanation of a failure.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/tally.h"
+#include "config/diagnostic.h"
+#include "status/views.h"
+
+namespace acmd {
+
+// What a finding is about. JSON and metrics publish the names.
+enum class Check : uint8_t {
+  files,
+  options,
+  daemon,
+  sockets,
+  ports,
+  addresses,
+  pkeys,
+  sa,
+  group,
+  names,
+  map
+};
+constexpr auto names(Check) {
+  return std::to_array<std::string_view>({"files", "options", "daemon", "sockets", "ports", "addresses",
+                                          "pkeys", "sa", "group", "names", "map"});
+}
+
+// An error keeps something from being resolved. A warning may, or slows it down.
+enum class Gravity : uint8_t { error, warning, note };
+constexpr auto names(Gravity) { return std::to_array<std::string_view>({"error", "warning", "note"}); }
+
+struct Finding {
+  Gravity gravity = Gravity::error;
+  Check check = Check::ports;
+  std::string problem;
+  std::string cure;
+  // What it concerns, where that is one port, partition or address.
+  std::optional<PortId> port;
+  PKey partition;
+  Address address;
+};
+
+// All that a resolver shows of its host, at one moment.
+struct HostView {
+  const PortView* port(const PortId& id) const;
+  const EndpointView* endpoint(unsigned number) const;
+
+  std::vector<PortView> ports;
+  std::vector<EndpointView> endpoints;
+  std::vector<IdleAddress> idle_addresses;
+  std::vector<AddressConflict> conflicts;
+};
+
+// What follows from the ports and the address file alone.
+std::vector<Finding> diagnose_setup(const HostView& host);
+// That, and what only a running daemon knows.
+std::vector<Finding> diagnose(const HostView& host);
+
+Finding finding_of(const Diagnostic& diagnostic);
+// One finding, however many ports show it.
+Finding silent_sa_finding(std::span<const PortInfo> ports);
+inline constexpr const char* kSilentSaCure =
+    "Check with sminfo that one is running, and start it if not. Until then only cached paths are served.";
+// Likewise, of those among the ports that have a link and are not active.
+std::optional<Finding> unmanaged_ports_finding(std::span<const PortInfo> ports);
+// Empty where the port can carry such a group.
+std::optional<Finding> unfit_group_finding(const PortInfo& port, Rate min_rate, Mtu min_mtu);
+
+}  // namespace acmd
