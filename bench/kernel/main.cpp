@@ -34,7 +34,7 @@ echo   sends each request back: epoll_wait(), recv(), sendto().
 
 constexpr sockaddr_nl kKernelsAddress{.nl_family = AF_NETLINK, .nl_pid = 0x7FFFFF00};
 constexpr sockaddr_nl kDaemonsGroup{.nl_family = AF_NETLINK, .nl_groups = 1U << (RDMA_NL_GROUP_LS - 1)};
-constexpr timeval kPatience{.tv_sec = 60};
+constexpr timeval kTimeout{.tv_sec = 60};
 
 Fd netlink_socket_at(const sockaddr_nl& address) {
   Fd made{::socket(AF_NETLINK, SOCK_RAW, NETLINK_USERSOCK)};
@@ -103,7 +103,7 @@ class Asker {
       requests_.push_back(
           path_request(words[2], Gid::parse(words[3]).value(), Gid::parse(destination).value()));
     }
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kPatience, sizeof kPatience);
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kTimeout, sizeof kTimeout);
   }
 
   size_t destinations() const { return requests_.size(); }

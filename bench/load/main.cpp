@@ -33,7 +33,7 @@ Resolves the destinations, and prints the time, the rate and the failures as JSO
 The time leaves out connecting. The exit status is 1 where a request failed.
 )";
 
-constexpr int kPatienceSeconds = 120;
+constexpr int kTimeoutSeconds = 120;
 
 struct Settings {
   std::vector<std::string> sockets{"/run/ibacm-unix.sock"};
@@ -109,7 +109,7 @@ acm::ResolveRequest request_for(const Settings& settings, const std::string& tex
 }
 
 Fd connect_to(const std::string& path) {
-  auto fd = connect_unix(path, SOCK_STREAM, std::chrono::seconds{kPatienceSeconds});
+  auto fd = connect_unix(path, SOCK_STREAM, std::chrono::seconds{kTimeoutSeconds});
   if (!fd) throw std::runtime_error(fmt::format("{}: {}", path, std::strerror(fd.error())));
   return std::move(*fd);
 }
@@ -135,7 +135,7 @@ class Load {
     std::vector<epoll_event> events(connections_.size());
     while (answered_ < asked_) {
       const int count =
-          ::epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), kPatienceSeconds * 1000);
+          ::epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), kTimeoutSeconds * 1000);
       if (count == 0) throw std::runtime_error(fmt::format("{} requests got no answer", asked_ - answered_));
       if (duration_ && Clock::now() - start >= *duration_) quota_ = 0;
       for (int i = 0; i < count; ++i) {

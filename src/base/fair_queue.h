@@ -24,9 +24,9 @@ class FairQueue {
   size_t size() const { return size_; }
 
   Place push(Requester requester, T item) {
-    auto& lane = lanes_[requester];
+    auto& queue = queues_[requester];
     ++size_;
-    return {requester, lane.insert(lane.end(), std::move(item))};
+    return {requester, queue.insert(queue.end(), std::move(item))};
   }
 
   T pop() {
@@ -35,28 +35,28 @@ class FairQueue {
 
   // Passes over the requesters for which may_go(requester) is false.
   std::optional<T> pop_if(auto&& may_go) {
-    auto lane = lanes_.upper_bound(last_served_);
-    for (size_t i = 0; i < lanes_.size(); ++i, ++lane) {
-      if (lane == lanes_.end()) lane = lanes_.begin();
-      if (!may_go(lane->first)) continue;
-      last_served_ = lane->first;
-      T item = std::move(lane->second.front());
-      erase({lane->first, lane->second.begin()});
+    auto queue = queues_.upper_bound(last_served_);
+    for (size_t i = 0; i < queues_.size(); ++i, ++queue) {
+      if (queue == queues_.end()) queue = queues_.begin();
+      if (!may_go(queue->first)) continue;
+      last_served_ = queue->first;
+      T item = std::move(queue->second.front());
+      erase({queue->first, queue->second.begin()});
       return item;
     }
     return std::nullopt;
   }
 
   void erase(Place place) {
-    const auto lane = lanes_.find(place.requester);
-    assert(lane != lanes_.end());
-    lane->second.erase(place.item);
-    if (lane->second.empty()) lanes_.erase(lane);
+    const auto queue = queues_.find(place.requester);
+    assert(queue != queues_.end());
+    queue->second.erase(place.item);
+    if (queue->second.empty()) queues_.erase(queue);
     --size_;
   }
 
  private:
-  std::map<Requester, std::list<T>> lanes_;
+  std::map<Requester, std::list<T>> queues_;
   Requester last_served_;
   size_t size_ = 0;
 };

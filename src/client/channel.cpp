@@ -76,8 +76,8 @@ void Channel::fill_window(Link& link) {
     Open& open = next->second;
     std::vector<uint8_t> message = open.message;
     if (!ibacm) {
-      const auto patience = open.deadline ? std::optional{*open.deadline - Clock::now()} : std::nullopt;
-      acm::RequestNotes{patience, library_}.write_to(message);
+      const auto timeout = open.deadline ? std::optional{*open.deadline - Clock::now()} : std::nullopt;
+      acm::RequestNotes{timeout, library_}.write_to(message);
     }
     queue_message(message, link.output, link.sent);
   }

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/tally.h"
+#include "base/counters.h"
 
 namespace acmd {
 
@@ -45,13 +45,13 @@ class MetricsPage {
 
   // A sample for each of the tally's names, under `label`.
   template <class Enum>
-  void counters(Metric metric, std::string_view label, const Tally<Enum>& tally) {
-    tally.for_each([&](std::string_view name, uint64_t count) { counter(metric, count, {{label, name}}); });
+  void counters(Metric metric, std::string_view label, const Counters<Enum>& counts) {
+    counts.for_each([&](std::string_view name, uint64_t count) { counter(metric, count, {{label, name}}); });
   }
   // Adds to acmd_dropped_total.
   template <class Enum>
-  void drops(const Tally<Enum>& tally) {
-    counters({"dropped_total", "Messages, requests and connections that were dropped."}, "reason", tally);
+  void drops(const Counters<Enum>& counts) {
+    counters({"dropped_total", "Messages, requests and connections that were dropped."}, "reason", counts);
   }
 
   const std::map<std::string_view, Family>& families() const { return families_; }

@@ -20,7 +20,7 @@ class MetricsServer::Exchange {
           server_.drops_.add(HttpDrop::too_slow);
           remove();
         }) {
-    deadline_.start(kPatience);
+    deadline_.start(kTimeout);
   }
 
  private:

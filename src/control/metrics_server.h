@@ -5,7 +5,7 @@
 #include <list>
 #include <string>
 
-#include "base/tally.h"
+#include "base/counters.h"
 #include "control/work_share.h"
 #include "io/listener.h"
 
@@ -21,13 +21,13 @@ class MetricsServer {
   // A connection past this number takes the place of the oldest.
   static constexpr size_t kMaxConnections = 16;
   static constexpr size_t kMaxRequest = 8192;
-  static constexpr Duration kPatience = 10s;  // For the whole exchange.
+  static constexpr Duration kTimeout = 10s;  // For the whole exchange.
 
   MetricsServer(EventLoop& loop, std::function<std::string()> page);
   ~MetricsServer();
 
   void serve(Connection connection);
-  const Tally<HttpDrop>& drops() const { return drops_; }
+  const Counters<HttpDrop>& drops() const { return drops_; }
 
  private:
   class Exchange;
@@ -38,7 +38,7 @@ class MetricsServer {
   std::function<std::string()> page_;
   std::string last_page_;
   WorkShare share_;
-  Tally<HttpDrop> drops_;
+  Counters<HttpDrop> drops_;
   std::list<Exchange> exchanges_;
 };
 

@@ -3,8 +3,8 @@
 
 #include <set>
 
+#include "base/counters.h"
 #include "base/log.h"
-#include "base/tally.h"
 #include "control/call.h"
 
 namespace acmd {
@@ -29,14 +29,14 @@ class Monitor {
   explicit Monitor(Log& log) : log_(log) {}
 
   void watch(ControlCall& call);
-  const Tally<MonitorDrop>& drops() const { return drops_; }
+  const Counters<MonitorDrop>& drops() const { return drops_; }
 
  private:
   class Reader;
 
   Log& log_;
   std::set<Reader*> readers_;
-  Tally<MonitorDrop> drops_;
+  Counters<MonitorDrop> drops_;
 };
 
 }  // namespace acmd

@@ -42,7 +42,7 @@ Json json_of(const PathRecord& path, Rate port_rate) {
 Json json_of(const std::vector<Finding>& findings) {
   Json list = Json::array();
   for (const Finding& finding : findings) {
-    list.push_back({{"severity", name_of(finding.gravity)},
+    list.push_back({{"severity", name_of(finding.severity)},
                     {"check", name_of(finding.check)},
                     {"problem", finding.problem},
                     {"cure", finding.cure}});

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "base/counters.h"
 #include "base/log.h"
-#include "base/tally.h"
 #include "control/call.h"
 #include "control/work_share.h"
 #include "io/listener.h"
@@ -32,7 +32,7 @@ class ControlService {
   // Takes over a connection, and answers its requests one after the other.
   void serve(Connection connection);
 
-  const Tally<ControlDrop>& drops() const { return drops_; }
+  const Counters<ControlDrop>& drops() const { return drops_; }
 
  private:
   class Session;
@@ -47,7 +47,7 @@ class ControlService {
   Log& log_;
   std::map<std::string, Entry> commands_;
   std::map<Requester, WorkShare> shares_;
-  Tally<ControlDrop> drops_;
+  Counters<ControlDrop> drops_;
   std::list<Session> sessions_;
 };
 

@@ -21,7 +21,7 @@ namespace {
 // A new device's nodes appear before udev has renamed it and set their permissions. So look only after this
 // long, and then not while udev is busy, unless it never ends.
 constexpr Duration kSettleTime = 100ms;
-constexpr Duration kUdevPatience = 30s;
+constexpr Duration kUdevTimeout = 30s;
 constexpr const char* kUdevBusyFlag = "/run/udev/queue";
 
 // A device that has failed may recover with no sign. It gets this many looks, over about two minutes.
@@ -56,7 +56,7 @@ struct Adapters::State {
   void on_device_news() {
     retries_left = kMaxRetries;
     retry_backoff.reset();
-    settle_by = loop.scheduler().now() + kUdevPatience;
+    settle_by = loop.scheduler().now() + kUdevTimeout;
     scan_timer.start_within(kSettleTime);
   }
 
@@ -216,7 +216,7 @@ struct Adapters::State {
   EventLoop& loop;
   Log& log;
   Listener listener;
-  Tally<FabricDrop> drops;
+  Counters<FabricDrop> drops;
   std::list<Adapter> adapters;
   FolderWatch folder{"/dev", "infiniband", [this] { on_device_news(); }};
   RenameWatch renames{[this] { on_device_news(); }};
@@ -262,7 +262,7 @@ void Adapters::start(Listener listener) {
 
 void Adapters::set_umad_debug_level(int level) { umad_debug(level); }
 
-const Tally<FabricDrop>& Adapters::drops() const { return state_->drops; }
+const Counters<FabricDrop>& Adapters::drops() const { return state_->drops; }
 
 bool Adapters::has_port(Guid guid) const {
   for (const State::Adapter& adapter : state_->adapters) {

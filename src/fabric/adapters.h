@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/result.h"
-#include "base/tally.h"
 #include "fabric/drops.h"
 #include "ib/port.h"
 #include "interfaces/fabric.h"
@@ -36,7 +36,7 @@ class Adapters final : public Fabric {
   void start(Listener listener);
   // libibumad's own tracing, to standard error.
   static void set_umad_debug_level(int level);
-  const Tally<FabricDrop>& drops() const;
+  const Counters<FabricDrop>& drops() const;
   // Whether a GID of one of the InfiniBand ports has this GUID, whatever its adapter is called by now.
   bool has_port(Guid guid) const;
 

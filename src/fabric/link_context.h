@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
+#include "base/counters.h"
 #include "base/log.h"
-#include "base/tally.h"
 #include "fabric/drops.h"
 #include "ib/ids.h"
 #include "io/event_loop.h"
@@ -15,7 +15,7 @@ namespace acmd {
 struct LinkContext {
   EventLoop& loop;
   Log& log;
-  Tally<FabricDrop>& drops;
+  Counters<FabricDrop>& drops;
   // The link is beyond repair, and the device must be opened anew. It destroys nothing within the call.
   std::function<void(std::string reason)> on_failure;
   // The SA at that LID has left a request unanswered.

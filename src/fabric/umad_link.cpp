@@ -52,7 +52,7 @@ class UmadLink final : public SaLink {
     return {};
   }
 
-  void send(const PortInfo& port, Bytes message, Duration patience) override {
+  void send(const PortInfo& port, Bytes message, Duration timeout) override {
     UmadBuffer buffer{message.size()};
     store_bytes(buffer.message(), 0, message);
     ib_mad_addr_t& to = buffer.header().addr;
@@ -60,17 +60,17 @@ class UmadLink final : public SaLink {
     to.qkey = htobe32(kManagementQKey);
     to.lid = htobe16(port.sm_lid.value);
     sm_lid_ = port.sm_lid;
-    if (patience > Duration::zero()) silence_.start_within(kSuspiciousSilence);
+    if (timeout > Duration::zero()) silence_.start_within(kSuspiciousSilence);
     to.sl = port.sm_sl;
     to.pkey_index = port.pkey_index(kDefaultPKey).value_or(0);
     if (port.grh_required) {
       to.grh_present = 1;
       Gid{port.gid.prefix, kSaWellKnownGuid}.store(to.gid);
     }
-    const auto timeout = static_cast<int>(
-        std::min<int64_t>(std::chrono::ceil<std::chrono::milliseconds>(patience).count(), INT_MAX));
+    const auto milliseconds = static_cast<int>(
+        std::min<int64_t>(std::chrono::ceil<std::chrono::milliseconds>(timeout).count(), INT_MAX));
     if (handle_ < 0 ||
-        umad_send(handle_, agent_, &buffer.header(), static_cast<int>(message.size()), timeout, 0) < 0) {
+        umad_send(handle_, agent_, &buffer.header(), static_cast<int>(message.size()), milliseconds, 0) < 0) {
       context_.drops.add(FabricDrop::sa_send_failed);
       context_.log.verbose(Topic::fabric, "{}: cannot send to the SA: {}", port_, std::strerror(errno));
     }

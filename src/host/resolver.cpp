@@ -152,9 +152,9 @@ void Resolver::each_pending(const std::function<void(const PendingQuestion&)>& v
   state_->inquiries.each_pending(visit);
 }
 
-Ledger& Resolver::ledger() { return state_->inquiries.ledger(); }
+ClientStats& Resolver::client_stats() { return state_->inquiries.client_stats(); }
 
-const Ledger& Resolver::ledger() const { return state_->inquiries.ledger(); }
+const ClientStats& Resolver::client_stats() const { return state_->inquiries.client_stats(); }
 
 const ResolveOptions& Resolver::options() const { return state_->env.options; }
 

@@ -13,7 +13,7 @@
 #include "config/entries.h"
 #include "interfaces/fabric.h"
 #include "interfaces/ip_stack.h"
-#include "resolve/ledger.h"
+#include "resolve/client_stats.h"
 #include "resolve/question.h"
 #include "setup/config.h"
 #include "status/findings.h"
@@ -85,8 +85,8 @@ class Resolver {
   size_t open_questions() const;
   // Oldest first.
   void each_pending(const std::function<void(const PendingQuestion&)>& visit) const;
-  Ledger& ledger();
-  const Ledger& ledger() const;
+  ClientStats& client_stats();
+  const ClientStats& client_stats() const;
   const ResolveOptions& options() const;
   size_t preloaded_hosts() const;
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "base/bytes.h"
-#include "base/tally.h"
+#include "base/counters.h"
 #include "ib/ids.h"
 
 namespace acmd {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/tally.h"
+#include "base/counters.h"
 #include "ib/ids.h"
 #include "ib/units.h"
 

@@ -17,10 +17,10 @@ class SaLink {
 
   virtual ~SaLink() = default;
 
-  // Sends once, to the SM that `port` names. An answer is let through for `patience`, which is zero where the
+  // Sends once, to the SM that `port` names. An answer is let through for `timeout`, which is zero where the
   // message is itself an answer. The link may change the upper half of a request's transaction ID. A failure
   // to send counts as a loss.
-  virtual void send(const PortInfo& port, Bytes message, Duration patience) = 0;
+  virtual void send(const PortInfo& port, Bytes message, Duration timeout) = 0;
   // Asks for Reports from now on. Only one program on a port can have them.
   virtual bool accept_reports() = 0;
 };

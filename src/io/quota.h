@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/counters.h"
 #include "base/requester.h"
-#include "base/tally.h"
 
 namespace acmd {
 
@@ -67,7 +67,7 @@ class ConnectionQuota {
 
   size_t capacity() const { return capacity_; }
   size_t connections() const { return connections_; }
-  Tally<ConnectionDrop>& drops() { return drops_; }
+  Counters<ConnectionDrop>& drops() { return drops_; }
 
  private:
   size_t left_for(const Account& account) const;
@@ -75,7 +75,7 @@ class ConnectionQuota {
   size_t capacity_;
   size_t connections_ = 0;
   Accounts accounts_;
-  Tally<ConnectionDrop> drops_;
+  Counters<ConnectionDrop> drops_;
 };
 
 // Raises the soft limit on descriptors to the hard one, and returns it.

@@ -83,9 +83,9 @@ class Group {
   bool restoring() const { return restored_ && wanted(); }
 
  private:
-  // Each user has two lanes at the SA, so that one member's flood does not delay that user's other members.
+  // Each user has two queues at the SA, so that one member's flood does not delay that user's other members.
   // The quick one is for a join whose member waits for nothing else.
-  enum class Lane : uint8_t { quick, bulk };
+  enum class QueueClass : uint8_t { quick, bulk };
 
   static constexpr int kKernelTries = 8;
 
@@ -94,7 +94,7 @@ class Group {
     enum class Kind : uint8_t { join, rejoin, leave };
 
     Kind kind = Kind::join;
-    Lane lane = Lane::bulk;
+    QueueClass queue_class = QueueClass::bulk;
     JoinState bits;
     GroupSeat* asker = nullptr;  // For a join, while its member lives.
     bool overtaken = false;      // The SM or the group has changed since, so the answer settles nothing.
@@ -134,7 +134,7 @@ class Group {
   void advance();
   void watch();
   void check();
-  void begin(Transaction::Kind kind, Lane lane, JoinState bits);
+  void begin(Transaction::Kind kind, QueueClass queue_class, JoinState bits);
   Transaction& current();
   void ask(SaMethod method, MemberRecord record, uint64_t mask, Step next);
   void look_up(bool as_member, Step next);

@@ -90,9 +90,9 @@ void Group::check() {
   advance();
 }
 
-void Group::begin(Transaction::Kind kind, Lane lane, JoinState bits) {
+void Group::begin(Transaction::Kind kind, QueueClass queue_class, JoinState bits) {
   own_join_unanswered_ = false;
-  transaction_ = Transaction{.kind = kind, .lane = lane, .bits = bits};
+  transaction_ = Transaction{.kind = kind, .queue_class = queue_class, .bits = bits};
   write_down();  // Before the SA can have acted.
 }
 
@@ -102,7 +102,7 @@ Group::Transaction& Group::current() {
 
 void Group::ask(SaMethod method, MemberRecord record, uint64_t mask, Step next) {
   Requester requester = requester_;
-  if (current().lane == Lane::bulk && requester.kind == Requester::Kind::group_member) {
+  if (current().queue_class == QueueClass::bulk && requester.kind == Requester::Kind::group_member) {
     requester.id = ~requester.id;
   }
   record.port_gid = port_.port().gid;
@@ -165,10 +165,10 @@ void Group::send_join(GroupSeat& seat) {
   const MemberRequest& request = seat.requests.front();
   requester_ = seat.member->account_->requester;
   port_.counts_.add(GroupCount::sa_joins);
-  begin(Transaction::Kind::join, seat.member->pending_ == 1 ? Lane::quick : Lane::bulk,
+  begin(Transaction::Kind::join, seat.member->pending_ == 1 ? QueueClass::quick : QueueClass::bulk,
         request.record.join_state);
   current().asker = &seat;
-  if (port_.stray_leaves_.find(mgid_, port_.scheduler_.now())) check_.start(port_.sa_.patience());
+  if (port_.stray_leaves_.find(mgid_, port_.scheduler_.now())) check_.start(port_.sa_.timeout());
   MemberRecord record = request.record;
   uint64_t mask = request.mask & (member_mask::kProxyJoin - 1);
   if (!mgid_ && (mask & member_mask::kScope) == 0) {
@@ -182,7 +182,7 @@ void Group::send_rejoin() {
   port_.counts_.add(GroupCount::sa_rejoins);
   check_due_ = false;
   check_.stop();
-  begin(Transaction::Kind::rejoin, Lane::bulk, wanted());
+  begin(Transaction::Kind::rejoin, QueueClass::bulk, wanted());
   // The old MLID is in the record but not in the mask. OpenSM keeps it where it is free.
   const auto join = [this] {
     set(record_for({}, current().bits).as_join(), kSameGroup | member_mask::kScope);
@@ -214,7 +214,7 @@ void Group::send_leave(JoinState surplus) {
   // The group may end with this leave, and OpenSM then drops even a send-only full member.
   if (bits.keeps_group() && !held_.contains(kFullMember)) doubt(held_);
   port_.counts_.add(GroupCount::sa_leaves);
-  begin(Transaction::Kind::leave, Lane::bulk, bits);
+  begin(Transaction::Kind::leave, QueueClass::bulk, bits);
 
   if (!with_care) return leave_directly();
   if (bits == kFullMember && shared().contains(bits)) return leave_through_kernel();

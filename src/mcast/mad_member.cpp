@@ -36,7 +36,7 @@ std::optional<Mad> error_answer(Bytes packet, SaStatus status) {
 }
 
 MadMember::MadMember(std::shared_ptr<MemberAccount> account, MemberIdentity identity,
-                     Member::PortFinder find_port, Tally<MemberDrop>& drops, Sender send)
+                     Member::PortFinder find_port, Counters<MemberDrop>& drops, Sender send)
     : drops_(drops),
       send_(std::move(send)),
       member_(std::move(account), identity, std::move(find_port), *this) {}

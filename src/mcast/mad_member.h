@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "base/tally.h"
+#include "base/counters.h"
 #include "mcast/member.h"
 
 namespace acmd {
@@ -30,7 +30,7 @@ class MadMember : private MemberListener {
   using Sender = std::function<void(Bytes mad)>;
 
   MadMember(std::shared_ptr<MemberAccount> account, MemberIdentity identity, Member::PortFinder find_port,
-            Tally<MemberDrop>& drops, Sender send);
+            Counters<MemberDrop>& drops, Sender send);
 
   // Takes anything. Each request that has a transaction ID gets exactly one answer.
   void receive(Bytes packet);
@@ -43,7 +43,7 @@ class MadMember : private MemberListener {
   void on_interruption(const MemberRecord& record, const Ruling& why) override;
   void report(const MemberRecord& record, const Ruling& ruling);
 
-  Tally<MemberDrop>& drops_;
+  Counters<MemberDrop>& drops_;
   Sender send_;
   uint64_t reports_ = 0;
   Member member_;

@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/recent_failures.h"
 #include "base/scheduler.h"
-#include "base/tally.h"
 #include "interfaces/kernel_groups.h"
 #include "mcast/journal.h"
 #include "mcast/views.h"
@@ -66,7 +66,7 @@ class Memberships {
   std::optional<Gid> next_mgid(std::optional<Gid> after) const;
   // None where the group has gone. Only MGID zero can have more than one.
   std::vector<GroupView> view(Gid mgid) const;
-  const Tally<GroupCount>& counts() const { return counts_; }
+  const Counters<GroupCount>& counts() const { return counts_; }
 
  private:
   friend class Group;
@@ -106,7 +106,7 @@ class Memberships {
   Timer grace_timer_;
   std::function<void()> on_closed_;
   Timer closed_timer_;
-  Tally<GroupCount> counts_;
+  Counters<GroupCount> counts_;
 };
 
 }  // namespace acmd

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/tally.h"
+#include "base/counters.h"
 #include "ib/member.h"
 
 namespace acmd {

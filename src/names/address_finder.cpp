@@ -46,7 +46,7 @@ AddressOwner owner_behind(const PeerSender& sender) { return {sender.gid, sender
 struct AddressFinder::Flight {
   Flight(AddressFinder& finder, const Address& address, const Address& source,
          std::optional<Requester> requester)
-      : lookup(finder.means_, address, source, requester),
+      : lookup(finder.context_, address, source, requester),
         deserted(finder.env_.scheduler,
                  [this, &finder] {
                    if (waiters.empty()) finder.finish(*this, {.failure = Failure::no_peer_answered});
@@ -68,17 +68,17 @@ AddressFinder::AddressFinder(HostNames& host, Port& port, PeerChannel& channel, 
                .on_gap = [this] { cache_.compare_anew(); }}),
       group_(env_, port, channel),
       owners_(env_.scheduler, kOwnersAtOnce, kOwnersAtOncePerRequester),
-      means_{host,
-             port,
-             channel,
-             own,
-             group_,
-             owners_,
-             kernel_,
-             cache_,
-             [this](AddressLookup& lookup, Failure failure) { on_end(lookup, failure); },
-             [this](const Address& address, const AddressFact& fact) { learn(Address{address}, fact); },
-             [this] { check_sa(); }} {}
+      context_{host,
+               port,
+               channel,
+               own,
+               group_,
+               owners_,
+               kernel_,
+               cache_,
+               [this](AddressLookup& lookup, Failure failure) { on_end(lookup, failure); },
+               [this](const Address& address, const AddressFact& fact) { learn(Address{address}, fact); },
+               [this] { check_sa(); }} {}
 
 AddressFinder::~AddressFinder() = default;
 

@@ -95,7 +95,7 @@ class AddressFinder {
   KernelNeighbours kernel_;
   GroupRequests group_;
   Turns owners_;
-  AddressLookup::Means means_;
+  AddressLookup::Context context_;
   absl::flat_hash_map<Address, std::unique_ptr<Flight>> flights_;
   absl::flat_hash_map<uint64_t, Flight*> by_transaction_;
   Ticket sa_check_;

@@ -17,7 +17,7 @@ namespace acmd {
 class AddressLookup {
  public:
   // What an endpoint's look-ups share. Each hook may destroy the look-up.
-  struct Means {
+  struct Context {
     HostNames& host;
     Port& port;
     PeerChannel& channel;
@@ -35,7 +35,7 @@ class AddressLookup {
   };
 
   // With no requester it is a renewal, which ends where the owner is silent. It starts from a timer.
-  AddressLookup(const Means& means, const Address& address, const Address& source,
+  AddressLookup(const Context& context, const Address& address, const Address& source,
                 std::optional<Requester> requester);
 
   const Address& address() const { return address_; }
@@ -50,7 +50,7 @@ class AddressLookup {
   // another look-up, since this one could not tell newer replies from older.
   bool settled_by(TimePoint as_of) const;
 
-  // It goes on for this requester, in whose lanes it waits from now on.
+  // It goes on for this requester, in whose queues it waits from now on.
   void move_to(Requester requester);
   void on_refusal(Gid sender);
   void on_probe_failed();
@@ -59,8 +59,8 @@ class AddressLookup {
   enum class Stage : uint8_t { starting, owner, everyone };
 
   TimePoint now() const { return env_.now(); }
-  bool sa_out() const { return means_.port.sa().out(); }
-  bool excused() const { return sa_out() && means_.cache.learnt(address_) != nullptr; }
+  bool sa_out() const { return context_.port.sa().out(); }
+  bool excused() const { return sa_out() && context_.cache.learnt(address_) != nullptr; }
   void start();
   void try_owner();
   void on_check(NodeDirectory::Check check, Gid gid, TimePoint asked);
@@ -73,10 +73,10 @@ class AddressLookup {
   void probe_everyone();
   void consult_directory(bool may_fetch);
   void end_fallback();
-  void on_patience_timer();
+  void on_timeout_timer();
   void end_if_exhausted();
 
-  const Means& means_;
+  const Context& context_;
   Environment& env_;
   Address address_;
   Address source_;
@@ -100,7 +100,7 @@ class AddressLookup {
   std::optional<Turns::Turn> turn_;  // To ask the owner, and later to probe.
   Ticket at_sa_;
   Timer timer_;  // For the stage's next step.
-  Timer patience_timer_;
+  Timer timeout_timer_;
 };
 
 }  // namespace acmd

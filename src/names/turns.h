@@ -21,7 +21,7 @@ class Turns {
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
-    // Has it wait in another lane, if it still waits.
+    // Has it wait in another queue, if it still waits.
     void move_to(Requester requester);
 
    private:

@@ -77,7 +77,7 @@ std::optional<Verdict> EndpointPaths::best_of_sources(const PathQuery& query, st
     if (!verdict) continue;
     const bool newer = best && other.replaces(fact);
     // An older word never undoes the SA's, nor spares a path in steady use its renewal.
-    if (best && !newer && (best == Verdict::renew || !same_route(other.value, fact.value))) continue;
+    if (best && !newer && (best == Verdict::renew || !same_attributes(other.value, fact.value))) continue;
     if (best && !(verdict < best || (verdict == best && newer))) continue;
     best = verdict;
     fact = other;
@@ -208,7 +208,7 @@ void EndpointPaths::correct(PathQuery query, const PathResult& result) {
   // Paths under other keys may name another LID. All that lies behind a router has the router's.
   if (said.value.dgid.prefix == port_.info().gid.prefix)
     port_.horizons().sighted(said.value.dgid, said.value.dlid.base(port_.info().lmc), said.as_of);
-  if (PathFact known; cache_.peek(query, known) && !same_route(known.value, said.value)) {
+  if (PathFact known; cache_.peek(query, known) && !same_attributes(known.value, said.value)) {
     port_.horizons().move(known.value.dgid, said.as_of);
     if (names_qos_fields(asked.constraints)) port_.features().doubt(said.as_of);
   }
@@ -236,7 +236,7 @@ void EndpointPaths::prepare_to_observe(const PathQuery& asked) {
 std::optional<PathFact> EndpointPaths::observe(const PathQuery& asked, const PathResult& result) {
   const PathQuery query = as_cached(asked);
   const std::optional<PathFact> known = would_serve(query);
-  if (known && result.ok() && same_route(known->value, result.fact.value)) return known;
+  if (known && result.ok() && same_attributes(known->value, result.fact.value)) return known;
   correct(asked, result);
   if (!result.ok() || (query.dgid && query.dgid != result.fact.value.dgid)) return known;
 
@@ -283,7 +283,7 @@ std::vector<CachedPath> EndpointPaths::dump(Gid dgid) const {
   const auto plain = std::ranges::find(paths, PathConstraints{}, &CachedPath::constraints);
   if (plain == paths.end()) {
     paths.push_back(*route);
-  } else if (plain->suspect && !route->suspect && same_route(plain->path, route->path)) {
+  } else if (plain->suspect && !route->suspect && same_attributes(plain->path, route->path)) {
     *plain = *route;
   }
   return paths;

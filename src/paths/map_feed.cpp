@@ -7,7 +7,7 @@
 
 namespace acmd {
 
-MapFeed::MapFeed(Environment& env, Port& port, PKey pkey, Tally<MapCount>& counts,
+MapFeed::MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& counts,
                  std::function<void()> on_news)
     : env_(env),
       port_(port),
@@ -92,11 +92,11 @@ void MapFeed::succeed() {
   fetch_.reset();
   backoff_.reset();
   not_before_ = std::min(began_ + kLeastInterval, held_.value().lease.until);
-  if (!failures_.empty() && trouble_.empty()) {
+  if (!failures_.empty() && error_.empty()) {
     env_.log.info(Topic::fabric, "{} P_Key {}: the fabric map now comes from {}, since {}", port_.info().id,
                   pkey_, printable(link_.locations()[location_]), failures_.front());
   }
-  set_trouble({});
+  set_error({});
   on_news_();
 }
 
@@ -107,24 +107,24 @@ void MapFeed::try_next(const std::string& why) {
   if (failures_.size() < link_.locations().size()) return fetch_head();
   fetch_.reset();
   not_before_ = env_.now() + backoff_.next(env_.scheduler);
-  set_trouble(absl::StrJoin(failures_, "; "));
+  set_error(absl::StrJoin(failures_, "; "));
   on_news_();
 }
 
 void MapFeed::distrust(const std::string& why) {
   for (auto& rejected : rejected_) rejected = {held_.value().head.version, why};
   held_.reset();
-  set_trouble(why);
+  set_error(why);
 }
 
-void MapFeed::set_trouble(std::string trouble) {
-  if (trouble_.empty() && !trouble.empty()) {
+void MapFeed::set_error(std::string error) {
+  if (error_.empty() && !error.empty()) {
     env_.log.warning(Topic::fabric, "{} P_Key {}: the fabric map is not used: {}", port_.info().id, pkey_,
-                     trouble);
-  } else if (!trouble_.empty() && trouble.empty()) {
+                     error);
+  } else if (!error_.empty() && error.empty()) {
     env_.log.info(Topic::fabric, "{} P_Key {}: the fabric map is used again", port_.info().id, pkey_);
   }
-  trouble_ = std::move(trouble);
+  error_ = std::move(error);
 }
 
 }  // namespace acmd

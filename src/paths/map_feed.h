@@ -33,13 +33,13 @@ class MapFeed {
   static constexpr Duration kLongestStall = 900ms;
 
   // `on_news` is called at the end of each fetch, good or bad.
-  MapFeed(Environment& env, Port& port, PKey pkey, Tally<MapCount>& counts, std::function<void()> on_news);
+  MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& counts, std::function<void()> on_news);
 
   // Kept past its lease, for when the SA is out.
   const Held* held() const { return held_ ? &*held_ : nullptr; }
   bool leased() const { return held_ && env_.now() < held_->lease.until; }
   // Why the last fetch brought no lease. Empty where it did, or where there was none yet.
-  const std::string& trouble() const { return trouble_; }
+  const std::string& error() const { return error_; }
   // Of the fetch that is under way. Time for which an overloaded host had no processor for it does not count:
   // the map is not to blame, and the SA's answers would wait for one too.
   std::optional<Duration> fetch_age() const;
@@ -60,19 +60,19 @@ class MapFeed {
   Result<> take_version(const map::Head& head, map::Lease lease, std::vector<uint8_t> contents);
   void succeed();
   void try_next(const std::string& why);
-  void set_trouble(std::string trouble);
+  void set_error(std::string error);
 
   Environment& env_;
   Port& port_;
   MapLink& link_;
   PKey pkey_;
-  Tally<MapCount>& counts_;
+  Counters<MapCount>& counts_;
   std::function<void()> on_news_;
   std::optional<Held> held_;
   std::vector<std::optional<Rejected>> rejected_;  // For each location. It is not downloaded again.
   size_t location_ = 0;                            // Stays with the last that served.
   std::vector<std::string> failures_;              // Of this round.
-  std::string trouble_;
+  std::string error_;
   TimePoint began_;
   Duration taken_before_{};  // The link's clock at that time.
   TimePoint not_before_;

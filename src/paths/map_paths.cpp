@@ -86,11 +86,11 @@ void MapPaths::use(const PathQuery& query) {
 bool MapPaths::may_have_changed(TimePoint as_of) {
   keep_fresh();
   const MapFeed& feed = feed_.value();
-  return feed.leased() ? as_of < feed.held()->arrived : feed.trouble().empty();
+  return feed.leased() ? as_of < feed.held()->arrived : feed.error().empty();
 }
 
 bool MapPaths::promises(const PathQuery& /*query*/) {
-  if (!feed_ || trusted() || !feed_->trouble().empty() || release_timer_.running()) return false;
+  if (!feed_ || trusted() || !feed_->error().empty() || release_timer_.running()) return false;
   // No head can be from after what this port has only just seen.
   if (port_.horizon().hides(env_.now() - map::kMaxSkew)) return false;
   if (wait_timer_.running()) return true;
@@ -130,7 +130,7 @@ void MapPaths::compare(const PathQuery& query, const PathResult& result) {
   if (result.fact.as_of < held.arrived) return;
   const PathRecord& said = result.fact.value;
   if (held.head.random_sls) path->sl = said.sl;
-  if (result.ok() && same_route(*path, said)) return;
+  if (result.ok() && same_attributes(*path, said)) return;
   counts_.add(MapCount::mismatch);
   feed_.value().distrust(
       fmt::format("the SA contradicts version {:.12} on the path to {}", held.head.version, path->dgid));
@@ -139,7 +139,7 @@ void MapPaths::compare(const PathQuery& query, const PathResult& result) {
 MapView MapPaths::view() const {
   MapView view{.counts = counts_};
   if (!feed_) return view;
-  view.trouble = feed_->trouble();
+  view.error = feed_->error();
   const MapFeed::Held* const held = feed_->held();
   if (held != nullptr) {
     view.state = trusted() ? MapState::fresh : MapState::lapsed;
@@ -149,7 +149,7 @@ MapView MapPaths::view() const {
     view.bytes = held->contents.size();
     view.whole = held->head.whole;
   }
-  if (!view.trouble.empty() && !trusted()) view.state = MapState::unusable;
+  if (!view.error.empty() && !trusted()) view.state = MapState::unusable;
   return view;
 }
 

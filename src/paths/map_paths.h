@@ -55,7 +55,7 @@ class MapPaths final : public PathSource {
   std::function<void()> on_news_;
   PKey pkey_;
   Gid source_;
-  Tally<MapCount> counts_;
+  Counters<MapCount> counts_;
   std::optional<MapFeed> feed_;
   map::Digest diced_;  // The last version for which chance has decided on a check.
   Ticket check_;

@@ -69,7 +69,7 @@ class SaQuery {
     PathResult result = path_result(reply, query_);
     if (overtaken(result)) {
       // Events that keep coming, and change nothing in the SA's answer, must not deny the path.
-      const bool insists = same_route(std::exchange(overtaken_, result.fact.value), result.fact.value);
+      const bool insists = same_attributes(std::exchange(overtaken_, result.fact.value), result.fact.value);
       if (repeats_++ < kMostRepeats) return send();
       if (result.ok() && !insists) result.failure = Failure::sa_refused;
     }

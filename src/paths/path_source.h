@@ -23,7 +23,7 @@ struct PathResult {
 };
 
 // Whether two paths lead to the same port by the same kind of way. Not every source knows the other fields.
-inline bool same_route(const PathRecord& one, const PathRecord& other) {
+inline bool same_attributes(const PathRecord& one, const PathRecord& other) {
   return one.dgid.guid == other.dgid.guid && one.dlid == other.dlid && one.sl == other.sl &&
          one.mtu.value == other.mtu.value && one.rate.value == other.rate.value;
 }

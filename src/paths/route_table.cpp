@@ -100,7 +100,7 @@ void RouteTable::compare(const PathQuery& query, const PathResult& result) {
   PathRecord path;
   if (!match(query, path)) return result.ok() ? compare_place(result.fact) : void();
   const PathFact& said = result.fact;
-  if (result.ok() && same_route(path, said.value)) {
+  if (result.ok() && same_attributes(path, said.value)) {
     checked_ = std::max(checked_.value_or(said.as_of), said.as_of);
   } else if (result.ok() && said.as_of > written_) {
     found_wrong_.move_to(said.as_of);

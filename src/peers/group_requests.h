@@ -34,7 +34,7 @@ class GroupRequests {
     ~Request() { release(); }
 
     bool queued() const { return queued_.has_value(); }
-    // Has it wait in another lane, if it still waits.
+    // Has it wait in another queue, if it still waits.
     void move_to(Requester requester);
 
    private:

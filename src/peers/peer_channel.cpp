@@ -57,7 +57,7 @@ void PeerChannel::sync() {
   sync_groups();
   for (Joined& group : groups_) sync_attachment(group);
   if (retry_timer_.running()) return;
-  trouble_.clear();
+  error_.clear();
   retry_backoff_.reset();
 }
 
@@ -77,7 +77,7 @@ void PeerChannel::sync_link(const LinkIdentity& identity) {
                                     [this](Bytes bytes, const PeerSender& from) { receive(bytes, from); });
   identity_ = identity;
   link_ = link ? std::move(*link) : nullptr;
-  if (!link_) report_trouble(link.error());
+  if (!link_) report_error(link.error());
 }
 
 void PeerChannel::sync_groups() {
@@ -116,7 +116,7 @@ void PeerChannel::sync_attachment(Joined& group) {
   if (!record || !link_) return;
   if (!group.attached) {
     if (const Result<> attached = link_->attach(record->mgid, record->mlid); !attached) {
-      return report_trouble(attached.error());
+      return report_error(attached.error());
     }
   }
   group.attached = record;
@@ -127,10 +127,9 @@ void PeerChannel::detach(Joined& group) {
   group.attached.reset();
 }
 
-void PeerChannel::report_trouble(const std::string& trouble) {
-  if (std::exchange(trouble_, trouble) != trouble) {
-    env_.log.error(Topic::fabric, "{} P_Key {}: cannot reach peers: {}", port_.info().id, partition_,
-                   trouble);
+void PeerChannel::report_error(const std::string& error) {
+  if (std::exchange(error_, error) != error) {
+    env_.log.error(Topic::fabric, "{} P_Key {}: cannot reach peers: {}", port_.info().id, partition_, error);
   }
   retry_timer_.start(retry_backoff_.next(env_.scheduler));
 }
@@ -146,7 +145,7 @@ bool PeerChannel::ready() const {
 bool PeerChannel::refused() const {
   if (groups_.empty() || groups_.front().attached) return false;
   const auto& held = groups_.front().held;
-  return !trouble_.empty() || (held && held->refusal());
+  return !error_.empty() || (held && held->refusal());
 }
 
 void PeerChannel::join_soon() {

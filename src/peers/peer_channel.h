@@ -47,7 +47,7 @@ class PeerChannel {
   const MemberRecord* best_common(std::span<const Gid> mgids) const;
   const MemberRecord* best_group() const;
 
-  const std::string& trouble() const { return trouble_; }
+  const std::string& error() const { return error_; }
   std::vector<PeerGroupView> view() const;
 
  private:
@@ -69,7 +69,7 @@ class PeerChannel {
   void sync_groups();
   void sync_attachment(Joined& group);
   void detach(Joined& group);
-  void report_trouble(const std::string& trouble);
+  void report_error(const std::string& error);
   void send_request(PeerMessage message, const PeerSender* peer);
   void receive(Bytes bytes, const PeerSender& sender);
 
@@ -82,7 +82,7 @@ class PeerChannel {
   std::unique_ptr<PeerLink> link_;
   LinkIdentity identity_;
   std::list<Joined> groups_;  // Least preferred first.
-  std::string trouble_;
+  std::string error_;
   Backoff retry_backoff_{200ms, 5min};
   Timer retry_timer_;
   SpacedTimer first_join_timer_;

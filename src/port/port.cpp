@@ -32,7 +32,7 @@ Port::Port(Environment& env, Fabric& fabric, const PortInfo& info)
                   }),
       sa_(env.scheduler, env.log, *this, as_down(info), sa_settings(env.options),
           {.on_report = [this](Bytes notice) { on_report(notice); },
-           .on_trouble =
+           .on_error =
                [this] {
                  features_.probe();
                  outage_.on_silence();
@@ -58,17 +58,17 @@ void Port::open_link() {
       fabric_.open_sa_link(info().id, [this](Bytes message, Lid from) { sa_.receive(message, from); });
   if (link) {
     link_ = std::move(*link);
-    trouble_.clear();
+    error_.clear();
     return open_timer_.stop();
   }
-  if (std::exchange(trouble_, link.error()) != link.error()) {
-    env_.log.error(Topic::fabric, "{}: cannot reach the SA: {}", info().id, trouble_);
+  if (std::exchange(error_, link.error()) != link.error()) {
+    env_.log.error(Topic::fabric, "{}: cannot reach the SA: {}", info().id, error_);
   }
   open_timer_.start(open_backoff_.next(env_.scheduler));
 }
 
-void Port::send(const PortInfo& port, Bytes message, Duration patience) {
-  if (link_) link_->send(port, message, patience);
+void Port::send(const PortInfo& port, Bytes message, Duration timeout) {
+  if (link_) link_->send(port, message, timeout);
 }
 
 PortChange Port::update(const PortInfo& info, PortEvent event) {
@@ -150,7 +150,7 @@ Duration Port::spread() const { return kSpreadPerPort * static_cast<Duration::re
 
 PortView Port::view() const {
   return {.info = info(),
-          .trouble = trouble_,
+          .error = error_,
           .sa_health = sa_.health(),
           .sa_health_for = env_.now() - sa_.health_since(),
           .sa_features = features_.last(),

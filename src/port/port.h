@@ -61,7 +61,7 @@ class Port : private SaLink {
   PortView view() const;
 
  private:
-  void send(const PortInfo& port, Bytes message, Duration patience) override;
+  void send(const PortInfo& port, Bytes message, Duration timeout) override;
   bool accept_reports() override { return link_ && link_->accept_reports(); }
   void open_link();
   void on_report(Bytes bytes);
@@ -70,7 +70,7 @@ class Port : private SaLink {
   Environment& env_;
   Fabric& fabric_;
   std::unique_ptr<SaLink> link_;
-  std::string trouble_;
+  std::string error_;
   Backoff open_backoff_{200ms, 5min};
   Timer open_timer_;
   SaClient sa_;

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/counters.h"
 #include "base/result.h"
-#include "base/tally.h"
 #include "ib/address.h"
 #include "ib/path.h"
 #include "protocol/spelling.h"

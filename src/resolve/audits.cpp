@@ -6,7 +6,7 @@ namespace {
 bool is_verdict(const PathResult& result) { return result.ok() || result.failure == Failure::no_path; }
 
 bool agrees(const PathFact& ours, const PathResult& result) {
-  return result.ok() && same_route(ours.value, result.fact.value);
+  return result.ok() && same_attributes(ours.value, result.fact.value);
 }
 
 bool differs_only_in_sl(PathFact ours, const PathResult& result) {

@@ -50,7 +50,7 @@ EndpointView Endpoint::view() const {
           .device_ports = port_.info().device_ports,
           .pkey = pkey(),
           .usable = usable(),
-          .trouble = names_.channel().trouble(),
+          .error = names_.channel().error(),
           .addresses = names_.own().addresses(),
           .groups = names_.channel().view(),
           .cached_addresses = names_.addresses().cache().size(),

@@ -54,7 +54,7 @@ class Endpoint {
   EndpointNames names_;
   EndpointPaths paths_;
   GroupPaths group_paths_;
-  Tally<ClientCounter> counters_;
+  Counters<ClientCounter> counters_;
 };
 
 }  // namespace acmd

@@ -62,7 +62,11 @@ struct Inquiries::Inquiry {
 };
 
 Inquiries::Inquiries(Environment& env, const Endpoints& endpoints, QuestionQuota& quota)
-    : env_(env), endpoints_(endpoints), quota_(quota), ledger_(env.scheduler), audits_(env, endpoints) {}
+    : env_(env),
+      endpoints_(endpoints),
+      quota_(quota),
+      client_stats_(env.scheduler),
+      audits_(env, endpoints) {}
 
 Inquiries::~Inquiries() = default;
 
@@ -70,14 +74,14 @@ Inquiries::~Inquiries() = default;
 [[gnu::hot, gnu::flatten]] bool Inquiries::hit(const Question& question, Hit& found) {
   if (shut_down_ || (question.asker != Asker::tool && audits_.due())) return false;
   Endpoint* const endpoint = find_hit(env_, endpoints_, question, found);
-  if (endpoint != nullptr) record_hit(env_, ledger_, Origin::of(question), *endpoint);
+  if (endpoint != nullptr) record_hit(env_, client_stats_, Origin::of(question), *endpoint);
   return endpoint != nullptr;
 }
 
 [[gnu::hot, gnu::flatten]] bool Inquiries::hit(const PathQuery& from_kernel, Hit& found) {
   if (shut_down_ || audits_.due()) return false;
   Endpoint* const endpoint = find_hit(env_, endpoints_, from_kernel, found);
-  if (endpoint != nullptr) record_hit(env_, ledger_, {Asker::kernel, Requester::kernel()}, *endpoint);
+  if (endpoint != nullptr) record_hit(env_, client_stats_, {Asker::kernel, Requester::kernel()}, *endpoint);
   return endpoint != nullptr;
 }
 
@@ -86,7 +90,7 @@ Inquiries::~Inquiries() = default;
   Answer& answer = *result;
   if (shut_down_) {
     answer.failure = Failure::shutting_down;
-    record_outcome(env_, ledger_, question, answer, nullptr, {});
+    record_outcome(env_, client_stats_, question, answer, nullptr, {});
     return result;
   }
   static constexpr Progress kNone;
@@ -99,7 +103,7 @@ Inquiries::~Inquiries() = default;
   }
   if (waits) go_on_behind(question, need, answer);
   if (answer.path_cached && answer.ok() && question.asker != Asker::tool) audits_.on_hit(need, answer);
-  record_outcome(env_, ledger_, question, answer, need.endpoint, {});
+  record_outcome(env_, client_stats_, question, answer, need.endpoint, {});
   return result;
 }
 
@@ -124,7 +128,7 @@ Inquiries::Inquiry& Inquiries::admit(const Question& question) {
 Ticket Inquiries::resolve(const Question& question, std::function<void(const Answer&)> done) {
   Inquiry& inquiry = admit(question);
   inquiry.admitted = quota_.take(question.requester);
-  ledger_.note_waiting(question);
+  client_stats_.note_waiting(question);
   inquiry.wake();
   return inquiry.asker.add(std::move(done));
 }
@@ -133,7 +137,7 @@ void Inquiries::advance(Inquiry& inquiry) {
   const Question& question = inquiry.question;
   if (!inquiry.background) {
     if (inquiry.asker.empty()) {
-      ledger_.note_given_up(question, inquiry.awaited);
+      client_stats_.note_given_up(question, inquiry.awaited);
       return remove(inquiry);
     }
     if (question.no_delay) {
@@ -233,7 +237,7 @@ void Inquiries::finish(Inquiry& inquiry, Answer& answer, Endpoint* endpoint) {
     if (inquiry.progress.at_sa_since) answer.path_wait = env_.now() - *inquiry.progress.at_sa_since;
   }
   if (!inquiry.background) {
-    record_outcome(env_, ledger_, inquiry.question, answer, endpoint,
+    record_outcome(env_, client_stats_, inquiry.question, answer, endpoint,
                    waited ? std::optional{env_.now() - inquiry.started} : std::nullopt);
   }
   inquiry.asker.notify(answer);

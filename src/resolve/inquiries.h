@@ -7,7 +7,7 @@
 
 #include "resolve/attempt.h"
 #include "resolve/audits.h"
-#include "resolve/ledger.h"
+#include "resolve/client_stats.h"
 
 namespace acmd {
 
@@ -25,7 +25,7 @@ class Inquiries {
   void on_disruption(const Port& port);
   void shut_down();
 
-  Ledger& ledger() { return ledger_; }
+  ClientStats& client_stats() { return client_stats_; }
   // Oldest first.
   void each_pending(const std::function<void(const PendingQuestion&)>& visit) const;
 
@@ -42,7 +42,7 @@ class Inquiries {
   Environment& env_;
   const Endpoints& endpoints_;
   QuestionQuota& quota_;
-  Ledger ledger_;
+  ClientStats client_stats_;
   Audits audits_;
   std::list<Inquiry> inquiries_;
   bool shut_down_ = false;

@@ -14,15 +14,15 @@ namespace {
 
 }  // namespace
 
-void record_hit(Environment& env, Ledger& ledger, Origin origin, Endpoint& endpoint) {
+void record_hit(Environment& env, ClientStats& client_stats, Origin origin, Endpoint& endpoint) {
   endpoint.count(ClientCounter::resolve);
   endpoint.count(ClientCounter::route_cache);
   env.stats.outcomes.add(Outcome::hit);
-  ledger.note_success(origin, Outcome::hit);
+  client_stats.note_success(origin, Outcome::hit);
 }
 
-void record_outcome(Environment& env, Ledger& ledger, const Question& question, const Answer& answer,
-                    Endpoint* endpoint, std::optional<Duration> waited) {
+void record_outcome(Environment& env, ClientStats& client_stats, const Question& question,
+                    const Answer& answer, Endpoint* endpoint, std::optional<Duration> waited) {
   ResolveStats& stats = env.stats;
   const auto count = [&](ClientCounter counter) {
     endpoint == nullptr ? stats.counters.add(counter) : endpoint->count(counter);
@@ -37,7 +37,7 @@ void record_outcome(Environment& env, Ledger& ledger, const Question& question, 
     count(no_data ? ClientCounter::nodata : ClientCounter::error);
     stats.outcomes.add(Outcome::failure);
     stats.failures.add(failure);
-    ledger.note_failure(question, failure);
+    client_stats.note_failure(question, failure);
     return log_failed_question(env.log, question, failure);
   }
 
@@ -49,7 +49,7 @@ void record_outcome(Environment& env, Ledger& ledger, const Question& question, 
   }
   const Outcome outcome = answer.stale ? Outcome::stale : hit ? Outcome::hit : Outcome::miss;
   stats.outcomes.add(outcome);
-  ledger.note_success(Origin::of(question), outcome);
+  client_stats.note_success(Origin::of(question), outcome);
   if (!hit) log_miss(env.log, question, answer, waited.value_or(Duration{}));
 }
 

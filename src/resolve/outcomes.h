@@ -3,15 +3,15 @@
 
 #include <optional>
 
+#include "resolve/client_stats.h"
 #include "resolve/endpoint.h"
-#include "resolve/ledger.h"
 #include "resolve/question.h"
 
 namespace acmd {
 
 // `endpoint` is null where none was found, and `waited` empty for an answer at once.
-void record_outcome(Environment& env, Ledger& ledger, const Question& question, const Answer& answer,
-                    Endpoint* endpoint, std::optional<Duration> waited);
-void record_hit(Environment& env, Ledger& ledger, Origin origin, Endpoint& endpoint);
+void record_outcome(Environment& env, ClientStats& client_stats, const Question& question,
+                    const Answer& answer, Endpoint* endpoint, std::optional<Duration> waited);
+void record_hit(Environment& env, ClientStats& client_stats, Origin origin, Endpoint& endpoint);
 
 }  // namespace acmd

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/counters.h"
 #include "base/requester.h"
-#include "base/tally.h"
 #include "base/time.h"
 #include "ib/address.h"
 #include "ib/mad.h"

@@ -69,7 +69,7 @@ struct SaClient::Call {
     if (const auto held = interest.lock()) held->call = nullptr;
   }
 
-  Lane lane() const {
+  QueueClass queue_class() const {
     if (request.optional) return kOptional;
     return request.background ? kBackground : kForeground;
   }
@@ -122,7 +122,7 @@ void SaClient::set_port(const PortInfo& port, PortEvent event) {
   for (Call& call : flying_) {
     call.tries = 0;
     call.submitted = scheduler_.now();
-    call.queued = lanes_[call.lane()].push(call.request.requester, &call);
+    call.queued = queues_[call.queue_class()].push(call.request.requester, &call);
   }
   waiting_.splice(waiting_.end(), flying_);
   window_.restart();
@@ -148,7 +148,7 @@ Ticket SaClient::send(SaRequest request, Handler handler) {
   }
   Call& call = waiting_.emplace_back(next_call_++, std::move(request), now);
   call.self = std::prev(waiting_.end());
-  call.queued = lanes_[call.lane()].push(call.request.requester, &call);
+  call.queued = queues_[call.queue_class()].push(call.request.requester, &call);
   auto interest = std::make_shared<Interest>(*this, call, std::move(handler));
   call.interest = interest;
   new_demand_ = new_demand_ || !call.request.optional;
@@ -156,10 +156,10 @@ Ticket SaClient::send(SaRequest request, Handler handler) {
   return Ticket{std::move(interest)};
 }
 
-Duration SaClient::least_wait() const { return std::min(kLeastWait, patience() / (kRoundsUntilOut + 2)); }
+Duration SaClient::least_wait() const { return std::min(kLeastWait, timeout() / (kRoundsUntilOut + 2)); }
 
 Duration SaClient::answer_wait() const {
-  return std::max(least_wait(), std::min(2 * round_trip_, patience()));
+  return std::max(least_wait(), std::min(2 * round_trip_, timeout()));
 }
 
 Duration SaClient::next_round() {
@@ -180,7 +180,7 @@ TimePoint SaClient::resend_time(const Call& call) const {
 }
 
 TimePoint SaClient::queue_deadline(const Call& call) const {
-  return std::max(call.submitted, last_answer_) + patience();
+  return std::max(call.submitted, last_answer_) + timeout();
 }
 
 // A request that is at the SA keeps its place in the window until it would be sent again.
@@ -191,7 +191,7 @@ void SaClient::withdraw(Call& call) {
 }
 
 void SaClient::remove(Call& call) {
-  if (call.queued) lanes_[call.lane()].erase(*call.queued);
+  if (call.queued) queues_[call.queue_class()].erase(*call.queued);
   (call.queued ? waiting_ : flying_).erase(call.self);
 }
 
@@ -282,7 +282,7 @@ bool SaClient::send_probe() {
   return true;
 }
 
-SaClient::Call* SaClient::pop(Lane lane) {
+SaClient::Call* SaClient::pop(QueueClass queue_class) {
   const TimePoint now = scheduler_.now();
   const auto within_pace = [&](Requester requester) {
     const auto pacer = user_pacers_.find(requester);
@@ -291,7 +291,7 @@ SaClient::Call* SaClient::pop(Lane lane) {
     if (delay > Duration::zero()) paced_until_ = std::min(paced_until_, now + delay);
     return delay <= Duration::zero();
   };
-  Call* const call = lanes_[lane].pop_if(within_pace).value_or(nullptr);
+  Call* const call = queues_[queue_class].pop_if(within_pace).value_or(nullptr);
   if (call == nullptr) return nullptr;
 
   const Requester requester = call->request.requester;
@@ -300,14 +300,14 @@ SaClient::Call* SaClient::pop(Lane lane) {
   }
   call->queued.reset();
   call->first_sent = now;
-  call->deadline = in_doubt() ? queue_deadline(*call) : now + patience();
+  call->deadline = in_doubt() ? queue_deadline(*call) : now + timeout();
   flying_.splice(flying_.end(), waiting_, call->self);
   return call;
 }
 
 SaClient::Call* SaClient::pop_ordinary() {
   const bool background_waits =
-      !lanes_[kBackground].empty() && std::ranges::count(flying_, kBackground, &Call::lane) == 0;
+      !queues_[kBackground].empty() && std::ranges::count(flying_, kBackground, &Call::queue_class) == 0;
   if (!background_waits) return pop(kForeground);
   if (background_passed_over_ < kTurnsBeforeBackground) {
     if (Call* const call = pop(kForeground)) {
@@ -331,7 +331,7 @@ void SaClient::transmit(Call& call) {
   call.last_sent = now;
 
   auto kind = SaTries::Kind::optional;
-  Duration lifetime = patience();
+  Duration lifetime = timeout();
   if (!request.optional) {
     last_sent_ = now;
     new_demand_ = false;
@@ -477,7 +477,7 @@ void SaClient::on_answer(const SaTries::Try& answered, Call* call, const SaMessa
     remove(*call);
   }
 
-  for (Call& other : flying_) other.deadline = other.first_sent + patience();
+  for (Call& other : flying_) other.deadline = other.first_sent + timeout();
   silent_rounds_ = 0;
   busy_in_round_ = false;
   round_ends_.reset();
@@ -517,7 +517,7 @@ void SaClient::take_report(const SaMessage& report, bool acknowledge) {
   if (hooks_.on_report && header.attribute == SaAttribute::notice) hooks_.on_report(notice);
 }
 
-void SaClient::set_health(SaHealth health, std::string_view trouble) {
+void SaClient::set_health(SaHealth health, std::string_view error) {
   if (health == health_) return;
   const bool was_out = out();
   health_ = health;
@@ -525,12 +525,12 @@ void SaClient::set_health(SaHealth health, std::string_view trouble) {
   if (out()) {
     if (was_out) return;
     silence_backoff_ = {std::min<Duration>(2s, try_time()), try_time() * 2};
-    if (!std::exchange(trouble_logged_, true)) {
+    if (!std::exchange(error_logged_, true)) {
       log_.warning(Topic::fabric, "{}: the SA at LID {} {}; known paths are still served", port_.id,
-                   port_.sm_lid, trouble);
+                   port_.sm_lid, error);
     }
-    if (hooks_.on_trouble) hooks_.on_trouble();
-  } else if (health == SaHealth::answering && std::exchange(trouble_logged_, false)) {
+    if (hooks_.on_error) hooks_.on_error();
+  } else if (health == SaHealth::answering && std::exchange(error_logged_, false)) {
     log_.info(Topic::fabric, "{}: the SA at LID {} answers again", port_.id, port_.sm_lid);
     if (hooks_.on_recovery) hooks_.on_recovery();
   }

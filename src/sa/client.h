@@ -11,11 +11,11 @@
 #include <optional>
 #include <vector>
 
+#include "base/counters.h"
 #include "base/fair_queue.h"
 #include "base/log.h"
 #include "base/pacer.h"
 #include "base/scheduler.h"
-#include "base/tally.h"
 #include "base/ticket.h"
 #include "ib/mad.h"
 #include "ib/port.h"
@@ -76,8 +76,8 @@ constexpr auto names(SaDrop) {
 }
 
 struct SaStats {
-  Tally<SaCount> counts;  // Each try counts as a request.
-  Tally<SaDrop> drops;
+  Counters<SaCount> counts;  // Each try counts as a request.
+  Counters<SaDrop> drops;
   LatencyHistogram latency;
 };
 
@@ -90,7 +90,7 @@ class SaClient {
 
   struct Hooks {
     std::function<void(Bytes notice)> on_report;  // The Report is already acknowledged.
-    std::function<void()> on_trouble;             // out() has become true.
+    std::function<void()> on_error;               // out() has become true.
     std::function<void()> on_recovery;            // The SA answers again after it was out.
   };
 
@@ -107,7 +107,7 @@ class SaClient {
   void receive(Bytes bytes, Lid sender);
 
   // Calls `handler` exactly once, and never from within send(). A request fails at once where the SA is dead,
-  // or else after patience(): from its first try, or while it is queued from the SA's last answer. Dropping
+  // or else after timeout(): from its first try, or while it is queued from the SA's last answer. Dropping
   // the ticket withdraws it. The handler may send, but must not destroy the client.
   Ticket send(SaRequest request, Handler handler);
 
@@ -118,7 +118,7 @@ class SaClient {
   bool out() const { return health_ == SaHealth::silent || health_ == SaHealth::busy; }
   TimePoint health_since() const { return health_since_; }
   // How long a request waits for a silent SA.
-  Duration patience() const { return try_time() * (settings_.retries + 1); }
+  Duration timeout() const { return try_time() * (settings_.retries + 1); }
   unsigned window() const { return window_.size(); }
   size_t in_flight() const { return flying_.size(); }
   size_t queued() const { return waiting_.size(); }
@@ -128,7 +128,7 @@ class SaClient {
   struct Interest;
   struct Call;
   using Calls = std::list<Call>;
-  enum Lane : uint8_t { kForeground, kBackground, kOptional, kLanes };
+  enum QueueClass : uint8_t { kForeground, kBackground, kOptional, kQueueClasses };
 
   Duration try_time() const { return settings_.timeout + port_.subnet_timeout.duration(); }
   Duration least_wait() const;
@@ -147,7 +147,7 @@ class SaClient {
   void pump();
   bool send_next();
   bool send_probe();
-  Call* pop(Lane lane);
+  Call* pop(QueueClass queue_class);
   Call* pop_ordinary();
   void transmit(Call& call);
   void set_timer();
@@ -158,7 +158,7 @@ class SaClient {
   void on_busy(Call* call);
   void on_dead(const SaTries::Try& answered);
   void take_report(const SaMessage& report, bool acknowledge);
-  void set_health(SaHealth health, std::string_view trouble = {});
+  void set_health(SaHealth health, std::string_view error = {});
 
   Scheduler& scheduler_;
   Log& log_;
@@ -170,9 +170,9 @@ class SaClient {
   SaWindow window_;
   SaTries tries_;
 
-  Calls waiting_;  // Oldest first. Each is in one of the lanes.
+  Calls waiting_;  // Oldest first. Each is in one of the queues.
   Calls flying_;   // Sent at least once.
-  std::array<FairQueue<Call*>, kLanes> lanes_;
+  std::array<FairQueue<Call*>, kQueueClasses> queues_;
   unsigned background_passed_over_ = 0;
   absl::flat_hash_map<Requester, Pacer> user_pacers_;
   TimePoint paced_until_ = TimePoint::max();
@@ -194,7 +194,7 @@ class SaClient {
 
   SaHealth health_ = SaHealth::untried;
   TimePoint health_since_;
-  bool trouble_logged_ = false;
+  bool error_logged_ = false;
   Timer timer_;
   SaStats stats_;
 };

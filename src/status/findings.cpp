@@ -43,7 +43,7 @@ std::vector<PortInfo> ports_where(const HostView& host, auto&& wanted) {
 void check_ports(const HostView& host, Findings& findings) {
   if (infiniband_ports(host).empty()) {
     findings.push_back(
-        {Gravity::error, Check::ports,
+        {FindingSeverity::error, Check::ports,
          host.ports.empty() ? "this host has no RDMA adapter" : "all of this host's RDMA ports are Ethernet",
          "See what ibv_devinfo lists. Load the adapter's driver and ib_uverbs, and set its ports to "
          "InfiniBand."});
@@ -52,7 +52,7 @@ void check_ports(const HostView& host, Findings& findings) {
   for (const PortView& port : host.ports) {
     const PortInfo& info = port.info;
     if (!info.infiniband || info.state != PortState::down) continue;
-    Finding finding{Gravity::error, Check::ports, fmt::format("port {} is down", info.id),
+    Finding finding{FindingSeverity::error, Check::ports, fmt::format("port {} is down", info.id),
                     "If it should be up, check its cable and the port of the switch.", info.id};
     // Many hosts have a second port with no cable. It matters if it has been up, or has an address.
     const auto named = std::ranges::find(host.idle_addresses, info.id, &IdleAddress::port);
@@ -61,7 +61,7 @@ void check_ports(const HostView& host, Findings& findings) {
     if (named != host.idle_addresses.end()) {
       finding.address = named->address;
     } else if (any_active && !was_up) {
-      finding.gravity = Gravity::note;
+      finding.severity = FindingSeverity::note;
     }
     findings.push_back(std::move(finding));
   }
@@ -74,7 +74,7 @@ void check_flapping(const HostView& host, Findings& findings) {
   for (const PortView& port : host.ports) {
     if (!port.flapping) continue;
     findings.push_back(
-        {Gravity::warning, Check::ports,
+        {FindingSeverity::warning, Check::ports,
          fmt::format("port {} has gone down three times in ten minutes", port.info.id),
          "Reseat or change its cable. 'acmctl history' has the times, and perfquery the link's errors.",
          port.info.id});
@@ -94,7 +94,7 @@ void check_rates(const HostView& host, Findings& findings) {
       continue;
     }
     findings.push_back(
-        {Gravity::warning, Check::ports,
+        {FindingSeverity::warning, Check::ports,
          fmt::format("port {} runs at {}, but {} at {}", port.id, port.rate, fastest.id, fastest.rate),
          "If they should be alike, reseat or change its cable: ibportstate shows the width and speed "
          "that the link came up with.",
@@ -128,7 +128,7 @@ void check_memberships(const HostView& host, Findings& findings) {
     if (port == nullptr || std::ranges::count(port->info.pkeys, endpoint.id.partition) != 0) continue;
     if (!port->info.pkey_index(endpoint.id.partition)) continue;
     findings.push_back(
-        {.gravity = Gravity::note,
+        {.severity = FindingSeverity::note,
          .check = Check::pkeys,
          .problem = fmt::format("port {} is a limited member of partition {}", endpoint.id.port,
                                 endpoint.id.partition),
@@ -141,28 +141,28 @@ void check_memberships(const HostView& host, Findings& findings) {
 
 void check_sa(const HostView& host, Findings& findings) {
   const auto unanswered = ports_where(host, [](const PortView& port) {
-    return port.info.active() && port.trouble.empty() && port.sa_health == SaHealth::silent;
+    return port.info.active() && port.error.empty() && port.sa_health == SaHealth::silent;
   });
   if (!unanswered.empty()) findings.push_back(silent_sa_finding(unanswered));
   for (const PortView& port : host.ports) {
     const PortId& id = port.info.id;
     if (!port.info.active()) continue;
-    if (!port.trouble.empty()) {
-      findings.push_back({Gravity::error, Check::sa,
-                          fmt::format("the SA cannot be reached through port {}: {}", id, port.trouble),
+    if (!port.error.empty()) {
+      findings.push_back({FindingSeverity::error, Check::sa,
+                          fmt::format("the SA cannot be reached through port {}: {}", id, port.error),
                           "Load ib_umad, and let the daemon's user open /dev/infiniband/umad*.", id});
 
     } else if (port.sa_health == SaHealth::busy) {
-      findings.push_back({Gravity::warning, Check::sa,
+      findings.push_back({FindingSeverity::warning, Check::sa,
                           fmt::format("the SA says that it is busy, on port {}", id),
                           "If that lasts, look at the subnet manager's load and log.", id});
     }
     if (port.subscription == Subscription::refused) {
-      findings.push_back({Gravity::warning, Check::sa,
+      findings.push_back({FindingSeverity::warning, Check::sa,
                           fmt::format("the SA refused the subscription to traps, on port {}", id),
                           "Look at the subnet manager's log, or turn sa_traps off.", id});
     } else if (port.subscription == Subscription::unavailable) {
-      findings.push_back({Gravity::warning, Check::sa,
+      findings.push_back({FindingSeverity::warning, Check::sa,
                           fmt::format("another program takes the SA's traps on port {}", id),
                           "Only one can have them: stop that program, or turn sa_traps off.", id});
     }
@@ -170,9 +170,9 @@ void check_sa(const HostView& host, Findings& findings) {
 }
 
 void check_endpoint(const EndpointView& endpoint, const PortInfo& port, Findings& findings) {
-  if (!endpoint.trouble.empty()) {
-    findings.push_back({Gravity::error, Check::group,
-                        fmt::format("{} cannot talk to other hosts: {}", endpoint.id, endpoint.trouble),
+  if (!endpoint.error.empty()) {
+    findings.push_back({FindingSeverity::error, Check::group,
+                        fmt::format("{} cannot talk to other hosts: {}", endpoint.id, endpoint.error),
                         "The daemon needs /dev/infiniband/uverbs*, CAP_NET_RAW and enough locked memory.",
                         port.id});
     return;
@@ -184,7 +184,7 @@ void check_endpoint(const EndpointView& endpoint, const PortInfo& port, Findings
     if (findings.empty() || findings.back().problem != unfit->problem) findings.push_back(std::move(*unfit));
   } else if (group.refusal) {
     findings.push_back(
-        {Gravity::error, Check::group,
+        {FindingSeverity::error, Check::group,
          fmt::format("the SA refuses to let {} join the group of min_rate {} and min_mtu {}: {}", endpoint.id,
                      group.rate, group.mtu, describe(*group.refusal)),
          "Lower min_rate or min_mtu on all hosts to what the slowest link carries. The subnet manager's log "
@@ -197,7 +197,7 @@ void check_conflicts(const HostView& host, Findings& findings) {
   for (const AddressConflict& conflict : host.conflicts) {
     const std::string first = conflict.ours ? "this host" : fmt::format("the port {}", conflict.first);
     findings.push_back(
-        {.gravity = conflict.ours ? Gravity::error : Gravity::warning,
+        {.severity = conflict.ours ? FindingSeverity::error : FindingSeverity::warning,
          .check = Check::names,
          .problem = fmt::format("duplicate address: both {} and the port {} claim '{}'", first,
                                 conflict.second, spell(conflict.address)),
@@ -227,9 +227,9 @@ std::vector<Finding> diagnose_setup(const HostView& host) {
   check_addresses(host, findings);
   check_memberships(host, findings);
   if (std::ranges::none_of(host.endpoints, has_addresses) &&
-      std::ranges::count(findings, Gravity::error, &Finding::gravity) == 0) {
+      std::ranges::count(findings, FindingSeverity::error, &Finding::severity) == 0) {
     findings.push_back(
-        {Gravity::error, Check::addresses, "no port has an address",
+        {FindingSeverity::error, Check::addresses, "no port has an address",
          "Add a line to the address file, or remove the file to name the ports after the host."});
   }
   return findings;
@@ -247,16 +247,16 @@ std::vector<Finding> diagnose(const HostView& host) {
 }
 
 Finding finding_of(const Diagnostic& diagnostic) {
-  const Gravity gravity = diagnostic.severity == Severity::error     ? Gravity::error
-                          : diagnostic.severity == Severity::warning ? Gravity::warning
-                                                                     : Gravity::note;
-  return {gravity, Check::files, diagnostic.to_string(), "Correct the file, and run 'acmctl reload'."};
+  const FindingSeverity severity = diagnostic.severity == Severity::error     ? FindingSeverity::error
+                                   : diagnostic.severity == Severity::warning ? FindingSeverity::warning
+                                                                              : FindingSeverity::note;
+  return {severity, Check::files, diagnostic.to_string(), "Correct the file, and run 'acmctl reload'."};
 }
 
 Finding silent_sa_finding(std::span<const PortInfo> ports) {
   std::set<std::string> lids;
   for (const PortInfo& port : ports) lids.insert(port.sm_lid.to_string());
-  return {Gravity::error, Check::sa,
+  return {FindingSeverity::error, Check::sa,
           fmt::format("the subnet manager at LID {} does not answer on {}", absl::StrJoin(lids, " or "),
                       list_of(ports)),
           kSilentSaCure, only_one_of(ports)};
@@ -269,7 +269,7 @@ std::optional<Finding> unmanaged_ports_finding(std::span<const PortInfo> ports) 
   });
   if (waiting.empty()) return std::nullopt;
   const bool one = waiting.size() == 1;
-  return Finding{Gravity::error, Check::sa,
+  return Finding{FindingSeverity::error, Check::sa,
                  fmt::format("{} {} a link, but no subnet manager has brought {} up", list_of(waiting),
                              one ? "has" : "have", one ? "it" : "them"),
                  "Start a subnet manager, such as opensm, on one host or switch of the fabric.",
@@ -278,12 +278,12 @@ std::optional<Finding> unmanaged_ports_finding(std::span<const PortInfo> ports) 
 
 std::optional<Finding> unfit_group_finding(const PortInfo& port, Rate min_rate, Mtu min_mtu) {
   if (port.rate.known() && min_rate.mbps() > port.rate.mbps()) {
-    return Finding{Gravity::error, Check::group,
+    return Finding{FindingSeverity::error, Check::group,
                    fmt::format("min_rate is {}, but port {} runs at {}", min_rate, port.id, port.rate),
                    "Lower min_rate on all hosts. If the link should be faster, check its cable.", port.id};
   }
   if (port.mtu.known() && min_mtu.bytes() > port.mtu.bytes()) {
-    return Finding{Gravity::error, Check::group,
+    return Finding{FindingSeverity::error, Check::group,
                    fmt::format("min_mtu is {}, but port {} has an MTU of {}", min_mtu, port.id, port.mtu),
                    "Lower min_mtu on all hosts.", port.id};
   }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/tally.h"
+#include "base/counters.h"
 #include "config/diagnostic.h"
 #include "status/views.h"
 
@@ -32,11 +32,13 @@ constexpr auto names(Check) {
 }
 
 // An error keeps something from being resolved. A warning may, or slows it down.
-enum class Gravity : uint8_t { error, warning, note };
-constexpr auto names(Gravity) { return std::to_array<std::string_view>({"error", "warning", "note"}); }
+enum class FindingSeverity : uint8_t { error, warning, note };
+constexpr auto names(FindingSeverity) {
+  return std::to_array<std::string_view>({"error", "warning", "note"});
+}
 
 struct Finding {
-  Gravity gravity = Gravity::error;
+  FindingSeverity severity = FindingSeverity::error;
   Check check = Check::ports;
   std::string problem;
   std::string cure;

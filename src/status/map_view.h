@@ -27,14 +27,14 @@ constexpr auto names(MapCount) {
 struct MapView {
   EndpointId endpoint;
   MapState state{};
-  std::string trouble;
+  std::string error;
   // Of the version that it holds, if any.
   std::string location;
   std::string version;
   std::optional<Duration> age;  // Since the publisher found it true.
   size_t bytes = 0;
   bool whole = false;
-  Tally<MapCount> counts;
+  Counters<MapCount> counts;
 };
 
 }  // namespace acmd

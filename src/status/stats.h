@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "base/tally.h"
+#include "base/counters.h"
 #include "trust/failure.h"
 
 namespace acmd {
@@ -70,13 +70,13 @@ enum class Observed : uint8_t { same, different, miss };
 constexpr auto names(Observed) { return std::to_array<std::string_view>({"same", "different", "miss"}); }
 
 struct ResolveStats {
-  Tally<ClientCounter> counters;  // For all endpoints, past and present.
-  Tally<Outcome> outcomes;
-  Tally<Failure> failures;
-  Tally<Activity> activity;
-  Tally<Audited> audits;
-  Tally<Observed> observed;
-  Tally<ResolveDrop> drops;
+  Counters<ClientCounter> counters;  // For all endpoints, past and present.
+  Counters<Outcome> outcomes;
+  Counters<Failure> failures;
+  Counters<Activity> activity;
+  Counters<Audited> audits;
+  Counters<Observed> observed;
+  Counters<ResolveDrop> drops;
   LatencyHistogram wait;  // Of the questions that were not answered at once.
 };
 

@@ -22,7 +22,7 @@ constexpr auto names(Subscription) {
 
 struct PortView {
   PortInfo info;
-  std::string trouble;  // Why the SA cannot be reached through it at all; usually empty.
+  std::string error;  // Why the SA cannot be reached through it at all; usually empty.
   SaHealth sa_health = SaHealth::untried;
   Duration sa_health_for{};
   std::optional<SaFeatures> sa_features;
@@ -71,13 +71,13 @@ struct EndpointView {
   uint8_t device_ports = 0;
   PKey pkey;  // As in the port's table.
   bool usable = false;
-  std::string trouble;  // Why it has no queue pair; usually empty.
+  std::string error;  // Why it has no queue pair; usually empty.
   std::vector<LocalAddress> addresses;
   std::vector<PeerGroupView> groups;  // The first is that of min_rate and min_mtu.
   size_t cached_addresses = 0;
   size_t cached_paths = 0;
   size_t pending = 0;
-  Tally<ClientCounter> counters;
+  Counters<ClientCounter> counters;
 };
 
 // A line of the address file that serves nothing at present.

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "base/tally.h"
+#include "base/counters.h"
 
 namespace acmd {
 

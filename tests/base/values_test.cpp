@@ -5,10 +5,10 @@
 #include <string>
 
 #include "base/bytes.h"
+#include "base/counters.h"
 #include "base/fair_queue.h"
 #include "base/fd.h"
 #include "base/number.h"
-#include "base/tally.h"
 #include "base/text.h"
 #include "base/ticket.h"
 

@@ -18,7 +18,7 @@ namespace acmd {
 namespace {
 
 using Outcome = std::unique_ptr<acmd_result, decltype(&acmd_result_free)>;
-constexpr int kPatience = 60'000;
+constexpr int kTimeout = 60'000;
 constexpr Gid kGroup{0xFF15ULL << 48, Guid{0x77}};
 
 class Library : public testing::Test {
@@ -59,7 +59,7 @@ class Library : public testing::Test {
   void run_until_readable(int fd) {
     while (fd >= 0 || results_.empty()) {
       std::array<pollfd, 2> fds{{{fd, POLLIN}, {acmd_fd(client_), POLLIN}}};
-      if (poll(fds.data(), fds.size(), kPatience) <= 0) throw std::runtime_error("nothing happens");
+      if (poll(fds.data(), fds.size(), kTimeout) <= 0) throw std::runtime_error("nothing happens");
       if (fds[0].revents != 0) return;
       drain();
     }
@@ -198,9 +198,9 @@ TEST_F(Library, TellsAcmdHowLongItWaits) {
   greet();
   const Asked timed = receive();
   EXPECT_TRUE(timed.notes.from_library);
-  EXPECT_GT(timed.notes.patience, 200s);
-  EXPECT_LE(timed.notes.patience, 301s);
-  EXPECT_FALSE(receive().notes.patience);
+  EXPECT_GT(timed.notes.timeout, 200s);
+  EXPECT_LE(timed.notes.timeout, 301s);
+  EXPECT_FALSE(receive().notes.timeout);
   reply(acm::write_failure(buffer_, {acm::Opcode::resolve, timed.transaction}, acm::Status::timed_out));
   EXPECT_EQ(next()->status, ACMD_TIMED_OUT);
 }
@@ -210,7 +210,7 @@ TEST_F(Library, TellsIbacmNothingOfItsOwn) {
   ask("10.0.0.2", nullptr, 300'000);
   greet(0);
   const Asked asked = receive();
-  EXPECT_FALSE(asked.notes.from_library || asked.notes.patience);
+  EXPECT_FALSE(asked.notes.from_library || asked.notes.timeout);
 }
 
 TEST_F(Library, KeepsToItsWindow) {
@@ -344,7 +344,7 @@ TEST_F(Library, WaitsForAWholeBatchAndKeepsOtherResultsForLater) {
   }};
   const std::array destinations{"lid:1", "lid:x", "lid:3"};
   std::array<acmd_result*, 3> results{};
-  EXPECT_EQ(acmd_resolve_batch(client_, nullptr, destinations.data(), 3, nullptr, kPatience, results.data()),
+  EXPECT_EQ(acmd_resolve_batch(client_, nullptr, destinations.data(), 3, nullptr, kTimeout, results.data()),
             ACMD_INVALID);
   daemon.join();
   EXPECT_EQ(results[0]->paths[0]->dlid, 1);

@@ -7,7 +7,7 @@
 namespace acmd {
 namespace {
 
-std::string trouble_with(TextSource source, uint64_t max_size = 1 << 20) {
+std::string error_with(TextSource source, uint64_t max_size = 1 << 20) {
   TextFile file{std::move(source), max_size};
   while (file.next_line()) {
   }
@@ -18,33 +18,32 @@ TEST(TextFile, RefusesWhatIsNoRegularFile) {
   const TempDirectory directory;
   const std::string pipe = directory.path() + "/pipe";
   ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
-  EXPECT_EQ(trouble_with(TextSource::file(pipe)),
-            "error: " + pipe + ": this is a pipe, not a regular file\n");
-  EXPECT_TRUE(mentions(trouble_with(TextSource::file(directory.path())), "this is a directory"));
-  EXPECT_TRUE(mentions(trouble_with(TextSource::file("/dev/zero")), "this is a device"));
-  EXPECT_TRUE(mentions(trouble_with(TextSource::file(pipe + "x")), "cannot open it: No such file"));
+  EXPECT_EQ(error_with(TextSource::file(pipe)), "error: " + pipe + ": this is a pipe, not a regular file\n");
+  EXPECT_TRUE(mentions(error_with(TextSource::file(directory.path())), "this is a directory"));
+  EXPECT_TRUE(mentions(error_with(TextSource::file("/dev/zero")), "this is a device"));
+  EXPECT_TRUE(mentions(error_with(TextSource::file(pipe + "x")), "cannot open it: No such file"));
 }
 
 TEST(TextFile, RefusesALargeFileBeforeReadingIt) {
   const TempDirectory directory;
   const std::string path = directory.write("large", "first\n");
   std::filesystem::resize_file(path, (1 << 20) + 1);
-  EXPECT_EQ(trouble_with(TextSource::file(path)),
+  EXPECT_EQ(error_with(TextSource::file(path)),
             "error: " + path + ": the file is larger than the limit of 1 MiB\n");
 }
 
 TEST(TextFile, RefusesALineOnlyPastTheLimit) {
   const std::string longest(TextFile::kMaxLine, 'x');
-  EXPECT_EQ(trouble_with(TextSource::memory("f", longest + "\r\n" + longest)), "");
-  EXPECT_EQ(trouble_with(TextSource::memory("f", "a\n" + longest + "x\nb\n")),
+  EXPECT_EQ(error_with(TextSource::memory("f", longest + "\r\n" + longest)), "");
+  EXPECT_EQ(error_with(TextSource::memory("f", "a\n" + longest + "x\nb\n")),
             "error: f:2: the line is longer than the limit of 8192 bytes\n");
   EXPECT_TRUE(
-      mentions(trouble_with(TextSource::memory("f", std::string(500'000, 'x'))), "f:1: the line is longer"));
+      mentions(error_with(TextSource::memory("f", std::string(500'000, 'x'))), "f:1: the line is longer"));
 }
 
 TEST(TextFile, NamesUtf16) {
   using namespace std::string_view_literals;
-  EXPECT_TRUE(mentions(trouble_with(TextSource::memory("f", "\xFF\xFE#\0\n\0"sv)), "UTF-16"));
+  EXPECT_TRUE(mentions(error_with(TextSource::memory("f", "\xFF\xFE#\0\n\0"sv)), "UTF-16"));
 }
 
 TEST(TextFile, CountsLinesWhereverItsBufferEnds) {

@@ -43,7 +43,7 @@ class SoftRoce : public LoopTest {
   }
 
   std::optional<Device> device;
-  Tally<FabricDrop> drops;
+  Counters<FabricDrop> drops;
   std::string failure;
   bool removed = false;
 };

@@ -45,8 +45,8 @@ class Umad : public SoftRoce {
     return std::move(*opened);
   }
 
-  Request ask(const SaHeader& header, Duration patience = 30s, Bytes payload = {}) {
-    link->send(port, SaMessage::encode(header, payload), patience);
+  Request ask(const SaHeader& header, Duration timeout = 30s, Bytes payload = {}) {
+    link->send(port, SaMessage::encode(header, payload), timeout);
     return next_request();
   }
 

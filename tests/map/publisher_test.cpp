@@ -205,7 +205,7 @@ TEST_F(Publishing, NoHeadIsRenewedWithoutTheSaItsTablesOrTheDisk) {
     cluster_.host(1).move_lid();
     cluster_.pass(15s);
     EXPECT_EQ(rig_.head(), before);
-    EXPECT_NE(rig_.status().trouble, "");
+    EXPECT_NE(rig_.status().error, "");
     fault(false);
     rig_.await_whole();
     EXPECT_EQ(census().wrong, 0U);

@@ -30,7 +30,7 @@ class FakeSa : public SaLink {
         port_(port),
         receiver_(std::move(receiver)) {}
 
-  void send(const PortInfo& port, Bytes message, Duration /*patience*/) override {
+  void send(const PortInfo& port, Bytes message, Duration /*timeout*/) override {
     const SaMessage request = SaMessage::parse(message).value();
     MemberRecord record = MemberRecord::load(request.payload);
     seen.push_back({request.header.method, record, request.header.mask});

@@ -114,7 +114,7 @@ struct Mads : testing::Test {
   }
 
   Rig rig;
-  Tally<MemberDrop> drops;
+  Counters<MemberDrop> drops;
   std::vector<Packet> sent;
   MadMember member{rig.account(1000), {}, rig.finder(), drops, [this](Bytes mad) {
                      sent.emplace_back(mad.begin(), mad.end());

@@ -18,22 +18,22 @@ struct RecordingLink : SaLink {
     SaHeader header;
     std::vector<uint8_t> payload;
     Lid to;
-    Duration patience;
+    Duration timeout;
     TimePoint when;
     bool answered = false;
   };
 
   explicit RecordingLink(Scheduler& clock) : scheduler(clock) {}
 
-  void send(const PortInfo& port, Bytes bytes, Duration patience) override {
+  void send(const PortInfo& port, Bytes bytes, Duration timeout) override {
     const SaMessage message = SaMessage::parse(bytes).value_or(SaMessage{});
     sent.push_back({message.header,
                     {message.payload.begin(), message.payload.end()},
                     port.sm_lid,
-                    patience,
+                    timeout,
                     scheduler.now()});
     const auto holds_slot = [&](const Sent& one) {
-      return !one.answered && one.when + one.patience > scheduler.now();
+      return !one.answered && one.when + one.timeout > scheduler.now();
     };
     most_slots = std::max(most_slots, std::count_if(sent.end() - std::min<ptrdiff_t>(std::ssize(sent), 500),
                                                     sent.end(), holds_slot));
@@ -100,7 +100,7 @@ class SaTest : public testing::Test {
       const TimePoint due = next < link.sent.size() ? link.sent[next].when + latency : TimePoint::max();
       if (scheduler.run_next(due)) continue;
       scheduler.set_now(std::max(due, scheduler.now()));
-      if (latency < link.sent.at(next).patience) answer(next);
+      if (latency < link.sent.at(next).timeout) answer(next);
       ++next;
     }
     return scheduler.now() - start;
@@ -119,12 +119,12 @@ class SaTest : public testing::Test {
   Log log{scheduler, [this](Severity, std::string_view line) { lines.emplace_back(line); }};
   RecordingLink link{scheduler};
   PortInfo port{.state = PortState::active, .lid = {9}, .sm_lid = kSm, .subnet_timeout = {18}};
-  int troubles = 0;
+  int problems = 0;
   int recoveries = 0;
   std::deque<Call> calls;
   SaClient client{scheduler, log,
                   link,      port,
-                  {},        {.on_trouble = [this] { ++troubles; }, .on_recovery = [this] { ++recoveries; }}};
+                  {},        {.on_error = [this] { ++problems; }, .on_recovery = [this] { ++recoveries; }}};
 };
 
 TEST_F(SaTest, AnswersOnceAndThenRests) {
@@ -141,12 +141,12 @@ TEST_F(SaTest, AnswersOnceAndThenRests) {
 TEST_F(SaTest, KeepsTryingForTheTimeThatTheOptionsGive) {
   client.configure({.timeout = 500ms, .retries = 3});
   const Call& call = send();
-  scheduler.advance(client.patience() - 1ms);
+  scheduler.advance(client.timeout() - 1ms);
   EXPECT_EQ(call.replies, 0);
   scheduler.advance(1ms);
   EXPECT_GE(link.sent.size(), 4U);
   EXPECT_LE(link.sent.size(), 9U);
-  EXPECT_GE(link.sent[0].patience, 500ms + port.subnet_timeout.duration());
+  EXPECT_GE(link.sent[0].timeout, 500ms + port.subnet_timeout.duration());
   EXPECT_EQ(call.replies, 1);
   EXPECT_FALSE(call.answered);
   EXPECT_EQ(client.health(), SaHealth::silent);
@@ -227,7 +227,7 @@ TEST_F(SaTest, OneOrTwoLostTriesCostLittleAndAreNoOutage) {
     EXPECT_TRUE(call.answered);
     EXPECT_EQ(call.sent, link.sent.back().when);
   }
-  EXPECT_EQ(troubles, 0);
+  EXPECT_EQ(problems, 0);
 }
 
 TEST_F(SaTest, TwoRequestsThatANewSmDropsHoldUpNothingForLong) {
@@ -250,7 +250,7 @@ TEST_F(SaTest, ASilentSaIsOutWithinASecondEvenUnderAFullWindow) {
   EXPECT_FALSE(client.out());
   scheduler.advance(250ms);
   EXPECT_TRUE(client.out());
-  EXPECT_EQ(troubles, 1);
+  EXPECT_EQ(problems, 1);
 
   EXPECT_LT(serve(1ms, link.sent.size()), 1500ms);
   EXPECT_TRUE(all_answered());
@@ -272,13 +272,13 @@ TEST_F(SaTest, AnSaThatIsKnownToBeSlowIsNeitherOutNorAskedTwice) {
   send();
   serve(2s);
   scheduler.advance(5s);
-  troubles = 0;
+  problems = 0;
   const size_t first = link.sent.size();
   for (size_t i = 0; i < 5; ++i) {
     send();
     serve(2s, first + i);
   }
-  EXPECT_EQ(troubles, 0);
+  EXPECT_EQ(problems, 0);
   EXPECT_EQ(link.sent.size(), first + 5);
 }
 
@@ -286,7 +286,7 @@ TEST_F(SaTest, ADeadSasStatusIsNoVerdictAndFailsTheQueueAtOnce) {
   for (int i = 0; i < 100; ++i) send();
   answer(0, SaStatus::attribute_unsupported);
   EXPECT_TRUE(client.out());
-  EXPECT_EQ(troubles, 1);
+  EXPECT_EQ(problems, 1);
   for (const Call& call : calls) ASSERT_TRUE(call.replies == 1 && !call.answered);
   EXPECT_EQ(link.sent.size(), 2U);
 
@@ -317,7 +317,7 @@ TEST_F(SaTest, IgnoredOptionalRequestsHoldUpOthersOnlyBriefly) {
   EXPECT_TRUE(call.answered);
 
   for (int i = 0; i < 100; ++i) send({.optional = true});
-  scheduler.advance(client.patience());
+  scheduler.advance(client.timeout());
   EXPECT_EQ(client.queued(), 0U);
 }
 
@@ -396,7 +396,7 @@ TEST_F(SaTest, ADroppedTicketWithdrawsWhatIsNotYetSent) {
 
 TEST_F(SaTest, ALongQueueForASilentSaFailsTogetherAndCostsFewRequests) {
   for (int i = 0; i < 1000; ++i) send();
-  scheduler.advance(2 * client.patience());
+  scheduler.advance(2 * client.timeout());
   for (const Call& call : calls) ASSERT_EQ(call.replies, 1);
   EXPECT_LE(link.sent.size(), 10U);
   EXPECT_EQ(lines.size(), 1U);
@@ -472,7 +472,7 @@ TEST_F(SaTest, AcknowledgesAReportWithItsWholeTransactionId) {
   ASSERT_EQ(link.sent.size(), 1U);
   EXPECT_EQ(link.sent[0].header.method, response_to(SaMethod::report));
   EXPECT_EQ(link.sent[0].header.transaction, 0x0102'0304'0506'0708U);
-  EXPECT_EQ(link.sent[0].patience, Duration{});
+  EXPECT_EQ(link.sent[0].timeout, Duration{});
 }
 
 class SessionTest : public SaTest {

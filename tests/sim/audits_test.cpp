@@ -77,7 +77,7 @@ TEST(ObserveOnly, EachAnswerIsTheSasOwnAndNoneOutlivesIt) {
   const Question question = kernels(to(cluster.host(2).gid()));
   const auto expect_counts = [&](uint64_t miss, uint64_t same, uint64_t different) {
     EXPECT_TRUE(gives(host.resolve(question), cluster.truth(1, 2)));
-    const Tally<Observed>& observed = stats_of(cluster).observed;
+    const Counters<Observed>& observed = stats_of(cluster).observed;
     EXPECT_EQ(std::tuple(observed[Observed::miss], observed[Observed::same], observed[Observed::different]),
               std::tuple(miss, same, different));
     EXPECT_EQ(cluster.sa().load[Ask::path], miss + same + different);

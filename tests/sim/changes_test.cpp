@@ -374,7 +374,7 @@ TEST(Devices, OneThatCannotBeOpenedIsReportedAndTriedAgainAtItsNextEvent) {
   host.links_fail = true;
   host.start();
   EXPECT_FALSE(host.resolve("node1").ok());
-  EXPECT_NE(host.resolver().ports().at(0).trouble, "");
+  EXPECT_NE(host.resolver().ports().at(0).error, "");
   host.links_fail = false;
   host.notice(PortEvent::changed);
   EXPECT_TRUE(resolves(cluster, 2, 1));

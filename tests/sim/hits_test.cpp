@@ -100,8 +100,8 @@ TEST(QuickHits, CountAsFullAnswersDoAndAllocateNothing) {
     resolver.stats().counters.for_each(add);
     resolver.stats().outcomes.for_each(add);
     resolver.endpoints().front().counters.for_each(add);
-    resolver.ledger().outcomes(Asker::tool).for_each(add);
-    all.push_back(resolver.ledger().clients().begin()->second.requests);
+    resolver.client_stats().outcomes(Asker::tool).for_each(add);
+    all.push_back(resolver.client_stats().clients().begin()->second.requests);
     return all;
   };
   const std::vector<uint64_t> first = counts();

@@ -81,7 +81,7 @@ TEST(Cost, RestartsAndRepeatedChangesLeaveNoMemoryBehind) {
     for (Host& host : cluster.hosts()) host.clear_log();
   };
   // Some rings fill up at first.
-  for (uint64_t guid = 1; guid <= Ledger::kMaxFailures; ++guid)
+  for (uint64_t guid = 1; guid <= ClientStats::kMaxFailures; ++guid)
     cluster.host(1).resolve(to(Gid{kPrefix, Guid{guid}}));
   for (int number = 0; number < 70; ++number) round(number);
   const size_t before = bytes_in_use();

@@ -259,10 +259,10 @@ TEST(Overtaken, AnUnansweredJoinIsNotUndoneJustBeforeItIsRepeated) {
   cluster.sa().fall_silent();
   cluster.host(1).start();
   run_until(cluster.scheduler(), [&] { return cluster.sa().load[Ask::join] > 0; });
-  cluster.pass(cluster.host(1).sa_client().patience() + 10ms);
+  cluster.pass(cluster.host(1).sa_client().timeout() + 10ms);
   for (int restart = 0; restart < 20; ++restart) {
     cluster.sa().restart([&] { cluster.sa().behaviour.queue_limit = 0; });
-    cluster.pass(cluster.host(1).sa_client().patience() + 300ms);
+    cluster.pass(cluster.host(1).sa_client().timeout() + 300ms);
   }
   EXPECT_EQ(cluster.sa().load[Ask::leave], 0U) << "it could reach the SA after the next join";
 }
@@ -369,7 +369,7 @@ TEST(Outage, AQuestionWaitsOutASilentSaOnceThoughItsAddressNeedsConfirming) {
   cluster.pass(1s);
   cluster.host(1).notice(PortEvent::reregister);
   EXPECT_EQ(asked.answer().failure, Failure::sa_silent);
-  EXPECT_LT(asked.took(), cluster.host(1).sa_client().patience() + 3s);
+  EXPECT_LT(asked.took(), cluster.host(1).sa_client().timeout() + 3s);
 }
 
 TEST(Outage, NoLoopbackPathIsMadeUpWhereAPolicyMaySetItsSl) {

@@ -105,7 +105,7 @@ OrStop<Exit> run_monitor(const std::vector<std::string>& topics, const Globals& 
   }
   OrStop<ControlClient> client = ControlClient::connect(globals);
   if (!client) return tl::unexpected(client.error());
-  client->set_patience({});
+  client->set_timeout({});
   const auto ended = client->ask({{"command", "monitor"}, {"topics", topics}}, [&](const Json& event) {
     fmt::print("{}", globals.json ? to_line(event) : event_in_words(event) + "\n");
     flush_output();

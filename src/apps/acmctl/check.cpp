@@ -24,7 +24,7 @@ constexpr auto names(Health) {
   return std::to_array<std::string_view>({"ok", "warning", "critical", "unknown"});
 }
 
-constexpr std::chrono::seconds kCheckPatience = 5s;
+constexpr std::chrono::seconds kCheckTimeout = 5s;
 
 struct CheckFlags {
   std::optional<std::string> rails;
@@ -40,7 +40,7 @@ struct Expectations {
 };
 
 // The gravest first.
-using Troubles = std::multimap<Health, std::string, std::greater<>>;
+using Problems = std::multimap<Health, std::string, std::greater<>>;
 
 OrStop<Expectations> read_expectations(const CheckFlags& flags) {
   auto rails = WantedRails::read(flags.rails);
@@ -75,25 +75,25 @@ std::string shortfall_of(const PortInfo& port, const Expectations& expected) {
 }
 
 void check_named_rail(const std::string& name, const std::vector<PortInfo>& ports,
-                      const Expectations& expected, Troubles& troubles) {
-  std::string trouble = fmt::format("there is no InfiniBand port {}", printable(name));
+                      const Expectations& expected, Problems& problems) {
+  std::string error = fmt::format("there is no InfiniBand port {}", printable(name));
   bool linked = false;
   for (const PortInfo& port : ports) {
     if (!port.infiniband || !names_port(name, port.id.to_string())) continue;
     if (has_link(port)) {
       linked = true;
-      trouble = shortfall_of(port, expected);
-      if (trouble.empty()) return;
+      error = shortfall_of(port, expected);
+      if (error.empty()) return;
     } else if (!linked) {
-      trouble = fmt::format("port {} is down", port.id);
+      error = fmt::format("port {} is down", port.id);
     }
   }
-  troubles.emplace(Health::critical, trouble);
+  problems.emplace(Health::critical, error);
 }
 
 // With a count, further ports may be of another kind, such as slower ones for storage.
 void check_unnamed_rails(const std::vector<PortInfo>& ports, const Expectations& expected,
-                         Troubles& troubles) {
+                         Problems& problems) {
   std::vector<std::string> shortfalls;
   std::vector<std::string> down;
   size_t fit = 0;
@@ -108,55 +108,55 @@ void check_unnamed_rails(const std::vector<PortInfo>& ports, const Expectations&
   }
   if (fit < expected.rails.count) {
     shortfalls.insert(shortfalls.end(), down.begin(), down.end());
-    troubles.emplace(Health::critical,
+    problems.emplace(Health::critical,
                      fmt::format("only {} of {} rails are fit{}{}", fit, expected.rails.count,
                                  shortfalls.empty() ? "" : ": ", absl::StrJoin(shortfalls, ", ")));
   } else if (expected.rails.count == 0) {
-    for (std::string& shortfall : shortfalls) troubles.emplace(Health::critical, std::move(shortfall));
-    if (fit + shortfalls.size() == 0) troubles.emplace(Health::critical, "no InfiniBand port has a link");
+    for (std::string& shortfall : shortfalls) problems.emplace(Health::critical, std::move(shortfall));
+    if (fit + shortfalls.size() == 0) problems.emplace(Health::critical, "no InfiniBand port has a link");
   }
 }
 
 // Where no rails are named, those with an IPoIB address are meant to be up.
-void check_addressed_rails(const std::vector<PortInfo>& ports, Troubles& troubles) {
+void check_addressed_rails(const std::vector<PortInfo>& ports, Problems& problems) {
   const auto addresses = list_interface_addresses().value_or(std::vector<InterfaceAddress>{});
   for (const PortInfo& port : ports) {
     const auto on_port = [&](const InterfaceAddress& one) {
       return one.gid.guid == port.gid.guid && !is_link_local(one.address);
     };
     if (port.infiniband && !has_link(port) && std::ranges::any_of(addresses, on_port)) {
-      troubles.emplace(Health::critical, fmt::format("port {} is down", port.id));
+      problems.emplace(Health::critical, fmt::format("port {} is down", port.id));
     }
   }
 }
 
-void check_daemon(const Globals& globals, Troubles& troubles) {
+void check_daemon(const Globals& globals, Problems& problems) {
   const OrStop<Json> status =
-      ControlClient::connect(globals, kCheckPatience).and_then([](ControlClient&& client) {
+      ControlClient::connect(globals, kCheckTimeout).and_then([](ControlClient&& client) {
         return client.ask({{"command", "status"}});
       });
   if (!status) {
-    troubles.emplace(Health::warning, status.error().message);
+    problems.emplace(Health::warning, status.error().message);
     return;
   }
   for (const Json& finding : status->at("findings")) {
     const std::string problem = text_of(finding, "problem");
     const bool told = std::ranges::any_of(
-        troubles, [&](const auto& trouble) { return trouble.second.find(problem) != std::string::npos; });
-    if (!told && finding.at("severity") == "error") troubles.emplace(Health::warning, problem);
+        problems, [&](const auto& error) { return error.second.find(problem) != std::string::npos; });
+    if (!told && finding.at("severity") == "error") problems.emplace(Health::warning, problem);
   }
 }
 
-void print_health(Health health, const std::string& summary, const Troubles& troubles, bool json) {
+void print_health(Health health, const std::string& summary, const Problems& problems, bool json) {
   if (json) {
     Json list = Json::array();
-    for (const auto& [gravity, problem] : troubles)
-      list.push_back({{"health", name_of(gravity)}, {"problem", problem}});
+    for (const auto& [severity, problem] : problems)
+      list.push_back({{"health", name_of(severity)}, {"problem", problem}});
     return print_json({{"health", name_of(health)}, {"summary", summary}, {"problems", list}});
   }
   fmt::print("ACMD {}: {}\n", absl::AsciiStrToUpper(std::string{name_of(health)}), summary);
-  if (troubles.size() < 2) return;
-  for (const auto& [gravity, problem] : troubles) fmt::print("{}: {}\n", name_of(gravity), problem);
+  if (problems.size() < 2) return;
+  for (const auto& [severity, problem] : problems) fmt::print("{}: {}\n", name_of(severity), problem);
 }
 
 OrStop<Exit> run_check(const CheckFlags& flags, const Globals& globals) {
@@ -165,19 +165,19 @@ OrStop<Exit> run_check(const CheckFlags& flags, const Globals& globals) {
   const auto ports = list_ports();
   if (!ports) return stop(Exit::failed, "{}", ports.error());
 
-  Troubles troubles;
-  for (const std::string& name : expected->rails.names) check_named_rail(name, *ports, *expected, troubles);
-  if (expected->rails.names.empty()) check_unnamed_rails(*ports, *expected, troubles);
-  if (!expected->rails.given()) check_addressed_rails(*ports, troubles);
+  Problems problems;
+  for (const std::string& name : expected->rails.names) check_named_rail(name, *ports, *expected, problems);
+  if (expected->rails.names.empty()) check_unnamed_rails(*ports, *expected, problems);
+  if (!expected->rails.given()) check_addressed_rails(*ports, problems);
   if (const auto unmanaged = unmanaged_ports_finding(*ports))
-    troubles.emplace(Health::warning, unmanaged->problem);
-  check_daemon(globals, troubles);
+    problems.emplace(Health::warning, unmanaged->problem);
+  check_daemon(globals, problems);
 
-  const Health health = troubles.empty() ? Health::ok : troubles.begin()->first;
+  const Health health = problems.empty() ? Health::ok : problems.begin()->first;
   const auto active = static_cast<size_t>(std::ranges::count_if(*ports, &PortInfo::active));
-  std::string summary = troubles.empty() ? count_of(active, "active rail") : troubles.begin()->second;
-  if (troubles.size() > 1) summary += fmt::format(" (and {} more)", troubles.size() - 1);
-  print_health(health, summary, troubles, globals.json);
+  std::string summary = problems.empty() ? count_of(active, "active rail") : problems.begin()->second;
+  if (problems.size() > 1) summary += fmt::format(" (and {} more)", problems.size() - 1);
+  print_health(health, summary, problems, globals.json);
   if (flags.slurm) return health == Health::critical ? Exit::failed : Exit::ok;
   return static_cast<Exit>(health);
 }

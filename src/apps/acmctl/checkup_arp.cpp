@@ -57,7 +57,7 @@ void check_arp(Checkup& checkup, const HostView& host, std::span<const Interface
   }
   if (careless.empty()) return;
   checkup.findings.push_back(
-      {Gravity::warning, Check::addresses,
+      {FindingSeverity::warning, Check::addresses,
        fmt::format(
            "ARP for another rail's address can be answered by {}, which sends peers to the wrong rail",
            absl::StrJoin(careless, ", ")),

@@ -65,7 +65,7 @@ void describe_host(Checkup& checkup, const HostView& host, const ResolveOptions&
 std::optional<HostView> check_fabric(Checkup& checkup, const Configuration& configuration) {
   const auto ports = list_ports();
   if (!ports) {
-    checkup.findings.push_back({Gravity::error, Check::ports, ports.error(),
+    checkup.findings.push_back({FindingSeverity::error, Check::ports, ports.error(),
                                 "Load ib_uverbs, and check who may open /dev/infiniband/uverbs*."});
     return std::nullopt;
   }

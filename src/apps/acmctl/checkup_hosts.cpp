@@ -19,7 +19,7 @@ void check_hosts_file(Checkup& checkup, const HostView& host, const Options& opt
     const auto has_it = [&](const PortInfo* port) { return port->has_gid(entry.gid); };
     if (found == own.end() || std::ranges::any_of(found->second, has_it)) continue;
     checkup.findings.push_back(
-        {Gravity::error, Check::names,
+        {FindingSeverity::error, Check::names,
          fmt::format("duplicate address: '{}' is this host's, but {} gives it to the port {}",
                      spell(entry.address), printable(options.addr_data_file), entry.gid),
          "Correct the hosts file on all hosts, or this host's address file."});

@@ -43,7 +43,7 @@ class SaProbe {
   bool answered() const { return answered_; }
   const SaLosses& losses() const { return losses_; }
   // Empty where it gives paths.
-  const std::string& path_trouble() const { return path_trouble_; }
+  const std::string& path_error() const { return path_error_; }
   // Empty where the SA did not tell.
   const std::optional<std::vector<PeerGroupName>>& groups() const { return groups_; }
 
@@ -57,10 +57,10 @@ class SaProbe {
     ticket_ = client_->send({SaMethod::get, SaAttribute::path_record, query.mask(), record},
                             [this](const SaReply& reply) {
                               if (!reply.message) {
-                                path_trouble_ = "ignores path queries";
+                                path_error_ = "ignores path queries";
                               } else if (const SaStatus status = reply.message->header.status;
                                          !reply.ok() && status != SaStatus::no_records) {
-                                path_trouble_ = fmt::format("refuses path queries with {}", describe(status));
+                                path_error_ = fmt::format("refuses path queries with {}", describe(status));
                               }
                               losses_.await_stragglers([this] { ask_for_groups(); });
                             });
@@ -94,7 +94,7 @@ class SaProbe {
   Ticket ticket_;
   std::function<void()> done_;
   bool answered_ = false;
-  std::string path_trouble_;
+  std::string path_error_;
   std::optional<std::vector<PeerGroupName>> groups_;
 };
 
@@ -114,7 +114,7 @@ void compare_groups(Checkup& checkup, const EndpointView& endpoint, const PortIn
   }
   if (others.empty() || (exists && only_faster && options.route_prot == RouteProtocol::acm)) return;
   checkup.findings.push_back(
-      {exists ? Gravity::warning : Gravity::error, Check::group,
+      {exists ? FindingSeverity::warning : FindingSeverity::error, Check::group,
        fmt::format("in partition {} this host uses min_rate {} with min_mtu {}, but others use {}", ours.pkey,
                    ours.rate, ours.mtu, absl::StrJoin(others, ", or ")),
        fmt::format(
@@ -129,7 +129,7 @@ void report_probe(Checkup& checkup, const SaProbe& probe, const HostView& host,
   checkup.add_seen(Check::sa, fmt::format("the SA at LID {} answers on {}", port.sm_lid, port.id));
   if (const SaLosses& losses = probe.losses(); losses.lost() >= kTooManyLost) {
     checkup.findings.push_back(
-        {Gravity::warning, Check::sa,
+        {FindingSeverity::warning, Check::sa,
          fmt::format("{} of {} requests to the SA at LID {} got no answer, on port {}", losses.lost(),
                      losses.sent(), port.sm_lid, port.id),
          "If other hosts see that too, the subnet manager is overloaded: look at its log. If not, look for "
@@ -137,7 +137,7 @@ void report_probe(Checkup& checkup, const SaProbe& probe, const HostView& host,
          port.id});
   }
   if (!probe.groups()) {
-    return checkup.findings.push_back({Gravity::note, Check::group,
+    return checkup.findings.push_back({FindingSeverity::note, Check::group,
                                        fmt::format("the SA did not list its groups on {}", port.id),
                                        "Compare min_rate and min_mtu with other hosts' by 'acmctl config'."});
   }
@@ -172,7 +172,7 @@ void check_sa(Checkup& checkup, const HostView& host, const ResolveOptions& opti
     }
     probes.pop_back();
     const bool root = ::geteuid() == 0;
-    checkup.findings.push_back({root ? Gravity::error : Gravity::note, Check::sa,
+    checkup.findings.push_back({root ? FindingSeverity::error : FindingSeverity::note, Check::sa,
                                 fmt::format("the SA was not asked on {}: {}", port.info.id, started.error()),
                                 root ? "Run 'modprobe ib_umad'." : "Run doctor as root for this check."});
   }
@@ -183,12 +183,12 @@ void check_sa(Checkup& checkup, const HostView& host, const ResolveOptions& opti
     probe.answered() ? report_probe(checkup, probe, host, options) : unanswered.push_back(probe.port());
   }
   const auto troubled =
-      std::ranges::find_if(probes, [](const SaProbe& probe) { return !probe.path_trouble().empty(); });
+      std::ranges::find_if(probes, [](const SaProbe& probe) { return !probe.path_error().empty(); });
   if (troubled != probes.end()) {
     checkup.findings.push_back(
-        {Gravity::error, Check::sa,
+        {FindingSeverity::error, Check::sa,
          fmt::format("the SA at LID {} runs, but {}, on port {}", troubled->port().sm_lid,
-                     troubled->path_trouble(), troubled->port().id),
+                     troubled->path_error(), troubled->port().id),
          "Look at the subnet manager's log: it may be overloaded, or limit what this host may ask.",
          troubled->port().id});
   }

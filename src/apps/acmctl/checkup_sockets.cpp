@@ -53,7 +53,7 @@ void check_site_units(Checkup& checkup) {
     if (packaged.stem() != "acmd" || in_force.empty() || in_force.stem() == "acmd") continue;
     const bool masked = in_force == "/dev/null";
     checkup.findings.push_back(
-        {Gravity::warning, Check::sockets,
+        {FindingSeverity::warning, Check::sockets,
          masked ? fmt::format("ibacm{} is masked, which has no effect on acmd", kind)
                 : fmt::format("{} is a unit of its own, and starting it stops acmd{}", own.native(), kind),
          masked ? fmt::format("Unmask it. To keep acmd from running, mask acmd{}.", kind)
@@ -73,7 +73,7 @@ void check_sockets(Checkup& checkup, const std::string& run_dir, bool acmd_answe
   const auto look_at_socket = [&](std::string_view name, int type) {
     const SocketState state = unix_socket_state(fmt::format("{}/{}", run_dir, name), type);
     if (state == SocketState::dead) {
-      checkup.findings.push_back({Gravity::warning, Check::sockets,
+      checkup.findings.push_back({FindingSeverity::warning, Check::sockets,
                                   fmt::format("{} is left over: nothing listens on it", shown(name)),
                                   "Remove it, or start acmd anew, which does that."});
     }
@@ -83,7 +83,7 @@ void check_sockets(Checkup& checkup, const std::string& run_dir, bool acmd_answe
     const SocketState state = port_file_state(fmt::format("{}/{}", run_dir, name));
     if (state == SocketState::dead) {
       checkup.findings.push_back(
-          {Gravity::error, Check::sockets,
+          {FindingSeverity::error, Check::sockets,
            fmt::format("{} is left over: it sends clients to a TCP port where nothing listens", shown(name)),
            "Remove it, or start acmd anew, which does that."});
     }
@@ -106,7 +106,7 @@ void check_sockets(Checkup& checkup, const std::string& run_dir, bool acmd_answe
 
   if (!acmd_answers && control != SocketState::live &&
       (for_tools == SocketState::live || tcp == SocketState::live)) {
-    checkup.findings.push_back({Gravity::warning, Check::sockets,
+    checkup.findings.push_back({FindingSeverity::warning, Check::sockets,
                                 "another daemon, probably ibacm, answers on the sockets that acmd needs",
                                 "Stop it first: systemctl disable --now ibacm.socket ibacm.service"});
   }

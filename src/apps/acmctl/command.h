@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/counters.h"
 #include "base/result.h"
-#include "base/tally.h"
 
 namespace CLI {
 class App;

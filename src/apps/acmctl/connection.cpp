@@ -19,10 +19,10 @@ Stop stop_of(const Json& error) {
 
 }  // namespace
 
-OrStop<ControlClient> ControlClient::connect(const Globals& globals, std::chrono::seconds patience) {
+OrStop<ControlClient> ControlClient::connect(const Globals& globals, std::chrono::seconds timeout) {
   const std::string path = fmt::format("{}/{}", globals.run_dir, kControlSocket);
-  auto socket = connect_unix(path, SOCK_STREAM, patience);
-  if (socket) return ControlClient{std::move(*socket), patience};
+  auto socket = connect_unix(path, SOCK_STREAM, timeout);
+  if (socket) return ControlClient{std::move(*socket), timeout};
   const int cause = socket.error();
   const std::string detail = fmt::format("{}: {}", printable(path), std::strerror(cause));
   if (cause == ENOENT || cause == ECONNREFUSED) {
@@ -31,9 +31,9 @@ OrStop<ControlClient> ControlClient::connect(const Globals& globals, std::chrono
   return stop(cause == EACCES ? Exit::denied : Exit::no_daemon, "cannot reach acmd ({})", detail);
 }
 
-void ControlClient::set_patience(std::chrono::seconds patience) {
-  patience_ = patience;
-  set_socket_patience(socket_.get(), patience);
+void ControlClient::set_timeout(std::chrono::seconds timeout) {
+  timeout_ = timeout;
+  set_socket_timeout(socket_.get(), timeout);
 }
 
 OrStop<Json> ControlClient::ask(Json request, const ItemHandler& on_item) {
@@ -86,7 +86,7 @@ OrStop<std::string> ControlClient::read_line() {
     if (size > 0) {
       buffer_.append(chunk.data(), static_cast<size_t>(size));
     } else if (size < 0 && errno == EAGAIN) {
-      return stop(Exit::no_daemon, "acmd has not answered for {}", human(patience_));
+      return stop(Exit::no_daemon, "acmd has not answered for {}", human(timeout_));
     } else if (size == 0 || errno != EINTR) {
       return stop(Exit::no_daemon, "acmd has closed the connection");
     }

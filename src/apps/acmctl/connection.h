@@ -16,9 +16,9 @@ class ControlClient {
  public:
   using ItemHandler = std::function<void(Json& item)>;
 
-  static constexpr std::chrono::seconds kPatience = 15s;
+  static constexpr std::chrono::seconds kTimeout = 15s;
 
-  static OrStop<ControlClient> connect(const Globals& globals, std::chrono::seconds patience = kPatience);
+  static OrStop<ControlClient> connect(const Globals& globals, std::chrono::seconds timeout = kTimeout);
 
   // Sends {"command": ..., ARGUMENTS}, hands over each item as it comes, and returns the result.
   OrStop<Json> ask(Json request, const ItemHandler& on_item = {});
@@ -26,14 +26,14 @@ class ControlClient {
   OrStop<void> ask_in_batches(const Json& request, const std::vector<Address>& destinations,
                               const ItemHandler& on_item, const ItemHandler& on_result);
   // A daemon that is silent for this long counts as none. Zero waits for ever.
-  void set_patience(std::chrono::seconds patience);
+  void set_timeout(std::chrono::seconds timeout);
 
  private:
-  ControlClient(Fd socket, std::chrono::seconds patience) : socket_(std::move(socket)), patience_(patience) {}
+  ControlClient(Fd socket, std::chrono::seconds timeout) : socket_(std::move(socket)), timeout_(timeout) {}
   OrStop<std::string> read_line();
 
   Fd socket_;
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   std::string buffer_;
   size_t consumed_ = 0;
 };

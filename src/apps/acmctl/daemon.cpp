@@ -67,7 +67,7 @@ OrStop<Exit> run_config(const std::vector<std::string>& wanted, const Globals& g
 OrStop<Exit> run_reload(const Globals& globals) {
   OrStop<ControlClient> client = ControlClient::connect(globals);
   if (!client) return tl::unexpected(client.error());
-  client->set_patience(5min);  // A route file can have gigabytes.
+  client->set_timeout(5min);  // A route file can have gigabytes.
   const OrStop<Json> report = client->ask({{"command", "reload"}});
   if (!report) return tl::unexpected(report.error());
   const bool reloaded = report->at("reloaded");

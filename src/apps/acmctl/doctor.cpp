@@ -40,7 +40,7 @@ Parsed<Configuration> check_files(Checkup& checkup, const ConfigPaths& paths) {
 // Values that ibacm's generated file spells out, or that were set while hunting a fault.
 void check_options(Checkup& checkup, const Configuration& files) {
   const auto warn = [&](std::string_view option, std::string_view problem, const char* cure) {
-    checkup.findings.push_back({Gravity::warning, Check::options,
+    checkup.findings.push_back({FindingSeverity::warning, Check::options,
                                 fmt::format("{}: {}", files.place_of(option).value_or(""), problem), cure});
   };
   checkup.seen[Check::options] = "none holds acmd back";
@@ -64,7 +64,7 @@ void check_in_force(Checkup& checkup, const Configuration& files, const Json& ru
   }
   if (differing.empty()) return;
   checkup.findings.push_back(
-      {Gravity::warning, Check::options,
+      {FindingSeverity::warning, Check::options,
        fmt::format("the file and the running daemon differ in {}", absl::StrJoin(differing, ", ")),
        "Run 'acmctl reload', which says if a restart is needed."});
 }
@@ -93,7 +93,7 @@ void check_addresses_in_force(Checkup& checkup, const HostView& planned, const J
       differing.push_back(address);
   }
   if (differing.empty()) return;
-  checkup.findings.push_back({Gravity::warning, Check::addresses,
+  checkup.findings.push_back({FindingSeverity::warning, Check::addresses,
                               fmt::format("the address file or host name and the running daemon differ in {}",
                                           absl::StrJoin(differing, ", ")),
                               "Run 'acmctl reload'."});
@@ -108,16 +108,16 @@ Json findings_json(const Checkup& checkup, const Json& from_daemon) {
     const auto known = std::find_if(findings.begin(), findings.end(), same);
     if (known == findings.end()) {
       findings.push_back(finding);
-    } else if (known->at("severity") == name_of(Gravity::note)) {
+    } else if (known->at("severity") == name_of(FindingSeverity::note)) {
       *known = finding;  // It knows more, such as that a port has been up.
     }
   }
   return findings;
 }
 
-size_t count_findings(const Json& findings, Gravity gravity) {
+size_t count_findings(const Json& findings, FindingSeverity severity) {
   return static_cast<size_t>(std::count_if(findings.begin(), findings.end(), [&](const Json& finding) {
-    return text_of(finding, "severity") == name_of(gravity);
+    return text_of(finding, "severity") == name_of(severity);
   }));
 }
 
@@ -146,8 +146,8 @@ void print_checkup(const Json& passed, const Json& findings) {
       line(Tone::plain, "", "", text_of(finding, "cure"));
     }
   }
-  fmt::print("\n{}, {}.\n", count_of(count_findings(findings, Gravity::error), "error"),
-             count_of(count_findings(findings, Gravity::warning), "warning"));
+  fmt::print("\n{}, {}.\n", count_of(count_findings(findings, FindingSeverity::error), "error"),
+             count_of(count_findings(findings, FindingSeverity::warning), "warning"));
 }
 
 OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
@@ -170,7 +170,7 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
     }
   } else {
     checkup.findings.push_back(
-        {Gravity::warning, Check::daemon, daemon.error().message,
+        {FindingSeverity::warning, Check::daemon, daemon.error().message,
          "Run 'systemctl restart acmd'. Only a running daemon hears of duplicate names."});
   }
 
@@ -189,7 +189,7 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
   } else {
     print_checkup(passed, findings);
   }
-  if (count_findings(findings, Gravity::error) != 0) return Exit::failed;
+  if (count_findings(findings, FindingSeverity::error) != 0) return Exit::failed;
   return daemon ? Exit::ok : daemon.error().exit;
 }
 

@@ -118,7 +118,7 @@ struct MembershipNews {
         fmt::format("{} {} as {}: MLID {:#06x}, P_Key {}, Q_Key {}, MTU {}, rate {}, SL {}", event, mgid,
                     state, group.mlid, PKey{group.pkey}, qkey, group.mtu_bytes, rate, group.sl));
   }
-  void trouble(std::string_view event, std::string_view message) const {
+  void error(std::string_view event, std::string_view message) const {
     say({{"event", event}, {"mgid", mgid}, {"message", message}},
         fmt::format("{} {}: {}", event, mgid, message));
   }
@@ -138,9 +138,9 @@ bool pass_on_news(acmd_client* client, const MembershipNews& news) {
   while (acmd_next(client, 0, &next) == ACMD_OK) {
     const LibraryResult result{next};
     if (result->kind == ACMD_GROUP_CHANGED) news.held("rejoined", *result->group);
-    if (result->kind == ACMD_GROUP_INTERRUPTED) news.trouble("interrupted", result->message);
+    if (result->kind == ACMD_GROUP_INTERRUPTED) news.error("interrupted", result->message);
     if (result->kind == ACMD_GROUP_LOST) {
-      news.trouble("lost", result->message);
+      news.error("lost", result->message);
       return false;
     }
   }

@@ -233,7 +233,7 @@ OrStop<Exit> run_resolve(const ResolveFlags& flags, const Globals& globals) {
 
   OrStop<ControlClient> client = ControlClient::connect(globals);
   if (!client) return tl::unexpected(client.error());
-  client->set_patience(5min);  // The daemon's own time-outs end each question, and they can be long.
+  client->set_timeout(5min);  // The daemon's own time-outs end each question, and they can be long.
 
   using Form = ResolveReport::Form;
   ResolveReport report{globals.json ? Form::json : flags.explain ? Form::steps : Form::table};

@@ -8,7 +8,7 @@ namespace acmd {
 namespace {
 
 constexpr uint32_t kFirstOfBursts = 0xD0C70000;
-constexpr Duration kBurstPatience = 5s;
+constexpr Duration kBurstTimeout = 5s;
 constexpr Duration kStragglersWait = 1s;
 
 }  // namespace
@@ -18,7 +18,7 @@ void SaLosses::send_burst(SaLink& link, const PortInfo& port) {
     const SaHeader header{.method = SaMethod::get,
                           .transaction = kFirstOfBursts + sent_,
                           .attribute = SaAttribute::class_port_info};
-    link.send(port, SaMessage::encode(header, {}), kBurstPatience);
+    link.send(port, SaMessage::encode(header, {}), kBurstTimeout);
   }
 }
 

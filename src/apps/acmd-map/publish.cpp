@@ -99,7 +99,7 @@ class Service {
   void after_look(const Status& status) {
     // Whatever keeps it from being written keeps the heads too, and that is logged.
     std::ignore = folder_.put_metrics(metrics_text(status, false, now(), map::wall_now()));
-    if (!status.trouble.empty()) return;
+    if (!status.error.empty()) return;
     if (now() - tidied_ >= kTidyInterval) {
       tidied_ = now();
       folder_.tidy();

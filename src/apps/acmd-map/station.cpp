@@ -15,11 +15,11 @@ class KeyedLink final : public SaLink {
  public:
   KeyedLink(std::unique_ptr<SaLink> link, uint64_t key) : link_(std::move(link)), key_(key) {}
 
-  void send(const PortInfo& port, Bytes message, Duration patience) override {
+  void send(const PortInfo& port, Bytes message, Duration timeout) override {
     constexpr size_t kKeyOffset = 36;
     std::vector<uint8_t> keyed(message.begin(), message.end());
     store_be(keyed, kKeyOffset, key_);
-    link_->send(port, keyed, patience);
+    link_->send(port, keyed, timeout);
   }
   bool accept_reports() override { return link_->accept_reports(); }
 

@@ -77,7 +77,7 @@ Atlas::Upset Atlas::follow_qos(const Sight& sight) {
   if (plan_.profiles.qos == map::Qos::unknown) {
     log_.warning(Topic::fabric,
                  "QoS is on, and the map answers no question with a service ID or QoS class: {}",
-                 policy_.trouble());
+                 policy_.error());
   }
   if (!topology_) return Upset::none;
   changes_.add(Change::qos);

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/counters.h"
 #include "base/log.h"
-#include "base/tally.h"
 #include "map/publisher/lookout.h"
 #include "map/publisher/policy_watch.h"
 #include "map/publisher/sheet.h"
@@ -44,7 +44,7 @@ class Atlas {
   std::map<PKey, Sheet>& sheets() { return sheets_; }
   const std::map<PKey, Sheet>& sheets() const { return sheets_; }
   const map::Profiles& profiles() const { return plan_.profiles; }
-  const Tally<Change>& changes() const { return changes_; }
+  const Counters<Change>& changes() const { return changes_; }
 
  private:
   // What a change does to all rows.
@@ -74,7 +74,7 @@ class Atlas {
   // The SM may not be done with what caused the last upset.
   Upset aftershock_ = Upset::none;
   TimePoint upset_at_;
-  Tally<Change> changes_;
+  Counters<Change> changes_;
 };
 
 }  // namespace acmd::publisher

@@ -41,7 +41,7 @@ void PolicyWatch::replan() {
     return plan_profiles(rules).map_error(
         [](const std::string& why) { return "the policy is too fine: " + why; });
   });
-  trouble_ = plan ? "" : plan.error();
+  error_ = plan ? "" : plan.error();
   plan_ = plan.value_or(ProfilePlan{.profiles = {.qos = map::Qos::unknown}});
   plan_.profiles.policy = digest_.value_or(map::Digest{});
 }

@@ -25,7 +25,7 @@ class PolicyWatch {
   // It tells apart whatever any policy does that the SM may have.
   const ProfilePlan& plan() const { return plan_; }
   // Why the plan answers no question with a service ID or class. Empty where it does.
-  const std::string& trouble() const { return trouble_; }
+  const std::string& error() const { return error_; }
 
  private:
   void replan();
@@ -36,7 +36,7 @@ class PolicyWatch {
   Result<std::vector<Rule>> possible_;
   bool pending_ = false;
   ProfilePlan plan_;
-  std::string trouble_;
+  std::string error_;
 };
 
 }  // namespace acmd::publisher

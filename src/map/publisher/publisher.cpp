@@ -128,7 +128,7 @@ void Publisher::end_look(Result<Sight> sight, map::WallTime began, Duration cost
   rested_at_ = std::max(rested_at_, std::min(rested, last_read_ + kLongestStarvation));
   timer_.start({});
 
-  std::string trouble;
+  std::string error;
   if (sight) {
     const auto& sm = sight->sm;
     const map::Head head{.prefix = port_.gid.prefix,
@@ -142,13 +142,13 @@ void Publisher::end_look(Result<Sight> sight, map::WallTime began, Duration cost
       const Result<> stored = publish(partition, sheet, head);
       if (stored) continue;
       ++status_.failed_writes;
-      trouble = stored.error();
+      error = stored.error();
     }
   } else {
     ++status_.failed_looks;
-    trouble = sight.error();
+    error = sight.error();
   }
-  set_trouble(std::move(trouble));
+  set_error(std::move(error));
   if (hooks_.after_look) hooks_.after_look();
 }
 
@@ -176,14 +176,14 @@ Result<> Publisher::publish(PKey partition, Sheet& sheet, map::Head head) {
   return shelf_.put(head, edition.file).map([&] { edition.stored = head; });
 }
 
-void Publisher::set_trouble(std::string trouble) {
-  if (trouble == status_.trouble) return;
-  if (trouble.empty()) {
+void Publisher::set_error(std::string error) {
+  if (error == status_.error) return;
+  if (error.empty()) {
     log_.info(Topic::daemon, "the map is renewed again");
   } else {
-    log_.warning(Topic::daemon, "the map is not renewed: {}", trouble);
+    log_.warning(Topic::daemon, "the map is not renewed: {}", error);
   }
-  status_.trouble = std::move(trouble);
+  status_.error = std::move(error);
 }
 
 Status Publisher::status() const {

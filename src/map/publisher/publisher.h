@@ -29,8 +29,8 @@ struct Status {
 
   std::map<PKey, Partition> partitions;
   map::Qos qos{};
-  std::string trouble;  // Why the last look led to no head.
-  Tally<Change> changes;
+  std::string error;  // Why the last look led to no head.
+  Counters<Change> changes;
   uint64_t requests = 0;
   Duration sa_time{};
   Duration look_time{};
@@ -76,7 +76,7 @@ class Publisher {
   void read(const Task& task);
   std::vector<PKey> partitions() const;
   Result<> publish(PKey partition, Sheet& sheet, map::Head head);
-  void set_trouble(std::string trouble);
+  void set_error(std::string error);
 
   Scheduler& scheduler_;
   Log& log_;

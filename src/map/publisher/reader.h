@@ -3,8 +3,8 @@
 
 #include <functional>
 
+#include "base/counters.h"
 #include "base/result.h"
-#include "base/tally.h"
 #include "ib/sa_records.h"
 #include "map/publisher/policy.h"
 #include "map/publisher/reading.h"

@@ -12,11 +12,11 @@ std::optional<EndpointView> nth_endpoint(const Resolver& resolver, unsigned numb
   return std::nullopt;
 }
 
-acm::Counters counters_of(const Tally<ClientCounter>& tally) {
+acm::Counters counters_of(const Counters<ClientCounter>& counts) {
   static_assert(names(ClientCounter{}).size() == acm::Counters::kCount);
   acm::Counters counters;
   for (size_t i = 0; i < counters.values.size(); ++i) {
-    counters.values[i] = tally[static_cast<ClientCounter>(i)];
+    counters.values[i] = counts[static_cast<ClientCounter>(i)];
   }
   return counters;
 }

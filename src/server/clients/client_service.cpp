@@ -8,7 +8,7 @@
 #include "protocol/client_resolve.h"
 #include "server/clients/client_answers.h"
 #include "server/clients/connections.h"
-#include "server/clients/lockstep.h"
+#include "server/clients/desync_detector.h"
 
 namespace acmd {
 
@@ -21,12 +21,12 @@ class ClientService::Client {
                  .on_closed = [this](Stream::End end) { on_closed(end); },
                  .on_input_end = [this] { on_input_end(); }}) {
     if (audience != Audience::librdmacm) return;
-    lockstep_ = std::make_unique<Lockstep>(service.loop_.scheduler(), stream_,
-                                           [this](std::string_view sign) { on_mixed_up(sign); });
+    desync_ = std::make_unique<DesyncDetector>(service.loop_.scheduler(), stream_,
+                                               [this](std::string_view sign) { on_mixed_up(sign); });
   }
 
   Stream& stream() { return stream_; }
-  bool of_librdmacm() const { return lockstep_ != nullptr; }
+  bool of_librdmacm() const { return desync_ != nullptr; }
   void set_place(std::list<Client>::iterator place) { place_ = place; }
 
   void carry_on() {
@@ -39,7 +39,7 @@ class ClientService::Client {
     // A later write would fail, and so close the connection.
     service_.loop_.outbox().send_all();
     acmd::let_go(stream_.fd());
-    if (lockstep_) lockstep_->stop();
+    if (desync_) desync_->stop();
     drop_pending();
   }
 
@@ -74,8 +74,7 @@ class ClientService::Client {
     }
 
     service_.stats_.counts.add(ClientCount::requests);
-    if (lockstep_ && !lockstep_->may_serve(!pending_.empty() || input.size() > frame.size))
-      return input.size();
+    if (desync_ && !desync_->may_serve(!pending_.empty() || input.size() > frame.size)) return input.size();
     const Bytes message = input.first(frame.size);
     acm::is_resolve_request(message) ? resolve(message) : serve_other(message);
     return frame.size;
@@ -145,7 +144,7 @@ class ClientService::Client {
       reply(id, answer, name_source);
       settle(pending);
     };
-    Ticket call = must_be_awaited(answer) ? service_.roll_call_.call(stream_.fd(), send) : Ticket{};
+    Ticket call = must_be_awaited(answer) ? service_.reader_probe_.call(stream_.fd(), send) : Ticket{};
     if (!call) return send();
     pending->ticket = std::move(call);
   }
@@ -227,10 +226,10 @@ class ClientService::Client {
   }
 
   void replied() {
-    if (lockstep_) lockstep_->replied();
+    if (desync_) desync_->replied();
   }
 
-  bool may_reply_late() { return !lockstep_ || lockstep_->may_reply_late(); }
+  bool may_reply_late() { return !desync_ || desync_->may_reply_late(); }
 
   void on_mixed_up(std::string_view sign) {
     service_.stats_.drops.add(ClientDrop::mixed_up);
@@ -243,9 +242,9 @@ class ClientService::Client {
     const auto pending = pending_.emplace(pending_.end(), *this, id);
     pending->place = pending;
     ++service_.pending_;
-    if (lockstep_) lockstep_->keep_waiting();
-    if (const auto patience = of_librdmacm() ? kLibrdmacmPatience : notes.patience)
-      pending->deadline.start(*patience);
+    if (desync_) desync_->keep_waiting();
+    if (const auto timeout = of_librdmacm() ? kLibrdmacmTimeout : notes.timeout)
+      pending->deadline.start(*timeout);
     return pending;
   }
 
@@ -288,7 +287,7 @@ class ClientService::Client {
   bool finishing_ = false;
   bool let_go_ = false;
   Stream stream_;
-  std::unique_ptr<Lockstep> lockstep_;  // Only for librdmacm.
+  std::unique_ptr<DesyncDetector> desync_;  // Only for librdmacm.
   std::list<Waiting> pending_;
 };
 
@@ -317,7 +316,7 @@ void ClientService::adopt(Fd fd) {
 }
 
 void ClientService::serve_librdmacm(bool serve) {
-  if (serve && !serves_librdmacm_ && !roll_call_.works()) {
+  if (serve && !serves_librdmacm_ && !reader_probe_.works()) {
     log_.warning(Topic::daemon,
                  "this kernel does not show whether a program on librdmacm's socket still waits: after a "
                  "signal, it may take one question's path for the next");

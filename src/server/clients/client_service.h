@@ -8,11 +8,11 @@
 #include <functional>
 #include <list>
 
+#include "base/counters.h"
 #include "base/log.h"
-#include "base/tally.h"
 #include "io/listener.h"
 #include "io/stream.h"
-#include "server/clients/roll_call.h"
+#include "server/clients/reader_probe.h"
 
 namespace acmd {
 
@@ -42,9 +42,9 @@ constexpr auto names(ClientDrop) {
        "client_too_much_unread", "client_vanished", "client_too_slow", "client_mixed_up"});
 }
 
-struct ClientStats {
-  Tally<ClientCount> counts;
-  Tally<ClientDrop> drops;
+struct ClientSocketStats {
+  Counters<ClientCount> counts;
+  Counters<ClientDrop> drops;
 };
 
 class ClientService {
@@ -54,7 +54,7 @@ class ClientService {
   // answers to all of its user's pending requests, so past this a user gets no more of those.
   static constexpr size_t kMaxUnreadPerUser = 16 << 20;
   // Then it is refused, in time for it to have waited less than two seconds.
-  static constexpr Duration kLibrdmacmPatience = 1900ms;
+  static constexpr Duration kLibrdmacmTimeout = 1900ms;
 
   ClientService(EventLoop& loop, Log& log, ConnectionQuota& quota, Resolver& resolver);
   ~ClientService();
@@ -75,7 +75,7 @@ class ClientService {
 
   size_t connections() const { return clients_.size(); }
   size_t pending() const { return pending_; }
-  const ClientStats& stats() const { return stats_; }
+  const ClientSocketStats& stats() const { return stats_; }
 
  private:
   class Client;
@@ -95,11 +95,11 @@ class ClientService {
   Log& log_;
   ConnectionQuota& quota_;
   Resolver& resolver_;
-  ClientStats stats_;
+  ClientSocketStats stats_;
   bool serves_librdmacm_ = false;
   size_t pending_ = 0;
   std::function<void()> answered_;
-  RollCall roll_call_{loop_};
+  ReaderProbe reader_probe_{loop_};
   std::list<Client> clients_;
   std::list<Entrance> entrances_;
 };

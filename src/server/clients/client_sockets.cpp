@@ -27,17 +27,17 @@ void ClientSockets::set_interfaces(std::vector<InterfaceAddress> interfaces) {
   choose_way();
 }
 
-void ClientSockets::set_kernel_trouble(std::string trouble) {
-  facts_.kernel_trouble = std::move(trouble);
+void ClientSockets::set_kernel_error(std::string error) {
+  facts_.kernel_error = std::move(error);
   choose_way();
 }
 
-Result<> ClientSockets::open(std::vector<Fd> inherited, std::string kernel_trouble) {
-  facts_.kernel_trouble = std::move(kernel_trouble);
+Result<> ClientSockets::open(std::vector<Fd> inherited, std::string kernel_error) {
+  facts_.kernel_error = std::move(kernel_error);
   if (auto opened = open_for_tools(std::move(inherited)); !opened) return opened;
   open_ = true;
   choose_way();
-  if (!trouble_.empty()) return tl::unexpected(trouble_);
+  if (!error_.empty()) return tl::unexpected(error_);
   return {};
 }
 
@@ -110,14 +110,14 @@ void ClientSockets::listen(ListeningSocket socket, Audience audience) {
 
 std::vector<Finding> ClientSockets::findings() const {
   std::vector<Finding> findings;
-  if (!trouble_.empty()) {
-    findings.push_back({Gravity::error, Check::sockets, "librdmacm does not find acmd: " + trouble_,
+  if (!error_.empty()) {
+    findings.push_back({FindingSeverity::error, Check::sockets, "librdmacm does not find acmd: " + error_,
                         "Mend that, and run 'acmctl reload'."});
   }
   if (const std::string path = run_dir_ + kLibrdmacmSocket;
       open_ && choice_.way == LibrdmacmWay::kernel && inode_at(path) != 0) {
     findings.push_back(
-        {Gravity::warning, Check::sockets,
+        {FindingSeverity::warning, Check::sockets,
          fmt::format("{} is not acmd's, and keeps librdmacm from going through the kernel", printable(path)),
          "Remove it, and take it out of the socket unit that makes it."});
   }
@@ -125,7 +125,7 @@ std::vector<Finding> ClientSockets::findings() const {
     const ino_t now = inode_at(path);
     if (now == inode) continue;
     findings.push_back(
-        {Gravity::error, Check::sockets,
+        {FindingSeverity::error, Check::sockets,
          fmt::format("{} is {}, so its clients do not find acmd", printable(path),
                      now == 0 ? "missing" : "another program's"),
          "Restart acmd. Under systemd, stop any ibacm.socket of your own, and restart acmd.socket too."});
@@ -143,14 +143,14 @@ void ClientSockets::choose_way() {
   if (!offered) {
     librdmacm_files_.clear();
     socket_files_.erase(run_dir_ + kLibrdmacmSocket);
-    trouble_.clear();
+    error_.clear();
   }
   service_.serve_librdmacm(offered);
   if (!offered || !librdmacm_files_.empty()) return;
 
   const Result<> opened = open_for_librdmacm();
-  trouble_ = opened ? "" : opened.error();
-  if (!opened) log_.error(Topic::daemon, "librdmacm does not find acmd: {}", trouble_);
+  error_ = opened ? "" : opened.error();
+  if (!opened) log_.error(Topic::daemon, "librdmacm does not find acmd: {}", error_);
 }
 
 }  // namespace acmd

@@ -24,11 +24,11 @@ class ClientSockets {
   // those of the last call stay.
   void configure(const Configuration& configuration, std::optional<HostIps> host_ips);
   void set_interfaces(std::vector<InterfaceAddress> interfaces);
-  void set_kernel_trouble(std::string trouble);
+  void set_kernel_error(std::string error);
 
   // Makes the service listen, also on what systemd has passed. `kernel_trouble` is empty where the kernel can
   // ask us.
-  Result<> open(std::vector<Fd> inherited, std::string kernel_trouble);
+  Result<> open(std::vector<Fd> inherited, std::string kernel_error);
   // Removes the files that lead librdmacm here, for good.
   void close();
 
@@ -48,7 +48,7 @@ class ClientSockets {
   std::string run_dir_;
   WayFacts facts_;
   WayChoice choice_;
-  std::string trouble_;  // Why librdmacm's socket could not be made.
+  std::string error_;  // Why librdmacm's socket could not be made.
   std::map<std::string, ino_t> socket_files_;
   bool open_ = false;
   std::vector<OwnedPath> tool_files_;

@@ -59,7 +59,7 @@ WayChoice WayFacts::choose() const {
   if (tcp && tcp->published) {
     return {socket, fmt::format("server_mode is {}", tcp->all_addresses ? "open" : "loop")};
   }
-  if (!kernel_trouble.empty()) return {socket, "the kernel cannot ask acmd: " + kernel_trouble};
+  if (!kernel_error.empty()) return {socket, "the kernel cannot ask acmd: " + kernel_error};
 
   // The kernel finds a GID only by IPoIB's own look-up.
   absl::flat_hash_set<Address> on_ipoib;

@@ -47,7 +47,7 @@ struct WayFacts {
   LibrdmacmWay option = LibrdmacmWay::automatic;
   bool kernel_only = false;
   std::optional<TcpService> tcp;
-  std::string kernel_trouble;    // Why the kernel cannot ask us; else empty.
+  std::string kernel_error;      // Why the kernel cannot ask us; else empty.
   std::vector<Address> own_ips;  // Of the address file.
   HostIps host_ips;
   std::vector<InterfaceAddress> interfaces;

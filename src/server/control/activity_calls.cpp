@@ -39,7 +39,7 @@ void send_rows(ControlCall& call, std::vector<Row> rows, auto to_json, Json resu
       });
 }
 
-std::string failure_in_words(const Ledger::Failed& failed) {
+std::string failure_in_words(const ClientStats::Failed& failed) {
   if (failed.failure != Failure::none) return fmt::format("not resolved: {}", name_of(failed.failure));
   switch (failed.awaited) {
     case Awaited::address: return "the asker gave up before any host had answered to that address";
@@ -54,7 +54,7 @@ std::string failure_in_words(const Ledger::Failed& failed) {
 
 ActivityCalls::ActivityCalls(const Scheduler& scheduler, Log& log, Resolver& resolver)
     : scheduler_(scheduler), log_(log), resolver_(resolver) {
-  resolver_.ledger().set_namer(program_of);
+  resolver_.client_stats().set_namer(program_of);
   log_.set_recorder([this](Topic topic, Severity severity, std::string_view line) {
     if (topic != Topic::fabric) return;
     if (events_.size() == kMaxEvents) events_.pop_front();
@@ -66,9 +66,9 @@ ActivityCalls::~ActivityCalls() { log_.set_recorder({}); }
 
 void ActivityCalls::clients(ControlCall& call) const {
   if (!call.arguments_ok()) return;
-  using Row = std::pair<Origin, Ledger::Client>;
+  using Row = std::pair<Origin, ClientStats::Client>;
   std::vector<Row> rows;
-  for (const auto& row : resolver_.ledger().clients()) {
+  for (const auto& row : resolver_.client_stats().clients()) {
     if (may_see(call, row.first)) rows.emplace_back(row);
   }
   std::ranges::sort(rows, std::greater{}, [](const Row& row) { return row.second.last_asked; });
@@ -88,7 +88,7 @@ void ActivityCalls::pending(ControlCall& call) const {
   resolver_.each_pending([&](const PendingQuestion& question) {
     if (may_see(call, question.origin) && ++total <= kMaxPendingShown) rows.push_back(question);
   });
-  const auto to_json = [&clients = resolver_.ledger().clients()](const PendingQuestion& question) {
+  const auto to_json = [&clients = resolver_.client_stats().clients()](const PendingQuestion& question) {
     const auto client = clients.find(question.origin);
     Json item = origin_json(question.origin, client == clients.end() ? "" : client->second.program);
     item["destination"] = spell(question.destination);
@@ -104,19 +104,19 @@ void ActivityCalls::history(ControlCall& call) const {
   if (!call.arguments_ok()) return;
   struct Row {
     Event event;
-    std::optional<Ledger::Failed> failed;
+    std::optional<ClientStats::Failed> failed;
   };
   std::vector<Row> rows;
-  rows.reserve(events_.size() + resolver_.ledger().failures().size());
+  rows.reserve(events_.size() + resolver_.client_stats().failures().size());
   for (const Event& event : events_) rows.push_back({event});
-  for (const Ledger::Failed& failed : resolver_.ledger().failures()) {
+  for (const ClientStats::Failed& failed : resolver_.client_stats().failures()) {
     if (may_see(call, failed.origin)) rows.push_back({{failed.when, Severity::warning}, failed});
   }
   std::ranges::stable_sort(rows, {}, [](const Row& row) { return row.event.when; });
   send_rows(call, std::move(rows), [now = scheduler_.now(), wall = wall_time()](const Row& row) {
     const Duration time = wall - (now - row.event.when);
     if (!row.failed) return event_json(time, name_of(Topic::fabric), row.event.severity, row.event.message);
-    const Ledger::Failed& failed = *row.failed;
+    const ClientStats::Failed& failed = *row.failed;
     const std::string destination = spell(failed.destination);
     Json item = event_json(time, name_of(Topic::failure), row.event.severity,
                            fmt::format("{}: {}", destination, failure_in_words(failed)));

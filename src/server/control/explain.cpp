@@ -6,14 +6,14 @@ namespace acmd {
 namespace {
 
 bool can_cause(const Finding& finding, Failure failure) {
-  if (finding.gravity == Gravity::note)
+  if (finding.severity == FindingSeverity::note)
     return finding.partition && (failure == Failure::no_path || failure == Failure::no_peer_answered ||
                                  failure == Failure::group_not_joined);
   const Check check = finding.check;
   switch (failure) {
     case Failure::no_endpoint:
     case Failure::port_down:
-      return finding.gravity == Gravity::error && check != Check::group && check != Check::names;
+      return finding.severity == FindingSeverity::error && check != Check::group && check != Check::names;
     case Failure::no_ip_route: return check == Check::pkeys && finding.address.is_ip();
     case Failure::group_not_joined: return check == Check::group || check == Check::sa;
     case Failure::sa_silent: return check == Check::sa;
@@ -98,8 +98,8 @@ std::vector<Finding> findings_about(const Question& question, const Answer& answ
         endpoint != nullptr && ((finding.port && finding.port != endpoint->id.port) ||
                                 (finding.partition && finding.partition != endpoint->id.partition));
     // A slow or flapping rail fails no question, but is what somebody who asks for the steps may be after.
-    const bool poor_rail =
-        answer.ok() && finding.check == Check::ports && finding.gravity == Gravity::warning && !elsewhere;
+    const bool poor_rail = answer.ok() && finding.check == Check::ports &&
+                           finding.severity == FindingSeverity::warning && !elsewhere;
     if (named || poor_rail || (!elsewhere && can_cause(finding, answer.failure))) findings.push_back(finding);
   }
   return findings;
@@ -111,13 +111,13 @@ Explanation explain(const Question& question, const Answer& answer, const std::v
       answer.failure == Failure::no_peer_answered ? answer.address_cached : answer.path_cached;
   const Finding* gravest = nullptr;
   for (const Finding& cause : causes) {
-    if (cause.check != Check::names && (gravest == nullptr || cause.gravity < gravest->gravity))
+    if (cause.check != Check::names && (gravest == nullptr || cause.severity < gravest->severity))
       gravest = &cause;
   }
   if (gravest == nullptr) return explanation;
   explanation.problem += "; " + gravest->problem;
   explanation.cure =
-      gravest->cure + (gravest->gravity == Gravity::note ? " Or else: " + explanation.cure : "");
+      gravest->cure + (gravest->severity == FindingSeverity::note ? " Or else: " + explanation.cure : "");
   return explanation;
 }
 

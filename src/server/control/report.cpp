@@ -9,19 +9,19 @@ namespace acmd {
 namespace {
 
 template <class Enum>
-Json counts_json(const Tally<Enum>& tally) {
+Json counts_json(const Counters<Enum>& counters) {
   Json counts = Json::object();
-  tally.for_each([&](std::string_view name, uint64_t count) { counts[std::string{name}] = count; });
+  counters.for_each([&](std::string_view name, uint64_t count) { counts[std::string{name}] = count; });
   return counts;
 }
 
 constexpr std::array kAskers{Asker::kernel, Asker::librdmacm, Asker::libacmd, Asker::tool};
 
 // Without the daemon, each answer to a program or the kernel would have been one query.
-int64_t sa_queries_saved(const Ledger& ledger, const HostView& host) {
+int64_t sa_queries_saved(const ClientStats& client_stats, const HostView& host) {
   uint64_t answers = 0;
   for (const Asker asker : kAskers) {
-    const Tally<Outcome>& outcomes = ledger.outcomes(asker);
+    const Counters<Outcome>& outcomes = client_stats.outcomes(asker);
     if (asker != Asker::tool)
       answers += outcomes[Outcome::hit] + outcomes[Outcome::miss] + outcomes[Outcome::stale];
   }
@@ -32,7 +32,7 @@ int64_t sa_queries_saved(const Ledger& ledger, const HostView& host) {
 
 Json sa_status(const PortView& port) {
   const auto& features = port.sa_features;
-  return {{"state", port.trouble.empty() ? name_of(port.sa_health) : "unreachable"},
+  return {{"state", port.error.empty() ? name_of(port.sa_health) : "unreachable"},
           {"state_seconds", json_seconds(port.sa_health_for)},
           {"qos", features ? Json(features->qos) : Json()},
           {"multipath", features ? Json(features->multipath) : Json()},
@@ -124,8 +124,8 @@ void add_host_status(Json& status, const Resolver& resolver, const HostView& hos
     status["endpoints"].push_back(endpoint_status(endpoint));
   status["answers"] = counts_json(resolver.stats().outcomes);
   for (const Asker asker : kAskers)
-    status["askers"][std::string{name_of(asker)}] = counts_json(resolver.ledger().outcomes(asker));
-  status["sa_queries_saved"] = sa_queries_saved(resolver.ledger(), host);
+    status["askers"][std::string{name_of(asker)}] = counts_json(resolver.client_stats().outcomes(asker));
+  status["sa_queries_saved"] = sa_queries_saved(resolver.client_stats(), host);
   status["observe_only"] = resolver.options().observe_only;
   status["observed"] = counts_json(resolver.stats().observed);
   status["audits"] = counts_json(resolver.stats().audits);
@@ -136,7 +136,7 @@ void add_host_metrics(MetricsPage& page, const Resolver& resolver, const HostVie
   const ResolveStats& stats = resolver.stats();
   page.counters({"answers_total", "Questions that were answered, by outcome."}, "outcome", stats.outcomes);
   for (const Asker asker : kAskers) {
-    resolver.ledger().outcomes(asker).for_each([&](std::string_view outcome, uint64_t count) {
+    resolver.client_stats().outcomes(asker).for_each([&](std::string_view outcome, uint64_t count) {
       page.counter({"questions_total", "Questions that have ended, by who asked and how."}, count,
                    {{"asker", name_of(asker)}, {"outcome", outcome}});
     });
@@ -160,9 +160,9 @@ void add_host_metrics(MetricsPage& page, const Resolver& resolver, const HostVie
 }
 
 void add_finding_metrics(MetricsPage& page, const std::vector<Finding>& findings) {
-  for (const Gravity gravity : {Gravity::error, Gravity::warning}) {
+  for (const FindingSeverity severity : {FindingSeverity::error, FindingSeverity::warning}) {
     page.gauge({"problems", "What 'acmctl status' finds wrong."},
-               std::ranges::count(findings, gravity, &Finding::gravity), {{"severity", name_of(gravity)}});
+               std::ranges::count(findings, severity, &Finding::severity), {{"severity", name_of(severity)}});
   }
 }
 

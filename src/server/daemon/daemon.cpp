@@ -143,7 +143,7 @@ void Daemon::retry_kernel() {
   if (kernel_.emplace(loop_, log_, resolver_, adapters_).listening()) {
     log_.info(Topic::daemon, "serving the kernel from now on");
   }
-  client_sockets_.set_kernel_trouble(kernel_->why_idle());
+  client_sockets_.set_kernel_error(kernel_->why_idle());
 }
 
 void Daemon::run() {

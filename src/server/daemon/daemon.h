@@ -124,7 +124,7 @@ class Daemon {
   MapService map_{loop_, resolver_, configuration_.options};
   McastService mcast_{loop_, log_, quota_, resolver_};
   std::optional<ControlPlane> control_;
-  std::string metrics_trouble_;  // Why the metrics listener is not open.
+  std::string metrics_error_;  // Why the metrics listener is not open.
 
   enum class Phase : uint8_t { starting, running, winding_down, leaving };
   Phase phase_ = Phase::starting;

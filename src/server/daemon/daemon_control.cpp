@@ -13,7 +13,7 @@ Json reload_result(const ReloadReport& report) {
   std::vector<Finding> findings;
   for (const Diagnostic& diagnostic : report.diagnostics) findings.push_back(finding_of(diagnostic));
   if (!report.error.empty() && !has_error(report.diagnostics)) {
-    findings.push_back({Gravity::error, Check::daemon, printable(report.error), "Try again."});
+    findings.push_back({FindingSeverity::error, Check::daemon, printable(report.error), "Try again."});
   }
   return {{"reloaded", report.error.empty()},
           {"changed", report.changed},
@@ -34,8 +34,8 @@ Result<> Daemon::open_control() {
   // Resolution matters more than its metrics.
   if (const auto& address = configuration_.options.metrics_listen) {
     if (const auto opened = control_->open_metrics(*address); !opened) {
-      metrics_trouble_ = "metrics are not served: " + opened.error();
-      log_.warning(Topic::daemon, "{}", metrics_trouble_);
+      metrics_error_ = "metrics are not served: " + opened.error();
+      log_.warning(Topic::daemon, "{}", metrics_error_);
     }
   }
   return control_->open(invocation_.run_dir);
@@ -45,22 +45,22 @@ std::vector<Finding> Daemon::findings(const HostView& host) const {
   std::vector<Finding> findings = diagnose(host);
   for (const Diagnostic& diagnostic : diagnostics()) findings.push_back(finding_of(diagnostic));
   for (const std::string_view option : need_restart_) {
-    findings.push_back({Gravity::warning, Check::options,
+    findings.push_back({FindingSeverity::warning, Check::options,
                         fmt::format("the new value of {} is not in force", option), "Restart acmd."});
   }
-  if (!metrics_trouble_.empty()) {
-    findings.push_back(
-        {Gravity::warning, Check::sockets, metrics_trouble_, "Change metrics_listen, and restart acmd."});
+  if (!metrics_error_.empty()) {
+    findings.push_back({FindingSeverity::warning, Check::sockets, metrics_error_,
+                        "Change metrics_listen, and restart acmd."});
   }
   for (Finding& finding : client_sockets_.findings()) findings.push_back(std::move(finding));
   if (keeper_.was_killed()) {
     findings.push_back(
-        {Gravity::warning, Check::daemon,
+        {FindingSeverity::warning, Check::daemon,
          "rdma-keeper and its spare were killed, so programs on librdmacm's socket die when acmd ends",
          "Restart acmd once no such program runs."});
   }
   map_.add_findings(findings);
-  std::erase_if(findings, [](const Finding& finding) { return finding.gravity == Gravity::note; });
+  std::erase_if(findings, [](const Finding& finding) { return finding.severity == FindingSeverity::note; });
   return findings;
 }
 
@@ -115,7 +115,7 @@ void Daemon::add_metrics(MetricsPage& page) {
   add_host_metrics(page, resolver_, host);
   add_finding_metrics(page, findings(host));
 
-  const ClientStats& clients = clients_.stats();
+  const ClientSocketStats& clients = clients_.stats();
   page.gauge({"client_connections", "Open connections of the client protocol."}, clients_.connections());
   page.counter({"client_requests_total", "Requests of the client protocol."},
                clients.counts[ClientCount::requests]);

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kDescriptorsPerMessage = 253;  // The kernel's SCM_MAX_FD.
 // For each step. Neither side waits for ever on the other, which may have been stopped.
-constexpr timeval kHandOverPatience{.tv_sec = 5};
+constexpr timeval kHandOverTimeout{.tv_sec = 5};
 
 struct Parcel {
   Parcel() = default;
@@ -27,10 +27,10 @@ struct Parcel {
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
-void wait_with_patience(int socket) {
+void wait_with_timeout(int socket) {
   ::fcntl(socket, F_SETFL, 0);
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    ::setsockopt(socket, SOL_SOCKET, option, &kHandOverPatience, sizeof kHandOverPatience);
+    ::setsockopt(socket, SOL_SOCKET, option, &kHandOverTimeout, sizeof kHandOverTimeout);
   }
 }
 
@@ -63,7 +63,7 @@ bool receive_parcel(int socket, std::vector<Fd>& fds) {
 }  // namespace
 
 bool give_connections(int socket, std::span<const int> connections) {
-  wait_with_patience(socket);
+  wait_with_timeout(socket);
   while (!connections.empty()) {
     const auto batch = connections.first(std::min(connections.size(), kDescriptorsPerMessage));
     if (!send_parcel(socket, batch)) return false;
@@ -74,7 +74,7 @@ bool give_connections(int socket, std::span<const int> connections) {
 }
 
 std::vector<Fd> take_connections(int socket) {
-  wait_with_patience(socket);
+  wait_with_timeout(socket);
   std::vector<Fd> connections;
   size_t before = 0;
   do {

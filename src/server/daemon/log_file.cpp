@@ -153,7 +153,7 @@ class LogFile::Writer {
 
   bool flush() {
     std::unique_lock lock{mutex_};
-    return changed_.wait_for(lock, kFlushPatience, [this] { return backlog_.empty() && !busy_; });
+    return changed_.wait_for(lock, kFlushTimeout, [this] { return backlog_.empty() && !busy_; });
   }
 
   void end() {
@@ -162,7 +162,7 @@ class LogFile::Writer {
     changed_.notify_all();
   }
 
-  Tally<LogDrop> drops() {
+  Counters<LogDrop> drops() {
     const std::lock_guard lock{mutex_};
     return drops_;
   }
@@ -229,7 +229,7 @@ class LogFile::Writer {
   size_t backlog_size_ = 0;
   bool busy_ = false;
   bool ended_ = false;
-  Tally<LogDrop> drops_;
+  Counters<LogDrop> drops_;
   uint64_t untold_losses_ = 0;
 };
 
@@ -253,6 +253,6 @@ bool LogFile::flush() { return writer_->flush(); }
 
 bool LogFile::is_file() const { return writer_->is_file(); }
 
-Tally<LogDrop> LogFile::drops() const { return writer_->drops(); }
+Counters<LogDrop> LogFile::drops() const { return writer_->drops(); }
 
 }  // namespace acmd

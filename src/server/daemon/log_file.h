@@ -7,8 +7,8 @@
 #include <string_view>
 #include <thread>
 
+#include "base/counters.h"
 #include "base/log.h"
-#include "base/tally.h"
 
 namespace acmd {
 
@@ -22,7 +22,7 @@ class LogFile {
  public:
   // Lines that find this much waiting are lost.
   static constexpr size_t kMaxBacklog = 1 << 20;
-  static constexpr Duration kFlushPatience = 1s;
+  static constexpr Duration kFlushTimeout = 1s;
 
   LogFile();
   LogFile(const LogFile&) = delete;
@@ -42,7 +42,7 @@ class LogFile {
 
   // As far as the thread has got.
   bool is_file() const;
-  Tally<LogDrop> drops() const;
+  Counters<LogDrop> drops() const;
 
  private:
   class Writer;

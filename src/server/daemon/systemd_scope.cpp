@@ -11,7 +11,7 @@ namespace {
 
 // Straight to systemd, as systemctl does for root: a node need not have a message bus.
 constexpr const char* kManagerAddress = "unix:path=/run/systemd/private";
-constexpr uint64_t kManagerPatienceUs = 1'000'000;
+constexpr uint64_t kManagerTimeoutUs = 1'000'000;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ Result<> move_to_scope(pid_t keeper, pid_t spare) {
   int result = sd_bus_new(&bus);
   const std::unique_ptr<sd_bus, sd_bus* (*)(sd_bus*)> owner{bus, sd_bus_close_unref};
   if (result >= 0) result = sd_bus_set_address(bus, kManagerAddress);
-  if (result >= 0) result = sd_bus_set_method_call_timeout(bus, kManagerPatienceUs);
+  if (result >= 0) result = sd_bus_set_method_call_timeout(bus, kManagerTimeoutUs);
   if (result >= 0) result = sd_bus_start(bus);
   // Without the default dependencies, a shutdown does not stop it before the jobs that it holds.
   if (result >= 0) {

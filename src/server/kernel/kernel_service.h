@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/counters.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "base/tally.h"
 #include "io/event_loop.h"
 
 namespace acmd {
@@ -30,8 +30,8 @@ constexpr auto names(KernelDrop) {
 }
 
 struct KernelStats {
-  Tally<KernelCount> counts;
-  Tally<KernelDrop> drops;
+  Counters<KernelCount> counts;
+  Counters<KernelDrop> drops;
 };
 
 class KernelService {

@@ -24,7 +24,7 @@ FetchHelper::FetchHelper(EventLoop& loop)
       deadline_(loop.scheduler(),
                 [this] {
                   stop();
-                  finish(fail("no answer within {}", human(requests_.front().patience)));
+                  finish(fail("no answer within {}", human(requests_.front().timeout)));
                 }),
       reap_timer_(loop.scheduler(), [this] { reap(); }) {}
 
@@ -82,9 +82,9 @@ void FetchHelper::reap() {
   std::erase_if(killed_, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
 }
 
-Ticket FetchHelper::ask(map::FetchKind kind, Bytes body, Duration patience, MapLink::Done done) {
+Ticket FetchHelper::ask(map::FetchKind kind, Bytes body, Duration timeout, MapLink::Done done) {
   Request& request = requests_.emplace_back(
-      Request{map::FetchHeader{kind, static_cast<uint32_t>(body.size())}.encode(), patience});
+      Request{map::FetchHeader{kind, static_cast<uint32_t>(body.size())}.encode(), timeout});
   request.message.insert(request.message.end(), body.begin(), body.end());
   send_timer_.start_within({});
   return request.done.bind(std::move(done));
@@ -99,7 +99,7 @@ void FetchHelper::send_next() {
   sent_ = {CpuTime::of(pid_), CpuTime::of(::getpid()), Clock::now()};
   // The socket is empty, so it all fits. Where the helper has gone, reading tells.
   ::send(socket_.get(), request.message.data(), request.message.size(), MSG_NOSIGNAL);
-  deadline_.start(request.patience);
+  deadline_.start(request.timeout);
 }
 
 void FetchHelper::receive() {

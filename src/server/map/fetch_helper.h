@@ -30,14 +30,14 @@ class FetchHelper {
   void set_command(std::vector<std::string> words);
   // Starts the process, so that the first question need not wait for that. A failure shows at that question.
   void warm_up() { std::ignore = start(); }
-  Ticket ask(map::FetchKind kind, Bytes body, Duration patience, MapLink::Done done);
+  Ticket ask(map::FetchKind kind, Bytes body, Duration timeout, MapLink::Done done);
   // By all requests so far, as in MapLink.
   Duration time_taken() const;
 
  private:
   struct Request {
     std::vector<uint8_t> message;
-    Duration patience;
+    Duration timeout;
     Callback<Result<std::vector<uint8_t>>> done;
   };
 

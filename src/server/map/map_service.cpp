@@ -62,7 +62,7 @@ void MapService::add_status(Json& status) const {
               {"pkey", view.endpoint.partition.to_string()},
               {"state", name_of(view.state)},
               {"answers", view.counts[MapCount::answer]}};
-    if (!view.trouble.empty()) json["problem"] = view.trouble;
+    if (!view.error.empty()) json["problem"] = view.error;
     if (view.age) {
       json["location"] = printable(view.location);
       json["version"] = view.version;
@@ -100,8 +100,8 @@ void MapService::add_findings(std::vector<Finding>& findings) const {
   for (const MapView& view : resolver_.maps()) {
     if (view.state != MapState::unusable) continue;
     findings.push_back(
-        {Gravity::warning, Check::map,
-         fmt::format("{}: the fabric map is not used: {}", view.endpoint, view.trouble),
+        {FindingSeverity::warning, Check::map,
+         fmt::format("{}: the fabric map is not used: {}", view.endpoint, view.error),
          "Paths come from the SA meanwhile. Run 'acmd-map status' where the map is published, and "
          "check this host's clock and its option fabric_map.",
          view.endpoint.port, view.endpoint.partition});

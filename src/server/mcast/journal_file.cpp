@@ -47,8 +47,8 @@ void JournalFile::write(size_t offset, Bytes slot) {
   }
 }
 
-void JournalFile::complain(const std::string& trouble) {
-  log_.warning(Topic::daemon, "multicast memberships may not be carried over a restart: {}", trouble);
+void JournalFile::complain(const std::string& error) {
+  log_.warning(Topic::daemon, "multicast memberships may not be carried over a restart: {}", error);
 }
 
 }  // namespace acmd

@@ -24,7 +24,7 @@ class JournalFile {
   Result<> open();
   std::vector<uint8_t> read();
   void write(size_t offset, Bytes slot);
-  void complain(const std::string& trouble);
+  void complain(const std::string& error);
 
   Log& log_;
   std::string path_;

@@ -43,7 +43,7 @@ class McastService {
   void configure(const Options& options);
 
   size_t connections() const { return links_.size(); }
-  const Tally<MemberDrop>& drops() const { return drops_; }
+  const Counters<MemberDrop>& drops() const { return drops_; }
 
  private:
   class Link;
@@ -69,7 +69,7 @@ class McastService {
   std::optional<Roster> roster_;
   std::weak_ptr<std::vector<Fd>> inherited_channels_;
   ProcessWatch processes_;
-  Tally<MemberDrop> drops_;
+  Counters<MemberDrop> drops_;
   std::map<int, std::unique_ptr<Link>> links_;  // By descriptor.
   std::optional<Listener> listener_;
 };

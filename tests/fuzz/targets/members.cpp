@@ -128,7 +128,7 @@ class MemberBench : private SaLink {
   SaClient client_{scheduler_, log_, *this,
                    own_port(), {},   {.on_recovery = [this] { groups_.on_sa_recovery(); }}};
   Memberships groups_{scheduler_, log_, client_};
-  Tally<MemberDrop> drops_;
+  Counters<MemberDrop> drops_;
   std::shared_ptr<MemberAccount> account_ =
       std::make_shared<MemberAccount>(MemberAccount{Requester::user(1000)});
   uint64_t transactions_ = 0;

@@ -18,7 +18,7 @@ bool is_physical(const Port& port, const Subnet& subnet) { return subnet.port_at
 
 }  // namespace
 
-void SurveyLink::send(const PortInfo& believed, Bytes message, Duration /*patience*/) {
+void SurveyLink::send(const PortInfo& believed, Bytes message, Duration /*timeout*/) {
   Sa& sa = cluster_.sa();
   Wire& wire = cluster_.subnet().wire;
   if (sa.out() || !port_.info.active() || believed.sm_lid != sa.lid() ||

@@ -16,7 +16,7 @@ class SurveyLink final : public SaLink {
 
   SurveyLink(Cluster& cluster, const Port& port) : cluster_(cluster), port_(port) {}
 
-  void send(const PortInfo& believed, Bytes message, Duration patience) override;
+  void send(const PortInfo& believed, Bytes message, Duration timeout) override;
   bool accept_reports() override { return false; }
   // The subnet's QoS rules, as OpenSM's file.
   std::string policy_text() const;

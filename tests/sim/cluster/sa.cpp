@@ -31,9 +31,9 @@ class Sa::Link final : public SaLink {
     port_.takes_reports = false;
   }
 
-  void send(const PortInfo& believed, Bytes message, Duration patience) override {
+  void send(const PortInfo& believed, Bytes message, Duration timeout) override {
     if (!port_.info.active()) return;
-    Job job{&port_, port_.info.lid, sa_.scheduler_.now() + patience, {message.begin(), message.end()}};
+    Job job{&port_, port_.info.lid, sa_.scheduler_.now() + timeout, {message.begin(), message.end()}};
     // As the kernel does, which keeps its agent's number there.
     if (!parsed(message).header.is_response()) {
       store_be<uint32_t>(job.message, 8, 0xA6E27);

@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "base/tally.h"
+#include "base/counters.h"
 #include "ib/mad.h"
 #include "ib/sa_records.h"
 #include "tests/sim/cluster/subnet.h"
@@ -51,7 +51,7 @@ struct SaLoad {
   uint64_t total() const;
   uint64_t operator[](Ask ask) const { return asked[ask]; }
 
-  Tally<Ask> asked;  // As they arrive, served or not.
+  Counters<Ask> asked;  // As they arrive, served or not.
   size_t peak_queue = 0;
   uint64_t overflow = 0;
   uint64_t too_late = 0;  // Served after the sender had stopped waiting.

@@ -17,7 +17,7 @@ constexpr Duration kLongestQueue = 10min;
 constexpr ptrdiff_t kJob = 16;
 constexpr Duration kMapLease = 10s;
 
-bool sa_trouble(const Moment& moment) { return moment.sa_out || moment.sa_faults; }
+bool sa_error(const Moment& moment) { return moment.sa_out || moment.sa_faults; }
 
 bool same_terms(const PathRecord& one, const PathRecord& other) {
   return one.pkey.same_partition(other.pkey) && one.sl == other.sl && one.mtu == other.mtu &&
@@ -289,7 +289,7 @@ class Hearing {
              (!by_kernel && (!owner->daemon || moment.peer_faults));
     };
     return history_.ever(std::max(asked_ - kSilenceMemory, newest_on_address()), unreachable) ||
-           (!by_kernel && lately(kRejoining, sa_trouble));
+           (!by_kernel && lately(kRejoining, sa_error));
   }
 
   bool has_cause() {
@@ -301,14 +301,14 @@ class Hearing {
       case Failure::no_path:
       case Failure::constraints_unmet: return there_was_no_path();
       case Failure::no_peer_answered: return owner_could_not_answer();
-      case Failure::group_not_joined: return lately(kRejoining, sa_trouble) || owner_could_not_answer();
+      case Failure::group_not_joined: return lately(kRejoining, sa_error) || owner_could_not_answer();
       case Failure::sa_silent:
       case Failure::sa_refused:
-        return witness_.sa_seems_out() || lately(kSilenceMemory, sa_trouble) || port_was_unusable();
+        return witness_.sa_seems_out() || lately(kSilenceMemory, sa_error) || port_was_unusable();
       case Failure::not_cached: return question_.no_delay;
       case Failure::declined:
         return question_.unhinted &&
-               (lately(kRejoining, sa_trouble) ||
+               (lately(kRejoining, sa_error) ||
                 history_.ever(path_since_, [](const Moment& moment) { return moment.qos.has_value(); }));
       default: return false;
     }

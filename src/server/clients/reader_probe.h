@@ -12,9 +12,9 @@
 
 namespace acmd {
 
-class RollCall {
+class ReaderProbe {
  public:
-  explicit RollCall(EventLoop& loop);
+  explicit ReaderProbe(EventLoop& loop);
 
   // False where the kernel's unix sockets cannot show it.
   bool works() const { return static_cast<bool>(poller_); }

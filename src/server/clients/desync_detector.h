@@ -1,5 +1,5 @@
 // librdmacm takes whatever it reads next for the answer to what it sent last. That goes wrong where a signal
-// ends its wait, and where forked processes share the connection. RollCall keeps a path from such a
+// ends its wait, and where forked processes share the connection. ReaderProbe keeps a path from such a
 // program, and this watches one connection for the signs.
 #pragma once
 
@@ -11,13 +11,13 @@
 
 namespace acmd {
 
-class Lockstep {
+class DesyncDetector {
  public:
   // A program that waits has read its reply by then, even one that is throttled or shares its processor.
   static constexpr Duration kTimeToRead = 250ms;
 
   // `broken` gets the sign that was seen. It must not destroy this.
-  Lockstep(Scheduler& scheduler, Stream& stream, std::function<void(std::string_view sign)> broken);
+  DesyncDetector(Scheduler& scheduler, Stream& stream, std::function<void(std::string_view sign)> broken);
 
   // These two are false where they have called `broken`.
   bool may_serve(bool another_is_open);

@@ -1,4 +1,4 @@
-#include "server/clients/roll_call.h"
+#include "server/clients/reader_probe.h"
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -30,7 +30,7 @@ bool kernel_shows_discards() {
 
 }  // namespace
 
-struct RollCall::Call {
+struct ReaderProbe::Call {
   Call(int of_poller, int on_connection, std::function<void()> then)
       : poller(of_poller), connection(on_connection), waiting(std::move(then)) {}
   Call(const Call&) = delete;
@@ -42,12 +42,12 @@ struct RollCall::Call {
   std::function<void()> waiting;
 };
 
-RollCall::RollCall(EventLoop& loop) {
+ReaderProbe::ReaderProbe(EventLoop& loop) {
   if (kernel_shows_discards()) poller_ = Fd{::epoll_create1(EPOLL_CLOEXEC)};
   if (poller_) watch_ = loop.watch(poller_.get(), [this](EventLoop::Ready) { on_ready(); });
 }
 
-Ticket RollCall::call(int connection, std::function<void()> waiting) {
+Ticket ReaderProbe::call(int connection, std::function<void()> waiting) {
   if (!poller_ || local_port(connection) != 0 || !send_out_of_band(connection)) return {};
   const auto call = std::make_shared<Call>(poller_.get(), connection, std::move(waiting));
   epoll_event event{EPOLLOUT | EPOLLET, {.ptr = call.get()}};
@@ -55,7 +55,7 @@ Ticket RollCall::call(int connection, std::function<void()> waiting) {
 }
 
 // One at a time, since each may end others.
-void RollCall::on_ready() const {
+void ReaderProbe::on_ready() const {
   epoll_event event{};
   for (int i = 0; i < kCallsPerTurn && ::epoll_wait(poller_.get(), &event, 1, 0) == 1; ++i) {
     Call& call = *static_cast<Call*>(event.data.ptr);

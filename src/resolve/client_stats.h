@@ -44,7 +44,7 @@ struct PendingQuestion {
   Duration age{};
 };
 
-class Ledger {
+class ClientStats {
  public:
   static constexpr size_t kMaxClients = 1024;
   static constexpr size_t kMaxFailures = 256;
@@ -67,7 +67,7 @@ class Ledger {
     TimePoint when;
   };
 
-  explicit Ledger(const Scheduler& scheduler) : scheduler_(scheduler) {}
+  explicit ClientStats(const Scheduler& scheduler) : scheduler_(scheduler) {}
 
   // It is called once for a process, while that is still there to be named.
   void set_namer(std::function<std::string(pid_t)> namer) { namer_ = std::move(namer); }
@@ -80,7 +80,7 @@ class Ledger {
   void note_failure(const Question& question, Failure failure) { fail(question, failure, Awaited::turn); }
   void note_given_up(const Question& question, Awaited awaited) { fail(question, Failure::none, awaited); }
 
-  const Tally<Outcome>& outcomes(Asker asker) const { return outcomes_[static_cast<size_t>(asker)]; }
+  const Counters<Outcome>& outcomes(Asker asker) const { return outcomes_[static_cast<size_t>(asker)]; }
   const Clients& clients() const { return clients_; }
   // Oldest first.
   const std::deque<Failed>& failures() const { return failures_; }
@@ -96,7 +96,7 @@ class Ledger {
 
   const Scheduler& scheduler_;
   std::function<std::string(pid_t)> namer_;
-  std::array<Tally<Outcome>, names(Asker{}).size()> outcomes_;
+  std::array<Counters<Outcome>, names(Asker{}).size()> outcomes_;
   Clients clients_;
   Clients::value_type* latest_ = nullptr;
   std::deque<Failed> failures_;

@@ -20,12 +20,12 @@ constexpr std::string_view name_of(Enum value) {
 
 // A counter for each value of an enumeration.
 template <class Enum>
-class Tally {
+class Counters {
  public:
   void add(Enum what, uint64_t count = 1) { counts_[static_cast<size_t>(what)] += count; }
   uint64_t operator[](Enum what) const { return counts_[static_cast<size_t>(what)]; }
 
-  Tally& operator+=(const Tally& other) {
+  Counters& operator+=(const Counters& other) {
     for (size_t i = 0; i < counts_.size(); ++i) counts_[i] += other.counts_[i];
     return *this;
   }
