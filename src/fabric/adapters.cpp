@@ -14,6 +14,7 @@
 #include "fabric/rename_watch.h"
 #include "fabric/ud_link.h"
 #include "fabric/umad_link.h"
+#include "fabric/umad_probe_link.h"
 
 namespace acmd {
 namespace {
@@ -278,6 +279,14 @@ Result<std::unique_ptr<SaLink>> Adapters::open_sa_link(const PortId& port, SaLin
   if (adapter == nullptr || !adapter->device) return fail("{} is not an InfiniBand port of this host", port);
   const PortId as_named_now{current_name(adapter->device->context()->device), port.number};
   return open_umad_link(state_->context_for(*adapter), as_named_now, std::move(receiver));
+}
+
+Result<std::unique_ptr<ProbeLink>> Adapters::open_probe_link(const PortId& port,
+                                                             ProbeLink::Receiver receiver) {
+  auto* const adapter = state_->find(port);
+  if (adapter == nullptr || !adapter->device) return fail("{} is not an InfiniBand port of this host", port);
+  const PortId as_named_now{current_name(adapter->device->context()->device), port.number};
+  return open_umad_probe_link(state_->context_for(*adapter), as_named_now, std::move(receiver));
 }
 
 Result<std::unique_ptr<PeerLink>> Adapters::open_peer_link(const PortId& port,

@@ -41,6 +41,8 @@ class Adapters final : public Fabric {
   bool has_port(Guid guid) const;
 
   Result<std::unique_ptr<SaLink>> open_sa_link(const PortId& port, SaLink::Receiver receiver) override;
+  Result<std::unique_ptr<ProbeLink>> open_probe_link(const PortId& port,
+                                                     ProbeLink::Receiver receiver) override;
   Result<std::unique_ptr<PeerLink>> open_peer_link(const PortId& port, const PeerLink::Settings& settings,
                                                    PeerLink::Receiver receiver) override;
 

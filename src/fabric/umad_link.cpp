@@ -5,33 +5,17 @@
 #include <unistd.h>
 
 #include <array>
-#include <climits>
-#include <vector>
 
+#include "fabric/umad_port.h"
 #include "ib/mad.h"
 
 namespace acmd {
 namespace {
 
-constexpr uint32_t kSaQueuePair = 1;
 // A virtual function reaches the SA under this GUID, whichever port the SA runs on.
 constexpr Guid kSaWellKnownGuid{0x0200000000000002};
-// Then other descriptors get their turn.
-constexpr int kMadsPerTurn = 64;
 // Some adapters raise no event when another SM takes over, so this much silence is a reason to look.
 constexpr Duration kSuspiciousSilence = 100ms;
-
-// libibumad's header, and the message after it.
-class UmadBuffer {
- public:
-  explicit UmadBuffer(size_t capacity) : bytes_(sizeof(ib_user_mad) + capacity) {}
-
-  ib_user_mad& header() { return *reinterpret_cast<ib_user_mad*>(bytes_.data()); }
-  MutableBytes message() { return MutableBytes{bytes_}.subspan(sizeof(ib_user_mad)); }
-
- private:
-  std::vector<uint8_t> bytes_;
-};
 
 class UmadLink final : public SaLink {
  public:
@@ -40,12 +24,9 @@ class UmadLink final : public SaLink {
   ~UmadLink() override { close(); }
 
   Result<> open() {
-    handle_ = umad_open_port(port_.device.c_str(), port_.number);
-    if (handle_ < 0) {
-      // libibumad gives EIO for every failure to open the node.
-      return fail("cannot open {} for management datagrams (this needs access to /dev/infiniband/umad*): {}",
-                  port_, std::strerror(handle_ == -EIO ? errno : -handle_));
-    }
+    const Result<int> handle = open_umad_port(port_);
+    if (!handle) return tl::unexpected(handle.error());
+    handle_ = *handle;
     agent_ = register_agent(nullptr);
     if (agent_ < 0) return fail_errno("cannot register with the MAD layer of {}", port_);
     watch_ = context_.loop.watch(umad_get_fd(handle_), [this](EventLoop::Ready) { on_readable(); });
@@ -53,24 +34,11 @@ class UmadLink final : public SaLink {
   }
 
   void send(const PortInfo& port, Bytes message, Duration timeout) override {
-    UmadBuffer buffer{message.size()};
-    store_bytes(buffer.message(), 0, message);
-    ib_mad_addr_t& to = buffer.header().addr;
-    to.qpn = htobe32(kSaQueuePair);
-    to.qkey = htobe32(kManagementQKey);
-    to.lid = htobe16(port.sm_lid.value);
+    UmadBuffer buffer{message, port.sm_lid, port.sm_sl, port.pkey_index(kDefaultPKey).value_or(0)};
+    if (port.grh_required) buffer.add_grh({port.gid.prefix, kSaWellKnownGuid});
     sm_lid_ = port.sm_lid;
     if (timeout > Duration::zero()) silence_.start_within(kSuspiciousSilence);
-    to.sl = port.sm_sl;
-    to.pkey_index = port.pkey_index(kDefaultPKey).value_or(0);
-    if (port.grh_required) {
-      to.grh_present = 1;
-      Gid{port.gid.prefix, kSaWellKnownGuid}.store(to.gid);
-    }
-    const auto milliseconds = static_cast<int>(
-        std::min<int64_t>(std::chrono::ceil<std::chrono::milliseconds>(timeout).count(), INT_MAX));
-    if (handle_ < 0 ||
-        umad_send(handle_, agent_, &buffer.header(), static_cast<int>(message.size()), milliseconds, 0) < 0) {
+    if (!buffer.send(handle_, agent_, timeout)) {
       context_.drops.add(FabricDrop::sa_send_failed);
       context_.log.verbose(Topic::fabric, "{}: cannot send to the SA: {}", port_, std::strerror(errno));
     }
@@ -167,7 +135,6 @@ bool umad_module_missing() {
 
 Result<std::unique_ptr<SaLink>> open_umad_link(LinkContext context, const PortId& port,
                                                SaLink::Receiver receiver) {
-  if (umad_init() < 0) return fail("cannot start libibumad");
   auto link = std::make_unique<UmadLink>(std::move(context), port, std::move(receiver));
   if (const auto opened = link->open(); !opened) return tl::unexpected(opened.error());
   return link;

@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "ib/port.h"
 #include "interfaces/peer_link.h"
+#include "interfaces/probe_link.h"
 #include "interfaces/sa_link.h"
 
 namespace acmd {
@@ -17,6 +18,8 @@ class Fabric {
   virtual ~Fabric() = default;
 
   virtual Result<std::unique_ptr<SaLink>> open_sa_link(const PortId& port, SaLink::Receiver receiver) = 0;
+  virtual Result<std::unique_ptr<ProbeLink>> open_probe_link(const PortId& port,
+                                                             ProbeLink::Receiver receiver) = 0;
   virtual Result<std::unique_ptr<PeerLink>> open_peer_link(const PortId& port,
                                                            const PeerLink::Settings& settings,
                                                            PeerLink::Receiver receiver) = 0;

@@ -42,6 +42,8 @@ struct Question {
   bool force_sa = false;  // Ask the SA, whatever is cached, and correct the cache.
   bool gid_only = false;  // Only path.dgid is wanted.
   bool unhinted = false;  // From librdmacm, with no hint: under QoS the kernel should ask instead.
+  // The asker keeps the path for good, as IPoIB does. It gets one only on evidence from after its question.
+  bool lasting = false;
   Asker asker = Asker::tool;
   pid_t pid = 0;  // Where a local process asks.
   Requester requester;
@@ -59,7 +61,9 @@ struct Answer {
 
   Failure failure = Failure::none;
   SaStatus sa_status{};  // With sa_refused.
-  PathRecord path;       // Once the address is known, a failure has its dgid too.
+  // With no_path: the SA has said so just now, and to this whole question. Asking it again would be in vain.
+  bool conclusive = false;
+  PathRecord path;  // Once the address is known, a failure has its dgid too.
 
   unsigned endpoint = 0;  // Its number, or zero where none was found.
   EndpointChoice endpoint_choice = EndpointChoice::none;

@@ -105,6 +105,11 @@ Result<std::unique_ptr<SaLink>> Station::open_sa_link(const PortId& port, SaLink
   return std::make_unique<KeyedLink>(std::move(*link), sa_key_);
 }
 
+Result<std::unique_ptr<ProbeLink>> Station::open_probe_link(const PortId& port,
+                                                            ProbeLink::Receiver receiver) {
+  return adapters_.open_probe_link(port, std::move(receiver));
+}
+
 Result<std::unique_ptr<PeerLink>> Station::open_peer_link(const PortId& port,
                                                           const PeerLink::Settings& settings,
                                                           PeerLink::Receiver receiver) {

@@ -35,6 +35,8 @@ class Station : private Fabric {
 
  private:
   Result<std::unique_ptr<SaLink>> open_sa_link(const PortId& port, SaLink::Receiver receiver) override;
+  Result<std::unique_ptr<ProbeLink>> open_probe_link(const PortId& port,
+                                                     ProbeLink::Receiver receiver) override;
   Result<std::unique_ptr<PeerLink>> open_peer_link(const PortId& port, const PeerLink::Settings& settings,
                                                    PeerLink::Receiver receiver) override;
   void update(const PortInfo& info, PortEvent event);

@@ -46,6 +46,9 @@ struct Wires : Fabric, IpStack {
     from_sa = std::move(receiver);
     return std::make_unique<ToSa>(*this);
   }
+  Result<std::unique_ptr<ProbeLink>> open_probe_link(const PortId&, ProbeLink::Receiver) override {
+    return fail("no probes");
+  }
   Result<std::unique_ptr<PeerLink>> open_peer_link(const PortId&, const PeerLink::Settings&,
                                                    PeerLink::Receiver receiver) override {
     return std::make_unique<ToPeers>(*this, std::move(receiver));

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "tests/sim/cluster/probes.h"
+
 namespace acmd::sim {
 namespace {
 
@@ -169,6 +171,12 @@ Result<std::unique_ptr<SaLink>> Host::open_sa_link(const PortId& id, SaLink::Rec
   Port* port = find_port(id);
   if (port == nullptr || links_fail) return fail("cannot open {}", id);
   return sa_.open_link(*port, std::move(receiver));
+}
+
+Result<std::unique_ptr<ProbeLink>> Host::open_probe_link(const PortId& id, ProbeLink::Receiver receiver) {
+  Port* port = find_port(id);
+  if (port == nullptr || links_fail) return fail("cannot open {}", id);
+  return sim::open_probe_link(subnet_, *port, std::move(receiver));
 }
 
 Result<std::unique_ptr<PeerLink>> Host::open_peer_link(const PortId& id, const PeerLink::Settings& settings,

@@ -104,6 +104,7 @@ class Host final : private Fabric {
 
  private:
   Result<std::unique_ptr<SaLink>> open_sa_link(const PortId& id, SaLink::Receiver receiver) override;
+  Result<std::unique_ptr<ProbeLink>> open_probe_link(const PortId& id, ProbeLink::Receiver receiver) override;
   Result<std::unique_ptr<PeerLink>> open_peer_link(const PortId& id, const PeerLink::Settings& settings,
                                                    PeerLink::Receiver receiver) override;
 

@@ -35,6 +35,8 @@ struct Port {
   std::function<void(PortEvent)> on_event;
   SaLink::Receiver sa_receiver;
   bool takes_reports = false;
+  bool answers_probes = true;
+  size_t probes_sent = 0;
   std::vector<QueuePair*> queue_pairs;
   std::vector<Port*> functions;  // Virtual functions, which have this port's LID.
 
@@ -102,6 +104,7 @@ class Subnet {
 
   Wire wire;
   Faults peer_faults;
+  Faults probe_faults;
   std::optional<std::vector<QosRule>> qos;
   Lifetime lifetime{18};
   std::map<Gid, Group> groups;
