@@ -36,6 +36,12 @@ class QuestionQuota {
   }
   size_t total() const { return total_; }
 
+  // Whether a shared look-up that waits in the holder's queue should move to that of a newcomer who wants it
+  // too, so that the holder's flood does not delay the newcomer. The factor keeps equals from trading it.
+  bool much_less_busy(Requester newcomer, Requester holder) const {
+    return 2 * open(newcomer) < open(holder);
+  }
+
  private:
   const ResolveLimits& limits_;
   absl::flat_hash_map<Requester, size_t> open_;
