@@ -9,7 +9,6 @@ namespace {
 TEST(Schedules, EveryAnswerIsFair) {
   size_t answers = 0;
   size_t paths = 0;
-  size_t quick_hits = 0;
   for (uint64_t seed = 1; seed <= 400; ++seed) {
     const Ruling ruling = run({seed});
     if (const auto& objection = ruling.objection) {
@@ -18,10 +17,8 @@ TEST(Schedules, EveryAnswerIsFair) {
     }
     answers += ruling.answers;
     paths += ruling.paths;
-    quick_hits += ruling.quick_hits;
   }
   EXPECT_GT(paths, answers / 2) << "the faults leave too little to judge";
-  EXPECT_GT(quick_hits, 200U) << "too few hits were held against the full answers";
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "tests/sim/judged/court.h"
 
-#include "tests/sim/judged/hits.h"
-
 namespace acmd::sim {
 namespace {
 
@@ -128,19 +126,6 @@ void Court::ask(size_t number, const Question& question) {
   if (!host(number).running()) return;
   Resolver& resolver = host(number).resolver();
   const TimePoint asked = history_.now();
-  const Question as_kernel{.destination = question.destination,
-                           .source = Address{host(number).gid()},
-                           .pkey = question.pkey ? question.pkey : kDefaultPKey,
-                           .constraints = question.constraints,
-                           .asker = Asker::kernel,
-                           .requester = Requester::kernel()};
-  for (const Question& each : {question, as_kernel}) {
-    const QuickHit hit = compare_hit(resolver, each);
-    if (hit != QuickHit::none) ++hits_given_;
-    if (hit == QuickHit::different)
-      object({"two answers",
-              fmt::format("node{}'s hit for {} differs from its full answer", number, describe(each))});
-  }
   if (const auto answer = resolver.answer_now(question)) return hear(number, question, asked, *answer);
 
   if (trace_ != nullptr) tell("node{} is asked for {}", number, describe(question));

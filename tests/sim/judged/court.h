@@ -53,7 +53,6 @@ class Court {
 
   // The first one.
   const std::optional<Objection>& objection() const { return objection_; }
-  size_t hits_given() const { return hits_given_; }
   size_t paths_given() const { return paths_given_; }
   size_t paths_from_map() const { return paths_from_map_; }
   size_t answers_given() const { return answers_given_; }
@@ -93,7 +92,6 @@ class Court {
   std::list<Waiting> waiting_;
   bool changing_ = false;
   std::optional<Objection> objection_;
-  size_t hits_given_ = 0;
   size_t paths_given_ = 0;
   size_t paths_from_map_ = 0;
   size_t answers_given_ = 0;

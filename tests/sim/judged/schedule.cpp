@@ -476,8 +476,7 @@ Ruling run(const Schedule& schedule, std::FILE* trace) try {
     if (!schedule.left_out[step]) play.step(own);
   }
   if (!court.objection()) play.end(dice);
-  return {court.objection(), court.answers_given(), court.paths_given(), court.paths_from_map(),
-          court.hits_given()};
+  return {court.objection(), court.answers_given(), court.paths_given(), court.paths_from_map()};
 } catch (const std::exception& error) {
   return {Objection{"exception", error.what()}};
 }

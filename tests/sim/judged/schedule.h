@@ -22,7 +22,6 @@ struct Ruling {
   size_t answers = 0;
   size_t paths = 0;
   size_t paths_from_map = 0;
-  size_t quick_hits = 0;
 };
 
 // It ends at the first objection. What happens is told to `trace`, unless that is null.
