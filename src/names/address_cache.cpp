@@ -11,23 +11,36 @@ constexpr Duration kExcuse = 5s;
 
 }  // namespace
 
-AddressCache::Judged AddressCache::use(const Address& address) {
-  Entry* const entry = entries_.find(address);
+std::optional<AddressCache::Candidate> AddressCache::find(const Address& address) const {
+  const Entry* const entry = entries_.find(address);
   const std::optional<AddressFact> line = filed(address, entry);
   if (entry != nullptr && entry->live()) {
-    entry->used = true;
-    // The file is newer. But a copy of an old file has a new date too, so the owner gets a chance to object.
-    if (line && line->value.gid != entry->fact.value.gid) return {&entry->fact, Verdict::confirm};
-    if (entry->compared_in == round()) entry->ready_in = round();
+    // A copy of an old file has a new date too, so the learnt owner gets a chance to object.
+    if (disputed(*entry)) return Candidate{entry->fact, Verdict::confirm};
     Verdict judged = verdict(*entry);
-    if (judged == Verdict::renew && (line || std::exchange(entry->renewal_asked, true)))
-      judged = Verdict::serve;
-    if (judged != Verdict::confirm || !line) return {&entry->fact, judged};
+    if (judged == Verdict::renew && (line || entry->renewal_asked)) judged = Verdict::serve;
+    if (judged != Verdict::confirm || !line) return Candidate{entry->fact, judged};
   }
-  if (!line) return {};
-  // It is the site's own word, and is there so that nobody need be asked.
-  line_ = *line;
-  return {&line_, Verdict::serve};
+  // A line has no lease: the site wrote it so that nobody need be asked.
+  return line ? std::optional{Candidate{*line, Verdict::serve}} : std::nullopt;
+}
+
+const AddressFact* AddressCache::ready(const Address& address) const {
+  const Entry* const entry = entries_.find(address);
+  if (entry == nullptr || !entry->used || entry->compared_in != round_) return nullptr;
+  return verdict(*entry) == Verdict::serve && !disputed(*entry) ? &entry->fact : nullptr;
+}
+
+void AddressCache::note_use(const Address& address, Verdict verdict) {
+  Entry* const entry = entries_.find(address);
+  if (entry == nullptr || !entry->live()) return;
+  entry->used = true;
+  entry->renewal_asked |= verdict == Verdict::renew;
+}
+
+bool AddressCache::disputed(const Entry& entry) const {
+  const std::optional<AddressFact> line = filed(entry.address, &entry);
+  return line && line->value.gid != entry.fact.value.gid;
 }
 
 const AddressFact* AddressCache::learnt(const Address& address) const {
@@ -42,7 +55,8 @@ std::optional<AddressFact> AddressCache::filed(const Address& address) const {
 std::optional<AddressFact> AddressCache::filed(const Address& address, const Entry* entry) const {
   const HostEntry* const line = file_.lines().find(address);
   if (line == nullptr || given_up_.of(address).hides(file_.written())) return std::nullopt;
-  // Two ports have had it since, and a late word of the first cannot be told from its return.
+  // The address has changed ports since the file was written. Even if it seems to be back, that may be a
+  // delayed message.
   if (entry != nullptr && entry->other_owner.hides(file_.written())) return std::nullopt;
   const AddressFact fact{{line->gid}, AddressOrigin::hosts_file, file_.written()};
   const bool contradicted = entry != nullptr && entry->fact.value.gid && entry->fact.value.gid != line->gid;
@@ -63,11 +77,11 @@ Horizon AddressCache::horizon(const Address& address) const {
 
 bool AddressCache::compared(const Address& address) const {
   const Entry* const entry = entries_.find(address);
-  return entry != nullptr && entry->compared_in == round();
+  return entry != nullptr && entry->compared_in == round_;
 }
 
 void AddressCache::set_compared(const Address& address) {
-  if (mentions(address) || file_.lines().find(address) != nullptr) entry_for(address).compared_in = round();
+  if (mentions(address) || file_.lines().find(address) != nullptr) entry_for(address).compared_in = round_;
 }
 
 bool AddressCache::learn(const Address& address, const AddressFact& fact) {
@@ -79,7 +93,6 @@ bool AddressCache::learn(const Address& address, const AddressFact& fact) {
   if (held.value.gid && !fact.replaces(held)) return false;
   const bool same = entry.live() && held.value.gid == fact.value.gid;
   if (!entry.live()) ++learnt_;
-  if (!same) entry.ready_in = 0;
   if (!same || fact.as_of > held.as_of) {
     entry.renewal_asked = false;
     entry.excused_until = {};
@@ -88,7 +101,7 @@ bool AddressCache::learn(const Address& address, const AddressFact& fact) {
   if (same && held.value.lid && !fact.value.lid) {
     held.as_of = fact.as_of;
   } else if (same && held.source == AddressOrigin::peer_reply && fact.source == AddressOrigin::overheard) {
-    // Having asked says more than hearing the same again.
+    // The origin stays: a reply says more than an overheard request.
     held = {fact.value, held.source, fact.as_of};
   } else {
     held = fact;
@@ -118,7 +131,6 @@ void AddressCache::lapse(Entry& entry, TimePoint at) {
   if (!entry.live()) return;
   --learnt_;
   entry.fact.source = AddressOrigin::none;
-  entry.ready_in = 0;
   entry.used = false;
   entry.horizon.move_to(at);
 }
@@ -158,12 +170,10 @@ size_t AddressCache::lapse_all() {
 
 std::optional<CachedAddress> AddressCache::next(size_t& position) const {
   while (const Entry* const entry = entries_.next(position)) {
-    if (!entry->live()) continue;
+    if (!entry->live() || disputed(*entry)) continue;
     const AddressFact& fact = entry->fact;
-    const std::optional<AddressFact> line = filed(entry->address, entry);
-    if (line && line->value.gid != fact.value.gid) continue;
     return CachedAddress{entry->address, fact.value.gid, fact.source, env_.now() - fact.as_of,
-                         /*suspect=*/!line && verdict(*entry) == Verdict::confirm};
+                         /*suspect=*/!filed(entry->address, entry) && verdict(*entry) == Verdict::confirm};
   }
   return std::nullopt;
 }
@@ -182,7 +192,7 @@ void AddressCache::erase(Entry& entry) {
   entries_.erase(entry);
 }
 
-// Drops half. A flood from peers takes nothing that is in use, and brings back no line of the file.
+// Evicts half, oldest first. Entries that are in use or overrule the hosts file go last.
 void AddressCache::prune() {
   using Worth = std::pair<bool, TimePoint>;
   std::vector<std::pair<Worth, Entry*>> ranked;

@@ -1,5 +1,4 @@
-// What an endpoint knows of names and IP addresses, and which of it counts: the newer evidence, be it learnt
-// or the hosts file's.
+// What an endpoint knows of names and IP addresses: what it has learnt, and the hosts file. The newer counts.
 #pragma once
 
 #include <cstdint>
@@ -25,23 +24,20 @@ using AddressFact = Fact<AddressOwner, AddressOrigin>;
 
 class AddressCache {
  public:
-  // What would be served. The fact is good until the cache changes, and null where there is none.
-  struct Judged {
-    const AddressFact* fact = nullptr;
+  struct Candidate {
+    AddressFact fact;
     Verdict verdict = Verdict::confirm;
   };
 
   AddressCache(Environment& env, const HostsFile& file, const Horizons<Address>& given_up)
       : env_(env), file_(file), given_up_(given_up) {}
 
-  // For a hit: a learnt fact that needs nothing more, or null.
-  const AddressFact* ready(const Address& address) const {
-    const Entry* const entry = entries_.find(address);
-    const bool ready = entry != nullptr && entry->ready_in == round() && verdict(*entry) == Verdict::serve;
-    return ready ? &entry->fact : nullptr;
-  }
-  // For a client's question. It asks for a renewal only once.
-  Judged use(const Address& address);
+  // What would be served, if need be after its confirmation.
+  std::optional<Candidate> find(const Address& address) const;
+  // For a hit: a learnt fact that is in use and needs nothing more, or null.
+  const AddressFact* ready(const Address& address) const;
+  // A question has had that verdict. Facts in use are evicted last, and each is up for renewal only once.
+  void note_use(const Address& address, Verdict verdict);
 
   // The learnt fact, however old, unless it has lapsed.
   const AddressFact* learnt(const Address& address) const;
@@ -51,29 +47,30 @@ class AddressCache {
   Gid last_owner(const Address& address) const;
   bool mentions(const Address& address) const { return entries_.find(address) != nullptr; }
   Horizon horizon(const Address& address) const;
-  Lease lease() const { return env_.address_lease(); }
+  bool trusts(const Address& address, TimePoint as_of) const {
+    return judge(as_of, horizon(address), env_.address_term, env_.now()) != Verdict::confirm;
+  }
 
   // Whether the kernel's table has been read for this address, and its changes followed since.
   bool compared(const Address& address) const;
   void set_compared(const Address& address);
-  void compare_anew() { ++comparisons_; }
+  void compare_anew() { ++round_; }
 
   // Returns whether the fact was new enough to count.
   bool learn(const Address& address, const AddressFact& fact);
   void doubt(const Address& address, TimePoint at);
   void doubt_all() { horizon_.move_to(env_.now()); }
-  // The owner's daemon has answered after all, or has not.
+  // Whether the owner has a daemon that can be asked by unicast.
   void note_daemon(const Address& address, const AddressOwner& owner);
   void forget_daemon(const Address& address);
-  // Its owner no longer had it. What was learnt is never served again, but still counts against the file.
+  // Its owner no longer had it at that time. The fact is not served again, but still overrules an older file.
   void lapse(const Address& address, TimePoint at);
-  // The fact could not be confirmed while the SA is out, which may be why. Nobody is asked again for a while.
+  // Its owner was silent while the SA is out. For a few seconds, the fact is served without asking again.
   void excuse(const Address& address);
   bool excused(const Address& address) const;
 
   void erase(const Address& address);
-  // Each of these has facts lapse, so that neither the file nor the kernel's table brings back older ones.
-  // It returns how many.
+  // These two return how many facts have lapsed.
   size_t lapse(Gid gid);
   size_t lapse_all();
 
@@ -88,8 +85,7 @@ class AddressCache {
     Address address;
     bool used = false;
     bool renewal_asked = false;
-    uint32_t compared_in = 0;  // A round, as is the next.
-    uint32_t ready_in = 0;
+    uint32_t compared_in = 0;  // The round_ in which the kernel's table was read for it.
     // With no source it has lapsed; with no GID either, nothing was ever learnt.
     AddressFact fact;
     Horizon horizon;
@@ -97,12 +93,12 @@ class AddressCache {
     TimePoint excused_until;
   };
 
-  // Counts up whenever what was weighed against the kernel's table or the file has to be weighed again.
-  uint32_t round() const { return comparisons_ + file_.loads(); }
   Verdict verdict(const Entry& entry) const {
     return judge(entry.fact.as_of, std::max(horizon_, entry.horizon), env_.address_term, env_.now());
   }
   std::optional<AddressFact> filed(const Address& address, const Entry* entry) const;
+  // Whether the hosts file is newer than the learnt fact, and names another port.
+  bool disputed(const Entry& entry) const;
   Entry& entry_for(const Address& address);
   bool overrules_file(const Entry& entry) const;
   void lapse(Entry& entry, TimePoint at);
@@ -115,8 +111,7 @@ class AddressCache {
   AddressTable<Entry> entries_;
   size_t learnt_ = 0;
   Horizon horizon_;
-  uint32_t comparisons_ = 1;
-  AddressFact line_;  // The last that use() took from the file.
+  uint32_t round_ = 1;
 };
 
 }  // namespace acmd

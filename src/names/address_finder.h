@@ -4,10 +4,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <functional>
-#include <memory>
 #include <optional>
 
 #include "base/recent_failures.h"
+#include "base/shared_lookups.h"
 #include "names/address_lookup.h"
 
 namespace acmd {
@@ -24,7 +24,6 @@ struct AddressResult {
 class AddressFinder {
  public:
   AddressFinder(HostNames& host, Port& port, PeerChannel& channel, Announcer& own);
-  ~AddressFinder();
 
   // Questions. `source` is the asker's, or any other address.
 
@@ -35,7 +34,7 @@ class AddressFinder {
     kernel_.note_use();
     return result_of(*fact);
   }
-  // What is known now, a failure included.
+  // What is known now, a failure included. It reads the kernel's table, and starts a renewal, where due.
   std::optional<AddressResult> find(const Address& address, const Address& source);
   // Confirms the address or finds it, whatever is known. The look-up ends with the last ticket for it.
   Ticket ask(const Address& address, const Address& source, Requester requester,
@@ -70,21 +69,18 @@ class AddressFinder {
   void on_own(const Address& address);
 
   const AddressCache& cache() const { return cache_; }
-  size_t pending() const { return flights_.size(); }
+  size_t pending() const { return lookups_.size(); }
 
  private:
-  struct Flight;
-
-  AddressResult result_of(const AddressFact& fact) const {
-    return {.gid = fact.value.gid, .origin = fact.source, .age = env_.now() - fact.as_of};
+  AddressResult result_of(const AddressFact& fact, bool stale = false) const {
+    return {.gid = fact.value.gid, .origin = fact.source, .age = env_.now() - fact.as_of, .stale = stale};
   }
-  Flight& start(const Address& address, const Address& source, std::optional<Requester> requester);
-  Flight* flight_for(const Address& address) const;
+  AddressLookup& start(const Address& address, const Address& source, std::optional<Requester> waiter);
   void compare(const Address& address);
   void on_neighbour(const Neighbour& neighbour);
   void learn(const Address& address, const AddressFact& fact);
-  void on_end(const AddressLookup& lookup, Failure failure);
-  void finish(Flight& flight, AddressResult result, std::optional<TimePoint> as_of = {});
+  void on_end(const Address& address, Failure failure);
+  void finish(const Address& address, AddressResult result, std::optional<TimePoint> as_of = {});
   void check_sa();
 
   Environment& env_;
@@ -94,10 +90,11 @@ class AddressFinder {
   RecentFailures<Address, Failure> failures_;
   KernelNeighbours kernel_;
   GroupRequests group_;
-  Turns owners_;
-  AddressLookup::Context context_;
-  absl::flat_hash_map<Address, std::unique_ptr<Flight>> flights_;
-  absl::flat_hash_map<uint64_t, Flight*> by_transaction_;
+  // Owners that are being asked. Their replies fit any receive queue that a job could work with.
+  FairLimiter owners_{env_.scheduler, {.total = 64, .per_requester = 32}};
+  LookupContext context_;
+  SharedLookups<Address, AddressLookup, AddressResult> lookups_;
+  absl::flat_hash_map<uint64_t, AddressLookup*> by_transaction_;
   Ticket sa_check_;
   TimePoint next_sa_check_;
 };

@@ -1,245 +1,114 @@
 #include "names/address_lookup.h"
 
-#include <array>
-#include <utility>
-
 namespace acmd {
-namespace {
 
-constexpr unsigned kOwnerTries = 2;
-// The kernel gives up after three probes, a second apart.
-constexpr Duration kProbeTime = 4s;
-// How long everyone gets to object to a fact that can be served without their word.
-constexpr Duration kObjectionTime = 2 * kPromptAnswer;
-
-}  // namespace
-
-AddressLookup::AddressLookup(const Context& context, const Address& address, const Address& source,
-                             std::optional<Requester> requester)
+AddressLookup::AddressLookup(const LookupContext& context, const Address& address, const Address& source,
+                             std::optional<Requester> waiter)
     : context_(context),
-      env_(context.host.env),
-      address_(address),
-      source_(context.own.has(source) ? source : context.own.address_like(address.type())),
-      requester_(requester.value_or(Requester::daemon())),
-      renewal_(!requester),
-      started_(now()),
-      confirming_(context.cache.learnt(address) != nullptr),
-      transaction_(env_.scheduler.random()),
-      timer_(env_.scheduler,
-             [this] {
-               switch (stage_) {
-                 case Stage::starting: return start();
-                 case Stage::owner: return try_owner();
-                 case Stage::everyone: return on_fallback_timer();
-               }
-             }),
-      timeout_timer_(env_.scheduler, [this] { on_timeout_timer(); }) {
-  timer_.start({});
+      options_(context.host.env.options),
+      query_{context, address, context.own.has(source) ? source : context.own.address_like(address.type()),
+             waiter, Timer{context.host.env.scheduler, [this] { next_step(); }}},
+      objection_timer_(context.host.env.scheduler, [this] { on_objection_timer(); }) {
+  query_.step_end.start({});
 }
 
-bool AddressLookup::settled_by(TimePoint as_of) const {
-  if (as_of >= started_) return true;
-  return !confirming_ &&
-         judge(as_of, context_.cache.horizon(address_), context_.cache.lease(), now()) != Verdict::confirm;
-}
-
-void AddressLookup::move_to(Requester requester) {
-  const bool was_renewal = std::exchange(renewal_, false);
-  requester_ = requester;
-  if (turn_) turn_->move_to(requester);
-  if (request_) request_->move_to(requester);
-  // The SA serves a renewal last.
-  if (was_renewal && at_sa_) start();
-}
-
-void AddressLookup::start() {
-  link_ = context_.kernel.link_of(address_, source_);
-  const AddressFact* const known = context_.cache.learnt(address_);
-  if (known == nullptr) return give_up_owner();
-  stage_ = Stage::owner;
-  owner_ = known->value;
-  if (sa_out()) context_.on_silence();
-  if (known->source == AddressOrigin::description && env_.options.addr_fallback.sa) {
-    timeout_timer_.start(kObjectionTime);
-    at_sa_ = context_.host.directory(context_.port)
-                 .check(address_, owner_.gid, requester_, [this, asked = now()](NodeDirectory::Check check) {
-                   on_check(check, owner_.gid, asked);
-                 });
-    return;
+void AddressLookup::move_to(Requester waiter) {
+  // The SA client sends a renewal's request last, so that is made anew.
+  if (!std::exchange(query_.waiter, waiter) && std::holds_alternative<DescriptionSearch>(step_)) {
+    step_.emplace<Starting>();
+    query_.step_end.start({});
   }
-  if (!owner_.lid && link_ == 0) return give_up_owner();
-  turn_.emplace(context_.owners, requester_, [this] { try_owner(); });
-}
-
-void AddressLookup::try_owner() {
-  if (owner_tries_ == kOwnerTries) return give_up_owner();
-  const bool first = owner_tries_++ == 0;
-  timer_.start(kPromptAnswer);
-  const bool has_daemon = owner_.lid && context_.channel.ready();
-  if (has_daemon) context_.channel.unicast(next_request(), {owner_.gid, owner_.lid, owner_.queue_pair});
-  if (!first) {
-    // If the daemon has stopped, the kernel is quicker next time.
-    if (link_ != 0) context_.cache.forget_daemon(address_);
-    if (!renewal()) context_.on_silence();
-  }
-
-  // While the SA is out, a probe can fail for that alone. The kernel would then drop an entry that jobs need.
-  if (link_ == 0 || (first && has_daemon) || sa_out()) return;
-  if (context_.kernel.probe(address_, link_, IpStack::Probe::owner)) return;
-  const std::optional<Neighbour> entry = context_.kernel.read(address_);
-  if (entry && entry->valid()) {
-    // We may not probe. The kernel's word is then the best that there is, and is what programs get from it.
-    if (has_daemon || entry->gid.guid != owner_.gid.guid) return;
-    return context_.on_fact(address_, {{owner_.gid}, AddressOrigin::neighbour, now()});
-  }
-  // The kernel has dropped its entry, and would have to ask everyone for any program.
-  if (!has_daemon && first) context_.kernel.probe(address_, link_, IpStack::Probe::everyone);
-}
-
-void AddressLookup::on_check(NodeDirectory::Check check, Gid gid, TimePoint asked) {
-  at_sa_.reset();
-  if (check == NodeDirectory::Check::confirmed)
-    return context_.on_fact(address_, {{gid}, AddressOrigin::description, asked});
-  if (stage_ == Stage::everyone)
-    return check == NodeDirectory::Check::refuted ? consult_directory(true) : end_fallback();
-  if (check == NodeDirectory::Check::refuted) context_.cache.lapse(address_, asked);
-  give_up_owner();
+  if (turn_) turn_->move_to(waiter);
+  if (request_) request_->move_to(waiter);
 }
 
 void AddressLookup::on_refusal(Gid sender) {
-  // One peer's refusal does not speak for the others.
-  if (stage_ != Stage::owner || sender != owner_.gid) return;
-  context_.cache.lapse(address_, sent_.value_or(now()));
-  give_up_owner();
+  // Only the last owner's "not mine" settles anything.
+  const auto* const check = std::get_if<OwnerCheck>(&step_);
+  if (check == nullptr || sender != check->owner.gid) return;
+  context_.cache.lapse(query_.address, query_.sent.value_or(query_.now()));
+  next_step();
 }
 
-void AddressLookup::give_up_owner() {
+void AddressLookup::on_solicitation_failed() {
+  if (const auto* const step = std::get_if<Solicitation>(&step_); step != nullptr && step->sent) next_step();
+}
+
+void AddressLookup::next_step() {
   turn_.reset();
-  // Where the SA is out, the owners of a whole job may be silent, and asking everyone would be a storm.
-  renewal() || excused() ? context_.on_end(*this, Failure::no_peer_answered) : ask_everyone();
+  query_.step_end.stop();
+  if (std::holds_alternative<Starting>(step_)) return ask_owner();
+  if (!request_) return ask_everyone();
+  if (std::holds_alternative<PeersFirst>(step_)) return fall_back();
+  step_.emplace<PeersLast>();
+  if (request_->failure() != Failure::none) context_.on_end(query_.address, request_->failure());
+}
+
+void AddressLookup::ask_owner() {
+  query_.link = context_.kernel.link_of(query_.address, query_.source);
+  const AddressFact* const known = context_.cache.learnt(query_.address);
+  if (known == nullptr) return ask_everyone();
+  if (query_.sa_out()) context_.check_sa();
+  if (known->source == AddressOrigin::description && options_.addr_fallback.sa) {
+    objection_timer_.start(kObjectionTime);
+    return step_.emplace<DescriptionSearch>(query_).check(known->value.gid, [this](TimePoint asked) {
+      context_.cache.lapse(query_.address, asked);
+      query_.step_end.start({});
+    });
+  }
+  if (!known->value.lid && query_.link == 0) return ask_everyone();
+  OwnerCheck& check = step_.emplace<OwnerCheck>(query_, known->value);
+  turn_.emplace(context_.owners, requester(), [&check] { check.ask(/*first=*/true); });
 }
 
 void AddressLookup::ask_everyone() {
-  stage_ = Stage::everyone;
-  requests_ = 0;
-  request_.emplace(context_.group, requester_,
-                   GroupRequests::Request::Hooks{.send = [this] { multicast(); },
-                                                 .on_end =
-                                                     [this](Failure failure) {
-                                                       peers_failure_ = failure;
-                                                       fallback_started_ ? end_if_exhausted()
-                                                                         : start_fallback();
-                                                     }});
-  timer_.start(link_ != 0 && !context_.channel.ready() ? Duration{} : kPromptAnswer);
-  if (context_.cache.learnt(address_) != nullptr || context_.cache.filed(address_))
-    timeout_timer_.start(kObjectionTime);
-}
-
-PeerMessage AddressLookup::next_request() {
-  // A stock peer never again answers a source that it once knew on another port or at another LID. So the
-  // tries take turns among our addresses, and one of these it cannot have known elsewhere.
-  const PortInfo& port = context_.port.info();
-  const std::array sources{source_, Address{port.lid}, Address{port.gid}};
-  const Address& source = sources[(requests_++ + (context_.own.has(source_) ? 0 : 1)) % sources.size()];
-  sent_ = sent_.value_or(now());
-  env_.stats.activity.add(Activity::peer_request);
-  return {.transaction = transaction_, .destination = address_, .source = source};
+  // While the SA is out, the owners of a whole job may be silent, and asking everyone would be a storm.
+  if (!query_.waiter || query_.excused()) return context_.on_end(query_.address, Failure::no_peer_answered);
+  step_.emplace<PeersFirst>();
+  query_.requests = 0;
+  const auto on_failure = [this] {
+    if (std::holds_alternative<PeersFirst>(step_) || std::holds_alternative<PeersLast>(step_)) next_step();
+  };
+  request_.emplace(context_.group, requester(),
+                   GroupRequests::Request::Hooks{[this] { multicast(); }, on_failure});
+  query_.step_end.start(query_.link != 0 && !context_.channel.ready() ? Duration{} : kPromptAnswer);
+  if (context_.cache.last_owner(query_.address)) objection_timer_.start(kObjectionTime);
 }
 
 void AddressLookup::multicast() {
-  const PeerMessage request = next_request();
+  const PeerMessage request = query_.next_request();
   context_.own.note_sent(request.source);
   context_.channel.multicast(request);
-  if (requests_ > 1) return;
-  if (timeout_timer_.running()) timeout_timer_.start(kObjectionTime);
-  if (fallback_started_) return;
-  // A probe goes along. The SA is spared where a peer answers, as it is by `route_prot acm`, which needs the
-  // peer's own word for that.
-  timer_.start(link_ != 0 && env_.options.route_prot == RouteProtocol::sa ? Duration{} : kPromptAnswer);
+  if (query_.requests > 1) return;
+  if (objection_timer_.running()) objection_timer_.start(kObjectionTime);
+  // The kernel solicits at the same time. But the peers get a head start where their answer spares the SA:
+  // its node descriptions, or a path query under `route_prot acm`.
+  const bool together = query_.link != 0 && options_.route_prot == RouteProtocol::sa;
+  if (std::holds_alternative<PeersFirst>(step_)) query_.step_end.start(together ? Duration{} : kPromptAnswer);
 }
 
-void AddressLookup::on_fallback_timer() {
-  if (fallback_started_) return end_fallback();
-  // While the peers keep answering, its turn will come soon. A probe is a broadcast, and on every host of a
-  // job.
+void AddressLookup::fall_back() {
+  // A solicitation is a broadcast, from every host of a job. It can wait while the request's turn is near.
   const Duration moving = context_.group.moving_for();
-  request_ && request_->queued() && moving > Duration::zero() ? timer_.start(moving) : start_fallback();
-}
-
-void AddressLookup::start_fallback() {
-  fallback_started_ = true;
-  timer_.start(kLongestQueueing);
-  if (link_ != 0) {
-    turn_.emplace(context_.host.probes, requester_, [this] { probe_everyone(); });
-  } else if (address_.type() == Address::Type::name && env_.options.addr_fallback.sa) {
-    consult_directory(true);
+  if (request_ && request_->queued() && moving > Duration::zero()) return query_.step_end.start(moving);
+  query_.step_end.start(kLongestQueueing);
+  if (query_.link != 0) {
+    Solicitation& solicitation = step_.emplace<Solicitation>(query_);
+    turn_.emplace(context_.host.solicitations, requester(),
+                  [&solicitation] { solicitation.ask(/*first=*/true); });
+  } else if (query_.address.type() == Address::Type::name && options_.addr_fallback.sa) {
+    step_.emplace<DescriptionSearch>(query_).search(/*may_fetch=*/true);
   } else {
-    end_fallback();
+    step_.emplace<PeersLast>();
+    next_step();
   }
 }
 
-void AddressLookup::probe_everyone() {
-  const std::optional<Neighbour> entry = context_.kernel.read(address_);
-  const bool valid = entry && entry->valid();
-  const bool enough = valid && settled_by(entry->confirmed);
-  probe_withheld_ = !probe_withheld_ && valid && !enough && sa_out();
-  probing_ = !enough && !probe_withheld_ && context_.kernel.probe(address_, link_, IpStack::Probe::everyone);
-  if (probing_) return timer_.start(kProbeTime);
-  if (!valid) return end_fallback();
-
-  timer_.start(probe_withheld_ ? kLongestQueueing : Duration{});
-  AddressFact fact = fact_of(*entry, context_.port.info());
-  if (probe_withheld_) {
-    context_.on_silence();
-    timeout_timer_.start(kObjectionTime);
-  } else if (!enough) {
-    fact.as_of = now();  // We may not probe.
-  }
-  context_.on_fact(address_, fact);
-}
-
-void AddressLookup::on_probe_failed() {
-  if (probing_) end_fallback();
-}
-
-void AddressLookup::consult_directory(bool may_fetch) {
-  NodeDirectory& directory = context_.host.directory(context_.port);
-  const auto found = directory.find(address_);
-  if (found && settled_by(found->as_of)) {
-    timer_.start({});
-    return context_.on_fact(address_, {{found->value}, found->source, found->as_of});
-  }
-  if (found) {
-    at_sa_ = directory.check(address_, found->value, requester_,
-                             [this, gid = found->value, asked = now()](NodeDirectory::Check check) {
-                               on_check(check, gid, asked);
-                             });
-    return;
-  }
-  at_sa_ = may_fetch ? directory.update(requester_, [this] { consult_directory(false); }) : Ticket{};
-  if (!at_sa_) end_fallback();
-}
-
-void AddressLookup::end_fallback() {
-  probing_ = probe_withheld_ = false;
-  turn_.reset();
-  at_sa_.reset();
-  timer_.stop();
-  end_if_exhausted();
-}
-
-void AddressLookup::on_timeout_timer() {
+void AddressLookup::on_objection_timer() {
   const bool all_asked = request_ && (!request_->queued() || !context_.channel.ready());
-  if (excused() || (all_asked && context_.cache.filed(address_)))
-    return context_.on_end(*this, Failure::no_peer_answered);
-  timeout_timer_.start(kPromptAnswer);
-  // The SA is back, or newer evidence has shown the kernel's entry to be not worth sparing.
-  if (probe_withheld_) probe_everyone();
-}
-
-void AddressLookup::end_if_exhausted() {
-  if (peers_failure_ != Failure::none && fallback_started_ && !timer_.running())
-    context_.on_end(*this, peers_failure_);
+  if (query_.excused() || (all_asked && context_.cache.filed(query_.address)))
+    return context_.on_end(query_.address, Failure::no_peer_answered);
+  objection_timer_.start(kPromptAnswer);
 }
 
 }  // namespace acmd

@@ -6,8 +6,8 @@
 namespace acmd {
 namespace {
 
-// A port that comes up later may do so with all others, as when the SM starts, and waits for its turn to
-// join.
+// A port that comes up this soon after the daemon joins the peers' group at once. A later one may be coming
+// up with all others, as when the SM starts, so its join is spread out.
 constexpr Duration kJustStarted = 10s;
 
 }  // namespace
@@ -55,8 +55,7 @@ void EndpointNames::shut_down() {
 void EndpointNames::on_message(const PeerMessage& message, const PeerSender& sender) {
   const MemberRecord* const group = channel_.best_common(message.groups);
   const bool is_reply = message.kind == PeerMessage::Kind::reply;
-  // Those who wait for this message go on only after it is handled, so the order here does not matter to
-  // them.
+  // Waiting questions go on from a timer, so they also see what on_peer_ learns below.
   const std::optional<TimePoint> as_of = is_reply ? addresses_.on_reply(message, sender) : env_.now();
   if (!as_of) return env_.stats.drops.add(ResolveDrop::peer_unexpected_reply);
   if (!is_reply && !message.source) return env_.stats.drops.add(ResolveDrop::peer_malformed);
@@ -70,7 +69,7 @@ void EndpointNames::on_request(const PeerMessage& request, const PeerSender& sen
   const bool from_this_host = std::ranges::count(host_.own_gids, sender.gid) != 0;
   const Address& source = request.source;
   if (from_this_host) {
-    // Another of our ports knows all that we do, and may well have the same address.
+    // Another port of this host may have the same address, which is no conflict.
   } else if (host_.own_addresses.contains(source)) {
     env_.stats.drops.add(ResolveDrop::peer_claims_local_address);
     host_.conflicts.claims_ours(source, port_.info().gid, sender.gid);
@@ -79,13 +78,13 @@ void EndpointNames::on_request(const PeerMessage& request, const PeerSender& sen
   }
   if (sender.multicast) addresses_.on_request_heard();
 
-  // One who asks us alone thinks that we have the address, and should not have to wait to learn better.
+  // A unicast for an address that is not ours gets a refusal, which spares the asker a time-out.
   const bool ours = own_.has(request.destination);
   if (from_this_host || (!ours && sender.multicast)) return;
   if (group == nullptr) return env_.stats.drops.add(ResolveDrop::peer_no_common_group);
   env_.stats.activity.add(Activity::peer_reply);
   channel_.reply(request.transaction, sender, *group, ours);
-  // To contest an announcement in public would only make the address flap.
+  // A request for its own source is an announcement. Answering that by multicast would make the address flap.
   if (sender.multicast && request.destination != source) own_.introduce(request.destination);
 }
 

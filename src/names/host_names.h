@@ -5,10 +5,10 @@
 
 #include <vector>
 
+#include "base/fair_limiter.h"
 #include "interfaces/ip_stack.h"
 #include "names/hosts_file.h"
 #include "names/node_directory.h"
-#include "names/turns.h"
 #include "peers/conflicts.h"
 #include "port/port.h"
 #include "setup/question_quota.h"
@@ -17,10 +17,6 @@ namespace acmd {
 
 // What a host's endpoints share in finding addresses.
 struct HostNames {
-  // Each probe takes a place in the kernel's table, which has 1,024 by default.
-  static constexpr size_t kProbesAtOnce = 256;
-  static constexpr size_t kProbesAtOncePerRequester = 64;
-
   HostNames(Environment& environment, IpStack& stack, const QuestionQuota& questions)
       : env(environment), ip_stack(stack), quota(questions), conflicts(env.scheduler, env.log) {}
 
@@ -35,9 +31,10 @@ struct HostNames {
   Conflicts conflicts;
   absl::flat_hash_set<Address> own_addresses;
   std::vector<Gid> own_gids;
-  Horizons<Address> given_up;  // When an address last left one of our endpoints: nothing older counts.
+  Horizons<Address> given_up;  // When an address last left this host. Older evidence for it is void.
   HostsFile hosts_file;
-  Turns probes{env.scheduler, kProbesAtOnce, kProbesAtOncePerRequester};
+  // Each takes a place in the kernel's table, which has 1,024 by default (gc_thresh3).
+  FairLimiter solicitations{env.scheduler, {.total = 256, .per_requester = 64}};
   absl::node_hash_map<const Port*, NodeDirectory> directories;
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -18,18 +17,15 @@ class HostsFile {
     lists_ips_ = std::ranges::any_of(lines, [](const HostEntry& line) { return line.address.is_ip(); });
     lines_ = AddressTable<HostEntry>{std::move(lines)};
     written_ = written;
-    ++loads_;
   }
 
   const AddressTable<HostEntry>& lines() const { return lines_; }
   TimePoint written() const { return written_; }
   bool lists_ips() const { return lists_ips_; }
-  uint32_t loads() const { return loads_; }
 
  private:
   AddressTable<HostEntry> lines_;
   TimePoint written_;
-  uint32_t loads_ = 0;
   bool lists_ips_ = false;
 };
 

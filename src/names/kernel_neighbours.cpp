@@ -6,7 +6,7 @@
 namespace acmd {
 namespace {
 
-// Longer than any look-up waits for its turn to probe.
+// Longer than any look-up waits for its turn to solicit.
 constexpr Duration kFollowedUnused = 2min;
 
 }  // namespace
@@ -49,8 +49,8 @@ KernelNeighbours::Route KernelNeighbours::route(const Address& address, const Ad
   if (from != locals.end() && on_interface(*from))
     return {stack_.reach(address, from->address, from->interface_index), from->interface_index};
 
-  // The routes say nothing of an address that only the address file has, nor of its peers. They may still
-  // show a way to probe.
+  // The source is only in the address file, so the routes are no ground for a refusal. They may still show an
+  // interface to solicit on.
   from = std::ranges::find_if(locals, on_interface);
   if (from == locals.end() || stack_.reach(address, {}, from->interface_index) != IpReach::on_link) return {};
   return {IpReach::on_link, from->interface_index};
@@ -62,7 +62,7 @@ int KernelNeighbours::link_of(const Address& address, const Address& source) {
   return found.reach == IpReach::on_link ? found.interface_index : 0;
 }
 
-bool KernelNeighbours::probe(const Address& address, int interface_index, IpStack::Probe whom) {
+bool KernelNeighbours::solicit(const Address& address, int interface_index, IpStack::Probe whom) {
   note_use();
   const bool asking = stack_.probe(address, interface_index, whom);
   if (asking) env_.stats.activity.add(Activity::neighbour_lookup);

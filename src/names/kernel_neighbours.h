@@ -12,7 +12,7 @@
 
 namespace acmd {
 
-// An IPoIB link address can lag behind the subnet prefix, and is on this subnet by its nature.
+// The prefix in an IPoIB link address can be outdated. A neighbour is on our subnet, so it gets ours.
 inline AddressFact fact_of(const Neighbour& valid, const PortInfo& port) {
   return {{Gid{port.gid.prefix, valid.gid.guid}}, AddressOrigin::neighbour, valid.confirmed};
 }
@@ -21,7 +21,7 @@ class KernelNeighbours {
  public:
   struct Hooks {
     std::function<void(const Neighbour&)> on_change;
-    std::function<void()> on_gap;  // What has been read may have changed, or will, without on_change.
+    std::function<void()> on_gap;  // Changes were missed, or will be: read entries anew.
   };
   struct Route {
     IpReach reach = IpReach::unknown;
@@ -33,8 +33,7 @@ class KernelNeighbours {
 
   // Follows the endpoint's addresses, and the options.
   void sync(bool follow_always);
-  // Otherwise changes are followed from the first read(), until one comes after two minutes without this
-  // call.
+  // Unless `follow_always`, changes are followed from the first read() until this is not called for a while.
   void note_use() { last_use_ = env_.now(); }
 
   // Nothing where the kernel has neither a valid entry nor a failed one.
@@ -42,7 +41,7 @@ class KernelNeighbours {
   Route route(const Address& address, const Address& source);
   // The interface on which the kernel can be asked for the address, or zero.
   int link_of(const Address& address, const Address& source);
-  bool probe(const Address& address, int interface_index, IpStack::Probe whom);
+  bool solicit(const Address& address, int interface_index, IpStack::Probe whom);
 
  private:
   void follow();

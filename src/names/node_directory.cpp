@@ -25,8 +25,8 @@ std::array<Address, 2> described_names(const NodeRecord& node) {
                                         : Address::from_name(host.substr(0, dot)).value_or(Address{})};
 }
 
-// Of the ports that go by one name. Zero unless they are of one host: two adapters of it never have the same
-// description.
+// Picks among the ports that go by one name. Zero where they belong to several hosts, which shows in their
+// domains, or in two adapters with the same description.
 Guid port_of_host(std::vector<const NodeRecord*>& nodes, const PortId& ours) {
   std::ranges::sort(nodes, {},
                     [](const NodeRecord* node) { return std::tie(node->description, node->port_number); });
@@ -44,14 +44,14 @@ Guid port_of_host(std::vector<const NodeRecord*>& nodes, const PortId& ours) {
 
 }  // namespace
 
-Ticket NodeDirectory::update(Requester requester, std::function<void()> done) {
+Ticket NodeDirectory::update(std::optional<Requester> waiter, std::function<void()> done) {
   if (!fetch_) {
     if (env_.now() < next_fetch_) return {};
     fetch_ = sa_.send({.method = SaMethod::get_table,
                        .attribute = SaAttribute::node_record,
                        .mask = NodeRecord::kAdaptersMask,
                        .record = NodeRecord::adapters_query(),
-                       .requester = requester,
+                       .requester = waiter.value_or(Requester::daemon()),
                        .optional = true},
                       [this, asked = env_.now()](const SaReply& reply) { on_table(reply, asked); });
   }
@@ -83,13 +83,13 @@ void NodeDirectory::on_table(const SaReply& reply, TimePoint asked) {
   waiters_.notify();
 }
 
-std::optional<Fact<Gid, AddressOrigin>> NodeDirectory::find(const Address& name) const {
+std::optional<AddressFact> NodeDirectory::find(const Address& name) const {
   const auto found = ports_.find(name);
   if (found == ports_.end()) return std::nullopt;
-  return Fact<Gid, AddressOrigin>{{sa_.port().gid.prefix, found->second}, AddressOrigin::description, as_of_};
+  return AddressFact{{Gid{sa_.port().gid.prefix, found->second}}, AddressOrigin::description, as_of_};
 }
 
-Ticket NodeDirectory::check(const Address& name, Gid port, Requester requester,
+Ticket NodeDirectory::check(const Address& name, Gid port, std::optional<Requester> waiter,
                             std::function<void(Check)> done) {
   auto on_reply = [this, name, port, done = std::move(done)](const SaReply& reply) {
     if (!reply.message || (!reply.ok() && reply.message->header.status != SaStatus::no_records))
@@ -109,8 +109,8 @@ Ticket NodeDirectory::check(const Address& name, Gid port, Requester requester,
                    .attribute = SaAttribute::node_record,
                    .mask = NodeRecord::kPortMask,
                    .record = NodeRecord::port_query(port.guid),
-                   .requester = requester,
-                   .background = requester == Requester::daemon()},
+                   .requester = waiter.value_or(Requester::daemon()),
+                   .background = !waiter},
                   std::move(on_reply));
 }
 

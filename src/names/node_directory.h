@@ -7,10 +7,8 @@
 #include <optional>
 
 #include "base/waiters.h"
+#include "names/address_cache.h"
 #include "sa/client.h"
-#include "setup/environment.h"
-#include "trust/judge.h"
-#include "trust/sources.h"
 
 namespace acmd {
 
@@ -26,12 +24,13 @@ class NodeDirectory {
   NodeDirectory(Environment& env, SaClient& sa) : env_(env), sa_(sa) {}
 
   // Where the table may be fetched, does that and gives a ticket.
-  Ticket update(Requester requester, std::function<void()> done);
+  Ticket update(std::optional<Requester> waiter, std::function<void()> done);
   // Nothing where no host, or more than one, is described by that name. Of a host's adapters it takes the one
   // that is called as ours is, which is on the same rail.
-  std::optional<Fact<Gid, AddressOrigin>> find(const Address& name) const;
+  std::optional<AddressFact> find(const Address& name) const;
   // Asks whether that one port still has the name.
-  Ticket check(const Address& name, Gid port, Requester requester, std::function<void(Check)> done);
+  Ticket check(const Address& name, Gid port, std::optional<Requester> waiter,
+               std::function<void(Check)> done);
   void clear();
 
  private:

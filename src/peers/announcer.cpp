@@ -8,7 +8,7 @@ namespace {
 
 constexpr Duration kLeastSpread = 20ms;
 constexpr Duration kIntroductionSpread = 5ms;
-// A request that comes this soon after our multicast has only crossed it.
+// A request that comes this soon after our multicast was sent before its asker heard that.
 constexpr Duration kCrossingTime = 100ms;
 // A host with many addresses must not overrun the peers' receive queues.
 constexpr size_t kAnnouncementBurst = 16;

@@ -39,7 +39,7 @@ class Announcer {
   // A peer has asked for the address. Where one asks, a job is starting and all others will: telling them now
   // takes one multicast for this host, where their asking would take one for each pair.
   void introduce(const Address& address);
-  // The address went out as the source of a request, which tells the peers as much.
+  // The address went out as the source of a multicast request, so it needs no introduction.
   void note_sent(const Address& address);
 
  private:

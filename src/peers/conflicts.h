@@ -31,7 +31,7 @@ class Conflicts {
   // A peer claims an address that another had. It is a conflict once the first claims it back.
   void moved(const Address& address, Gid from, Gid to);
   void claims_ours(const Address& address, Gid ours, Gid theirs);
-  // A reply to it from another port than the owner is a second claim.
+  // Remembers the request: a late reply to it from another port than the owner shows a conflict.
   void settled(const Settled& request);
   // The settled request that the reply belongs to, or null.
   const Settled* on_late_reply(const PeerMessage& reply, Gid sender);

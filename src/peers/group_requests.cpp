@@ -5,14 +5,14 @@
 namespace acmd {
 namespace {
 
-// An unanswered request holds up the next for kPromptAnswer, or in a hurry for only this long.
+// An unanswered request keeps its turn for kPromptAnswer. In a quiet group it hurries: it keeps it this long.
 constexpr Duration kHurriedTurn = 10ms;
-// Over time, hurrying adds little to a host's rate: it has a burst to spend, and must then earn it back.
+// How many turns may be hurried, so that hurrying adds little to a host's rate over time.
 constexpr Pace kHurries{64, 1s};
-// In a quiet group, a request that was lost is made good this soon.
+// In a quiet group, the second try follows this soon, in case the first was lost.
 constexpr Duration kEarlySecondTry = 400ms;
-// Where a look-up was answered by overhearing, the peers are all asking too, and show their addresses as they
-// do. The next request waits until none has been answered so for this long.
+// A look-up that is answered by an overheard request shows that the peers are all asking, and so showing
+// their addresses. Our next request waits this long, as it may well be answered the same way.
 constexpr Duration kListening = 2ms;
 
 }  // namespace
@@ -20,28 +20,24 @@ constexpr Duration kListening = 2ms;
 GroupRequests::Request::Request(GroupRequests& all, Requester requester, Hooks hooks)
     : all_(all),
       hooks_(std::move(hooks)),
-      queued_(all.queue_.push(requester, this)),
+      turn_(std::in_place, all.limiter_, requester, [this] { begin(); }),
+      join_refused_(all.join_refused_.add([this] { try_timer_.start({}); })),
       queueing_ends_(all.env_.now() + kLongestQueueing),
       try_timer_(all.env_.scheduler, [this] { on_try_timer(); }),
       release_timer_(all.env_.scheduler, [this] { on_release_timer(); }) {
   if (!all.channel_.ready()) all.channel_.hurry();
   // A refused join has just been tried again, and gets a moment to succeed.
   try_timer_.start(all.channel_.refused() ? kPromptAnswer : all.try_time() * (all.env_.options.retries + 1));
-  all.pump_timer_.request();
 }
 
 void GroupRequests::Request::move_to(Requester requester) {
-  if (!queued_) return;
-  all_.queue_.erase(*queued_);
-  queued_ = all_.queue_.push(requester, this);
+  if (turn_) turn_->move_to(requester);
   queueing_ends_ = all_.env_.now() + kLongestQueueing;
 }
 
 void GroupRequests::Request::begin() {
-  queued_.reset();
+  join_refused_.reset();
   began_ = all_.env_.now();
-  counting_ = true;
-  ++all_.counting_;
   release_timer_.start(kHurriedTurn);
   send();
 }
@@ -57,39 +53,33 @@ void GroupRequests::Request::send() {
 }
 
 void GroupRequests::Request::on_try_timer() {
-  if (!queued_) return tries_ > all_.env_.options.retries ? end(Failure::no_peer_answered) : send();
-  if (!all_.channel_.ready()) return end(Failure::group_not_joined);
+  if (!queued()) return tries_ > all_.env_.options.retries ? fail(Failure::no_peer_answered) : send();
+  if (!all_.channel_.ready()) return fail(Failure::group_not_joined);
   const Duration left = queueing_ends_ - all_.env_.now();
-  left > Duration::zero() ? try_timer_.start(left) : end(Failure::over_limit);
+  left > Duration::zero() ? try_timer_.start(left) : fail(Failure::over_limit);
 }
 
 void GroupRequests::Request::on_release_timer() {
   const TimePoint now = all_.env_.now();
-  const Duration left = began_ + kPromptAnswer - now;
-  if (left <= Duration::zero()) return release();
-  if (!all_.quiet() || all_.hurried_.delay(kHurries, now) > Duration::zero())
-    return release_timer_.start(left);
-  all_.hurried_.count(kHurries, now);
-  release();
+  if (const Duration left = began_ + kPromptAnswer - now; left > Duration::zero()) {
+    if (!all_.quiet() || all_.hurried_.delay(kHurries, now) > Duration::zero())
+      return release_timer_.start(left);
+    all_.hurried_.count(kHurries, now);
+  }
+  turn_.reset();
 }
 
-void GroupRequests::Request::release() {
-  if (queued_) all_.queue_.erase(*queued_);
-  queued_.reset();
-  if (!std::exchange(counting_, false)) return;
-  --all_.counting_;
-  // Not at once: what has been received along with this may answer the next look-ups too.
-  if (!all_.queue_.empty()) all_.pump_timer_.request();
-}
-
-void GroupRequests::Request::end(Failure failure) {
-  release();
-  try_timer_.stop();
-  std::exchange(hooks_.on_end, {})(failure);
+void GroupRequests::Request::fail(Failure failure) {
+  turn_.reset();
+  join_refused_.reset();
+  failure_ = failure;
+  hooks_.on_failure();
 }
 
 GroupRequests::GroupRequests(Environment& env, const Port& port, PeerChannel& channel)
-    : env_(env), port_(port), channel_(channel), pump_timer_(env.scheduler, [this] { pump(); }) {}
+    : env_(env), port_(port), channel_(channel), limiter_(env.scheduler, [this] {
+        return FairLimiter::Limits{channel_.ready() ? env_.options.resolve_depth : 0};
+      }) {}
 
 void GroupRequests::on_heard() {
   // A flood is forgotten a second after its end.
@@ -98,20 +88,12 @@ void GroupRequests::on_heard() {
 
 void GroupRequests::on_answered(bool overheard) {
   last_answer_ = env_.now();
-  if (overheard) pump_timer_.rest(kListening);
+  if (overheard) limiter_.pause(kListening);
 }
 
 void GroupRequests::on_channel_change() {
-  while (channel_.refused() && !queue_.empty()) {
-    Request& request = *queue_.pop();
-    request.queued_.reset();
-    request.end(Failure::group_not_joined);
-  }
-  if (!queue_.empty()) pump_timer_.request();
-}
-
-void GroupRequests::pump() {
-  while (!queue_.empty() && counting_ < env_.options.resolve_depth && channel_.ready()) queue_.pop()->begin();
+  if (channel_.refused()) join_refused_.notify();
+  limiter_.wake();
 }
 
 }  // namespace acmd

@@ -4,9 +4,9 @@
 #include <functional>
 #include <optional>
 
-#include "base/fair_queue.h"
+#include "base/fair_limiter.h"
 #include "base/pacer.h"
-#include "base/spaced_timer.h"
+#include "base/waiters.h"
 #include "peers/peer_channel.h"
 #include "trust/failure.h"
 
@@ -19,41 +19,38 @@ inline constexpr Duration kLongestQueueing = 1min;
 
 class GroupRequests {
  public:
-  // One request and its tries, for as long as it lives.
+  // One request and its tries, until it is destroyed.
   class Request {
    public:
-    // Neither is called from within the constructor.
+    // Both are called from timers, and may destroy the request.
     struct Hooks {
       std::function<void()> send;
-      std::function<void(Failure)> on_end;  // It may destroy the request.
+      std::function<void()> on_failure;
     };
 
     Request(GroupRequests& all, Requester requester, Hooks hooks);
-    Request(const Request&) = delete;
-    Request& operator=(const Request&) = delete;
-    ~Request() { release(); }
 
-    bool queued() const { return queued_.has_value(); }
-    // Has it wait in another queue, if it still waits.
+    bool queued() const { return turn_ && turn_->queued(); }
+    // None while it is queued, or has a try open.
+    Failure failure() const { return failure_; }
+    // Has it wait in another requester's queue, if it still waits.
     void move_to(Requester requester);
 
    private:
-    friend class GroupRequests;
-
     void begin();
     void send();
     void on_try_timer();
     void on_release_timer();
-    void release();
-    void end(Failure failure);
+    void fail(Failure failure);
 
     GroupRequests& all_;
     Hooks hooks_;
-    std::optional<FairQueue<Request*>::Place> queued_;
+    std::optional<FairLimiter::Turn> turn_;  // Counts against resolve_depth, and ends before the tries do.
+    Ticket join_refused_;
     TimePoint queueing_ends_;
     TimePoint began_;
     unsigned tries_ = 0;
-    bool counting_ = false;  // Against resolve_depth.
+    Failure failure_ = Failure::none;
     Timer try_timer_;
     Timer release_timer_;
   };
@@ -65,27 +62,24 @@ class GroupRequests {
   // A peer has answered a look-up, or has shown the address in a request of its own.
   void on_answered(bool overheard);
   void on_channel_change();
-  // For how much longer the peers' answers promise that the queue moves quickly.
+  // Positive while peers have answered just now, so that the queue can be expected to move quickly.
   Duration moving_for() const { return last_answer_ + kPromptAnswer - env_.now(); }
+  // Whether the other hosts together send few requests. In a large job that asks for dead names, they do not.
+  bool quiet() const { return heard_.delay(kQuietGroup, env_.now()) <= Duration::zero(); }
 
  private:
-  // While the others together send less than this, a host may hurry. In a large job that asks for dead names,
-  // none does.
   static constexpr Pace kQuietGroup{32, 10ms};
 
   Duration try_time() const { return env_.options.timeout + port_.info().subnet_timeout.duration(); }
-  bool quiet() const { return heard_.delay(kQuietGroup, env_.now()) <= Duration::zero(); }
-  void pump();
 
   Environment& env_;
   const Port& port_;
   PeerChannel& channel_;
-  FairQueue<Request*> queue_;
-  unsigned counting_ = 0;
+  FairLimiter limiter_;
+  Waiters<> join_refused_;
   Pacer heard_;
   Pacer hurried_;
   TimePoint last_answer_;
-  SpacedTimer pump_timer_;
 };
 
 }  // namespace acmd

@@ -135,7 +135,7 @@ void PeerChannel::report_error(const std::string& error) {
 }
 
 bool PeerChannel::ready() const {
-  // Until the better group is settled too, a peer would settle on the lesser one.
+  // A request lists our groups, and the peer picks the best. So every join must have had its answer.
   return !groups_.empty() && groups_.front().attached && port_.info().active() &&
          std::ranges::all_of(groups_, [](const Joined& group) {
            return group.held && (group.held->record() || group.held->refusal());

@@ -1,0 +1,65 @@
+// What the steps of one address look-up share. They only ask: answers arrive at the AddressFinder.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "names/host_names.h"
+#include "names/kernel_neighbours.h"
+#include "peers/group_requests.h"
+
+namespace acmd {
+
+// How long the peers get to object to a fact that can be served without their word.
+inline constexpr Duration kObjectionTime = 2 * kPromptAnswer;
+
+// An endpoint's means of asking. `on_end` and `on_fact` may destroy the look-up, so call them last.
+struct LookupContext {
+  HostNames& host;
+  Port& port;
+  PeerChannel& channel;
+  Announcer& own;
+  GroupRequests& group;
+  FairLimiter& owners;
+  KernelNeighbours& kernel;
+  AddressCache& cache;
+  std::function<void(Address, Failure)> on_end;              // No answer is to be waited for any longer.
+  std::function<void(Address, const AddressFact&)> on_fact;  // From the kernel's table or the SA.
+  std::function<void()> check_sa;  // An owner's silence may mean that the SA is out.
+};
+
+struct AddressQuery {
+  TimePoint now() const { return context.host.env.now(); }
+  bool sa_out() const { return context.port.sa().out(); }
+  // ibacm and IPoIB need the SA to reply. So while it is out, a known owner's silence proves nothing.
+  bool excused() const { return sa_out() && context.cache.learnt(address) != nullptr; }
+  // Whether evidence of that date ends the look-up.
+  bool settled_by(TimePoint as_of) const {
+    return as_of >= started || (!confirming && context.cache.trusts(address, as_of));
+  }
+  // ibacm never again answers a source that it once knew on another port or at another LID. So the tries take
+  // turns among our address, LID and GID.
+  PeerMessage next_request() {
+    const PortInfo& port = context.port.info();
+    const size_t turn = (requests++ + (context.own.has(source) ? 0 : 1)) % 3;
+    sent = sent.value_or(now());
+    context.host.env.stats.activity.add(Activity::peer_request);
+    return {.transaction = transaction,
+            .destination = address,
+            .source = std::array{source, Address{port.lid}, Address{port.gid}}[turn]};
+  }
+
+  const LookupContext& context;
+  Address address;
+  Address source;
+  std::optional<Requester> waiter;  // In whose queues it waits. None for work in the background.
+  Timer step_end;                   // A step starts it to say that it is over, or when it will be.
+  TimePoint started = now();
+  bool confirming = context.cache.learnt(address) != nullptr;
+  uint64_t transaction = context.host.env.scheduler.random();
+  int link = 0;                   // The interface on which the kernel can solicit the address.
+  unsigned requests = 0;          // To the owner, and then anew to everyone.
+  std::optional<TimePoint> sent;  // When the first went out.
+};
+
+}  // namespace acmd
