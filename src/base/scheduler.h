@@ -30,9 +30,6 @@ class Scheduler {
   std::optional<TimePoint> next_deadline() const {
     return timers_.empty() ? std::nullopt : std::optional{timers_.begin()->first};
   }
-  TimePoint next_deadline_or(TimePoint otherwise) const {
-    return timers_.empty() ? otherwise : timers_.begin()->first;
-  }
   // Runs the earliest timer if it is due by `limit`, first moving the clock up to it. Timers that are due
   // at the same time run in the order in which they were started.
   bool run_next(TimePoint limit);

@@ -113,7 +113,7 @@ struct HostIpStack::State {
     follow_routes(false);
   }
 
-  [[gnu::noinline]] const Address* learn_source(const Address& destination) {
+  const Address* learn_source(const Address& destination) {
     if (sources.full()) sources = {};
     follow_routes(true);
     const auto source = kernel.source_for(destination);
@@ -151,7 +151,7 @@ Result<> HostIpStack::start(Listener listener) {
   return state_->open().map([this] { state_->list_addresses(); });
 }
 
-[[gnu::flatten]] const Address* HostIpStack::source_for(const Address& destination) {
+const Address* HostIpStack::source_for(const Address& destination) {
   if (!destination.is_ip() || !state_->notices) return nullptr;
   const Address* source = state_->sources.find(destination);
   if (source == nullptr) source = state_->learn_source(destination);

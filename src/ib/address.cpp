@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
+
 namespace acmd {
 
 std::optional<Address> Address::from_name(std::string_view name) {
@@ -10,10 +12,20 @@ std::optional<Address> Address::from_name(std::string_view name) {
 }
 
 std::optional<Address> Address::load(Type type, Bytes field) {
-  std::array<uint8_t, kFieldSize> padded{};
-  store_bytes(padded, 0, field.first(std::min(field.size(), kFieldSize)));
+  size_t size = 0;
+  switch (type) {
+    case Type::name: size = static_cast<size_t>(std::ranges::find(field, 0) - field.begin()); break;
+    case Type::ipv4: size = sizeof(in_addr); break;
+    case Type::ipv6:
+    case Type::gid: size = Gid::kSize; break;
+    case Type::lid: size = sizeof(Lid); break;
+    default: break;
+  }
+  if (size == 0 || size > std::min(field.size(), kMaxName)) return std::nullopt;
   Address address;
-  if (!address.read(type, padded) || address.size_ > field.size()) return std::nullopt;
+  store_bytes(address.bytes_, 0, field.first(size));
+  address.type_ = type;
+  address.size_ = static_cast<uint8_t>(size);
   return address;
 }
 

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,7 +24,7 @@ class Address {
   static constexpr size_t kMaxName = kFieldSize - 1;
 
   Address() = default;
-  explicit Address(Gid gid) { become(gid); }
+  explicit Address(Gid gid) : type_(Type::gid), size_(Gid::kSize) { gid.store(bytes_); }
   explicit Address(Lid lid) : type_(Type::lid), size_(sizeof lid.value) { store_be(bytes_, 0, lid.value); }
   // Empty where the name is empty, too long or holds a zero byte.
   static std::optional<Address> from_name(std::string_view name);
@@ -36,23 +34,6 @@ class Address {
   static std::optional<Address> parse_ip(std::string_view text);
   // An IP address where the text is one, else a name.
   static std::optional<Address> parse(std::string_view text);
-
-  // These two fill in an address that is empty, and spare a cache hit the copies. The first is as load().
-  bool read(Type type, std::span<const uint8_t, kFieldSize> field) {
-    switch (type) {
-      case Type::name: return read_name(field);
-      case Type::ipv4: return take(type, field.first<4>());
-      case Type::ipv6:
-      case Type::gid: return take(type, field.first<Gid::kSize>());
-      case Type::lid: return take(type, field.first<sizeof(Lid)>());
-      default: return false;
-    }
-  }
-  void become(Gid gid) {
-    gid.store(bytes_);
-    type_ = Type::gid;
-    size_ = Gid::kSize;
-  }
 
   Type type() const { return type_; }
   bool is_ip() const { return type_ == Type::ipv4 || type_ == Type::ipv6; }
@@ -97,37 +78,12 @@ class Address {
   uint64_t folded_word(size_t at) const {
     const uint64_t raw = word(at);
     // A capital has bit 6 and lacks bit 5.
-    if (type_ != Type::name || (raw & ~(raw << 1) & 0x40 * kEachByte) == 0) [[likely]]
-      return raw;
+    if (type_ != Type::name || (raw & ~(raw << 1) & 0x40 * kEachByte) == 0) return raw;
     // Each sum carries into the top bit of the bytes that are at least that character.
     const uint64_t low = raw & 0x7F * kEachByte;
     const uint64_t capitals =
         (low + (0x80 - 'A') * kEachByte) & ~(low + (0x80 - ('Z' + 1)) * kEachByte) & ~raw;
     return raw | (capitals & 0x80 * kEachByte) >> 2;
-  }
-
-  template <size_t kSize>
-  bool take(Type type, std::span<const uint8_t, kSize> value) {
-    std::memcpy(bytes_.data(), value.data(), kSize);
-    type_ = type;
-    size_ = kSize;
-    return true;
-  }
-
-  bool read_name(Bytes field) {
-    if (field[0] == 0) return false;
-    for (size_t at = 0; at < kFieldSize; at += kWord) {
-      const uint64_t text = le64toh(load_host<uint64_t>(field, at));
-      // Its lowest bit is the top one of the first byte that is zero.
-      const uint64_t zeros = (text - kEachByte) & ~text & 0x80 * kEachByte;
-      store_host<uint64_t>(bytes_, at, htole64(text & (zeros ^ (zeros - 1))));
-      if (zeros == 0) continue;
-      type_ = Type::name;
-      size_ = static_cast<uint8_t>(at + static_cast<size_t>(std::countr_zero(zeros)) / 8);
-      return true;
-    }
-    bytes_ = {};
-    return false;
   }
 
   std::array<uint8_t, kFieldSize> bytes_{};  // Zero past size_.

@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "io/bare_calls.h"
 #include "io/workers.h"
 
 namespace acmd {
@@ -145,7 +144,7 @@ void EventLoop::offload(std::function<void()> work, std::function<void()> done) 
 void EventLoop::run() {
   State& state = *state_;
   outbox_.send_all();
-  const auto next_deadline = [this] { return scheduler_.next_deadline_or(kNever); };
+  const auto next_deadline = [this] { return scheduler_.next_deadline().value_or(kNever); };
   for (TimePoint deadline = next_deadline(); !state.stopping;) {
     const bool wait = deadline > scheduler_.now();
     if (deadline != state.alarm_set_for && wait) set_alarm(deadline);
@@ -162,10 +161,10 @@ void EventLoop::run() {
 
 void EventLoop::stop() { state_->stopping = true; }
 
-[[gnu::always_inline]] inline void EventLoop::call_handlers(bool wait) {
+void EventLoop::call_handlers(bool wait) {
   State& state = *state_;
   std::array<epoll_event, kHandlersPerTurn> events;
-  const ssize_t count = bare::epoll_wait(state.epoll.get(), events, wait ? -1 : 0);
+  const int count = ::epoll_wait(state.epoll.get(), events.data(), kHandlersPerTurn, wait ? -1 : 0);
   if (count < 0) {
     if (errno != EINTR) or_throw(-1, "epoll_wait");
     return;
@@ -183,9 +182,9 @@ void EventLoop::stop() { state_->stopping = true; }
   if (!state.closed.empty()) state.closed.clear();
 }
 
-[[gnu::noinline]] void EventLoop::run_timers() {
+void EventLoop::run_timers() {
   TimePoint now = Clock::now();
-  const Duration waited = now - std::max(scheduler_.next_deadline_or(now), state_->slice_ended);
+  const Duration waited = now - std::max(scheduler_.next_deadline().value_or(now), state_->slice_ended);
   const TimePoint end = now + std::clamp(waited, kTimerSlice, kLongestTimerSlice);
   for (; now < end; now = Clock::now()) {
     scheduler_.set_now(now);
@@ -195,7 +194,7 @@ void EventLoop::stop() { state_->stopping = true; }
   outbox_.send_all();
 }
 
-[[gnu::noinline]] void EventLoop::set_alarm(TimePoint deadline) {
+void EventLoop::set_alarm(TimePoint deadline) {
   itimerspec setting{};
   if (deadline != kNever) {
     // In whole milliseconds, so that timers which lie close together share a wake-up. Zero would mean never.

@@ -33,50 +33,18 @@ class Outbox {
 
   // Where there is no room, all goes out at once. The sender must outlive the next send_all().
   void add(Sender& sender, Bytes bytes);
-  // The same without a copy: `write` gets kMost bytes to fill, and returns the first so many of them.
-  template <size_t kMost>
-  void compose(Sender& sender, auto&& write) {
-    static_assert(kMost <= kCapacity);
-    make_room(kMost);
-    commit(sender, write(std::span<uint8_t, kMost>{last_->end, kMost}).size());
-  }
-
-  void send_all() {
-    uint8_t* start = bytes_.data();
-    for (const Item *item = items_.data(), *const last = std::exchange(last_, items_.data());
-         item++ != last;) {
-      item->sender->waiting_ = 0;
-      item->sender->send_now({std::exchange(start, item->end), item->end});
-    }
-  }
+  void send_all();
 
  private:
   static constexpr size_t kCapacity = 16 << 10;
   // With more, their sockets have left the processor's cache before the replies go out.
   static constexpr size_t kMostSenders = 8;
 
-  // Each begins where the one before it ends. The first is empty.
-  struct Item {
-    Sender* sender;
-    uint8_t* end;
-  };
-
-  void make_room(size_t size) {
-    if (last_ == &items_.back() || last_->end > bytes_.data() + (kCapacity - size)) [[unlikely]] {
-      send_all();
-    }
-  }
-
-  void commit(Sender& sender, size_t size) {
-    uint8_t* const end = last_->end + size;
-    if (last_->sender != &sender) ++last_;
-    *last_ = {&sender, end};
-    sender.waiting_ += size;
-  }
-
   std::array<uint8_t, kCapacity> bytes_;
-  std::array<Item, 1 + kMostSenders> items_{{{nullptr, bytes_.data()}}};
-  Item* last_ = items_.data();
+  size_t used_ = 0;
+  // In the order of their bytes. One sender may come several times.
+  std::array<std::pair<Sender*, size_t>, kMostSenders> runs_{};
+  size_t run_count_ = 0;
 };
 
 }  // namespace acmd

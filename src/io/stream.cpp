@@ -6,8 +6,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "io/bare_calls.h"
-
 namespace acmd {
 namespace {
 
@@ -46,11 +44,11 @@ void Stream::send_replies() {
 }
 
 void Stream::send_now(Bytes bytes) {
-  const size_t sent = at_ease_ || (backlog_.output.empty() && !over()) ? send_some(bytes) : 0;
+  const size_t sent = backlog_.output.empty() && !over() ? send_some(bytes) : 0;
   if (sent != bytes.size()) queue(bytes.subspan(sent));
 }
 
-[[gnu::noinline]] void Stream::queue(Bytes bytes) {
+void Stream::queue(Bytes bytes) {
   if (over()) return;
   backlog_.output.insert(backlog_.output.end(), bytes.begin(), bytes.end());
   connection_.share.set_queued_bytes(queued());
@@ -81,20 +79,10 @@ void Stream::track_sender() {
   tracks_sender_ = ::setsockopt(fd(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0;
 }
 
-// All that is rare stays out of line, so that this is short.
-inline void Stream::on_ready(EventLoop::Ready ready) {
-  if (at_ease_ || catch_up(ready)) receive();
-  if (!at_ease_) settle();
-}
-
-// Returns whether to read on.
-[[gnu::noinline]] bool Stream::catch_up(EventLoop::Ready ready) {
+void Stream::on_ready(EventLoop::Ready ready) {
   if (ready.write && queued() != 0 && state_ != State::over) flush();
   if (input_held_ && takes_input()) deliver_backlog();
-  return ready.read && takes_input();
-}
-
-[[gnu::noinline]] void Stream::settle() {
+  if (ready.read && takes_input()) receive();
   if (state_ != State::over) return update_watch();
 
   watch_.want(false, false);
@@ -102,8 +90,8 @@ inline void Stream::on_ready(EventLoop::Ready ready) {
   on_closed(end_);
 }
 
-inline size_t Stream::send_some(Bytes bytes) {
-  const ssize_t sent = bare::send(fd(), bytes);
+size_t Stream::send_some(Bytes bytes) {
+  const ssize_t sent = ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (sent >= 0) return static_cast<size_t>(sent);
   if (!worth_retrying()) end(End::broken);
   return 0;
@@ -120,26 +108,20 @@ void Stream::flush() {
   }
 }
 
-[[gnu::always_inline]] inline void Stream::receive() {
+void Stream::receive() {
   std::array<uint8_t, kReadSize> buffer;
   const MutableBytes room{buffer.data(), read_size_};
-  const ssize_t received = tracks_sender_ ? receive_with_sender(room) : bare::recv(fd(), room);
-  if (received <= 0 || !at_ease_) return receive_unusual(received, buffer);
-  const Bytes fresh{buffer.data(), static_cast<size_t>(received)};
-  const size_t used = deliver(fresh);
-  if (used == fresh.size()) [[likely]]
-    return;
-  at_ease_ = false;
-  backlog_.input.assign(fresh.data() + used, fresh.data() + fresh.size());
-}
-
-[[gnu::noinline]] void Stream::receive_unusual(ssize_t received, Bytes buffer) {
+  const ssize_t received =
+      tracks_sender_ ? receive_with_sender(room) : ::recv(fd(), room.data(), room.size(), 0);
   if (received < 0) {
     if (!worth_retrying()) end(End::broken);
   } else if (received == 0) {
     state_ = State::input_ended;
-    at_ease_ = false;
     handlers_.on_input_end ? handlers_.on_input_end() : finish();
+  } else if (backlog_.input.empty()) {
+    const Bytes fresh = room.first(static_cast<size_t>(received));
+    const Bytes unused = fresh.subspan(deliver(fresh));
+    backlog_.input.assign(unused.begin(), unused.end());
   } else {
     backlog_.input.insert(backlog_.input.end(), buffer.data(), buffer.data() + received);
     deliver_backlog();
@@ -152,7 +134,7 @@ ssize_t Stream::receive_with_sender(MutableBytes buffer) {
   iovec place{buffer.data(), buffer.size()};
   msghdr message{
       .msg_iov = &place, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
-  const ssize_t received = bare::recvmsg(fd(), message);
+  const ssize_t received = ::recvmsg(fd(), &message, 0);
   if (received <= 0) return received;
   ucred credentials{};
   if (const cmsghdr* const first = CMSG_FIRSTHDR(&message);
@@ -163,11 +145,11 @@ ssize_t Stream::receive_with_sender(MutableBytes buffer) {
   return received;
 }
 
-[[gnu::always_inline]] inline size_t Stream::deliver(Bytes input) {
+size_t Stream::deliver(Bytes input) {
   Bytes rest = input;
   do {
     delivering_ = true;
-    const size_t size = at_ease_ || takes_input() ? handlers_.on_input(rest) : 0;
+    const size_t size = takes_input() ? handlers_.on_input(rest) : 0;
     delivering_ = false;
     if (size == 0) {
       hold_input(rest.size());
@@ -178,7 +160,7 @@ ssize_t Stream::receive_with_sender(MutableBytes buffer) {
   return input.size() - rest.size();
 }
 
-[[gnu::noinline]] void Stream::hold_input(size_t size) {
+void Stream::hold_input(size_t size) {
   input_held_ = !takes_input();
   if (input_held_ || size < limits_.max_input) return;
   send_replies();
@@ -190,7 +172,7 @@ void Stream::deliver_backlog() {
   drop_front(backlog_.input, deliver(backlog_.input));
 }
 
-[[gnu::noinline]] void Stream::end(End end) {
+void Stream::end(End end) {
   if (state_ == State::over) return;
   state_ = State::over;
   end_ = end;
@@ -200,7 +182,6 @@ void Stream::deliver_backlog() {
 }
 
 void Stream::update_watch() {
-  at_ease_ = state_ == State::open && !paused_ && backlog_.input.empty() && backlog_.output.empty();
   if (state_ == State::over) return watch_.want(true, false);
   // Waiting until it can write is how the loop is brought back for input that was held.
   watch_.want(takes_input(), queued() != 0 || (input_held_ && takes_input()));

@@ -53,14 +53,6 @@ class Stream final : private Outbox::Sender {
   // reading. Nothing is ever left out: whoever writes unasked must look at congested() first.
   void write(Bytes bytes);
   void write(std::string_view text) { write({reinterpret_cast<const uint8_t*>(text.data()), text.size()}); }
-  // As write(), without a copy: `fill` gets kMost bytes, and returns the first so many of them.
-  template <size_t kMost>
-  void compose(auto&& fill) {
-    if (fits_outbox(kMost)) [[likely]]
-      return outbox_.compose<kMost>(*this, fill);
-    std::array<uint8_t, kMost> buffer;
-    write(fill(std::span{buffer}));
-  }
   // Too much is queued, here or for this user. No input is handed over until that has changed.
   bool congested() const {
     return !backlog_.output.empty() &&
@@ -97,15 +89,12 @@ class Stream final : private Outbox::Sender {
     return delivering_ && queued_by_user() == 0 && bytes_in_outbox() + size <= limits_.max_output;
   }
   void on_ready(EventLoop::Ready ready);
-  bool catch_up(EventLoop::Ready ready);
-  void settle();
   void send_replies();
   void send_now(Bytes bytes) override;
   size_t send_some(Bytes bytes);
   void queue(Bytes bytes);
   void flush();
   void receive();
-  void receive_unusual(ssize_t received, Bytes buffer);
   void hold_input(size_t size);
   ssize_t receive_with_sender(MutableBytes buffer);
   size_t deliver(Bytes input);
@@ -120,7 +109,6 @@ class Stream final : private Outbox::Sender {
   Backlog backlog_;
   State state_ = State::open;
   End end_ = End::closed;
-  bool at_ease_ = true;  // Open, not paused, and with no backlog. It is so for nearly every request.
   bool paused_ = false;
   bool delivering_ = false;
   bool input_held_ = false;  // The backlog may hold whole messages.

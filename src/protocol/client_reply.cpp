@@ -1,11 +1,13 @@
 #include <algorithm>
 
 #include "protocol/client.h"
-#include "protocol/client_resolve.h"
+#include "protocol/client_wire.h"
 
 namespace acmd::acm {
 namespace {
 
+// IBV_PATH_FLAG_GMP, PRIMARY and BIDIRECTIONAL.
+constexpr uint32_t kReplyPathFlags = 0x2B;
 // In the first data byte of a multipath reply.
 constexpr uint8_t kFromMultipathRecord = 1;
 constexpr size_t kCauseAt = wire::kDataAt + 2;
@@ -115,7 +117,14 @@ Bytes write_stopping(ReplySpace buffer, RequestId request) {
 }
 
 Bytes write_reply(ReplySpace buffer, uint64_t transaction, const ResolveReply& reply) {
-  return write_resolve_reply(buffer, transaction, reply.path, &reply.source, reply.port_rate);
+  // ibacm's ib_acme rejects a whole reply whose source is of any other type.
+  const bool with_source = reply.source.is_ip() || reply.source.type() == Address::Type::name;
+  const MutableBytes message =
+      start_reply(buffer, wire::size_with_entries(with_source ? 2 : 1), {Opcode::resolve, transaction});
+  message[wire::kDataAt] = reply.port_rate.code;
+  wire::store_entry(message, 0, kReplyPathFlags, reply.path);
+  if (with_source) wire::store_entry(message, 1, wire::kSource, reply.source);
+  return message;
 }
 
 Bytes write_reply(ReplySpace buffer, uint64_t transaction, const Counters& reply) {

@@ -1,17 +1,16 @@
 #include "protocol/client.h"
-#include "protocol/client_resolve.h"
+#include "protocol/client_wire.h"
 
 namespace acmd::acm {
 namespace {
 
 using wire::Entry;
-using wire::read_destination;
-using wire::read_source;
 
 // In the first data byte of a multipath request.
 constexpr uint8_t kIndependent = 1;
 
-// Calls visit(constraint, flag). The flags are wire::kStatedFlags.
+// Calls visit(constraint, flag). In a path entry, each flag says that its field is a constraint even
+// at zero.
 void each_stated_flag(auto& constraints, auto&& visit) {
   visit(constraints.service_id, 1U << 16);
   visit(constraints.flow_label, 1U << 17);
@@ -38,8 +37,88 @@ void write_end(const Address& address, Lid beside_gid, Gid& gid, Lid& lid) {
   lid = address.type() == Address::Type::lid ? address.lid() : beside_gid;
 }
 
-Status read_body(Bytes message, size_t /*count*/, ResolveRequest& request) {
-  return read_resolve_request(message, request);
+PathConstraints constraints_of(const Entry& path) {
+  auto constraints = PathConstraints::of(PathRecord::load(path.field));
+  each_stated_flag(constraints, [&path]<class T>(std::optional<T>& constraint, uint32_t flag) {
+    if ((path.flags & flag) != 0 && !constraint) constraint = T{};
+  });
+  return constraints;
+}
+
+constexpr size_t kMaxResolveEntries = 8;
+
+Status read_address(const Entry& entry, Address& address, Status if_bad, Status if_no_address) {
+  if (!entry.is_address()) return if_no_address;
+  address = entry.address().value_or(Address{});
+  return address ? Status::ok : if_bad;
+}
+
+Status read_source(const Entry& entry, Address& source) {
+  return read_address(entry, source, Status::source_address, Status::source_type);
+}
+
+Status read_destination(const Entry& entry, Address& destination) {
+  return read_address(entry, destination, Status::destination_address, Status::destination_type);
+}
+
+void read_end(Gid gid, Lid lid, Address& address, Lid& beside_gid) {
+  if (gid) {
+    address = Address{gid};
+    beside_gid = lid;
+  } else if (lid) {
+    address = Address{lid};
+  }
+}
+
+void read_resolve_flags(uint32_t flags, ResolveRequest& request) {
+  request.no_delay = (flags & wire::kNoDelay) != 0;
+  request.force_sa = (flags & wire::kForceSa) != 0;
+}
+
+// Reads all of a path entry but its destination.
+void read_hint(const Entry& entry, const PathRecord& record, ResolveRequest& request) {
+  request.hinted = true;
+  request.pkey = record.pkey;
+  request.constraints = constraints_of(entry);
+  if (!request.source) read_end(record.sgid, record.slid, request.source, request.source_lid);
+}
+
+Status read_by_path(const Entry& entry, ResolveRequest& request) {
+  const auto record = PathRecord::load(entry.field);
+  request.by_path = true;
+  read_end(record.dgid, record.dlid, request.destination, request.destination_lid);
+  read_resolve_flags(entry.flags, request);
+  read_hint(entry, record, request);
+  return request.destination ? Status::ok : Status::destination_address;
+}
+
+Status read_by_address(Bytes entries, ResolveRequest& request) {
+  const uint8_t* hint = nullptr;
+  for (; !entries.empty(); entries = entries.subspan(kEntrySize)) {
+    const Entry entry = Entry::of(entries);
+    if ((entry.flags & wire::kSource) != 0) {
+      if (request.source) return Status::source_address;
+      if (const Status status = read_source(entry, request.source); status != Status::ok) return status;
+    }
+    if ((entry.flags & wire::kDestination) != 0) {
+      if (request.destination) return Status::destination_address;
+      if (const Status status = read_destination(entry, request.destination); status != Status::ok)
+        return status;
+      read_resolve_flags(entry.flags, request);
+    }
+    if (entry.is_path() && hint == nullptr) hint = entries.data();
+  }
+  if (hint != nullptr) {
+    const Entry entry = Entry::of({hint, kEntrySize});
+    read_hint(entry, PathRecord::load(entry.field), request);
+  }
+  return request.destination ? Status::ok : Status::destination_type;
+}
+
+Status read_body(Bytes message, size_t count, ResolveRequest& request) {
+  if (count > kMaxResolveEntries) return Status::invalid;
+  if (count > 0 && Entry::at(message, 0).is_path()) return read_by_path(Entry::at(message, 0), request);
+  return read_by_address(message.subspan(kHeaderSize), request);
 }
 
 Status read_body(Bytes message, size_t count, CountersRequest& request) {
@@ -64,7 +143,7 @@ Status read_body(Bytes message, size_t count, MultipathRequest& request) {
   request.pkey = record.pkey;
   request.path_count = record.path_count;
   request.independent = (message[wire::kDataAt] & kIndependent) != 0;
-  request.constraints = wire::constraints_of(first);
+  request.constraints = constraints_of(first);
   for (size_t i = 1; i < count; ++i) {
     const Entry entry = Entry::at(message, i);
     if (entry.flags != wire::kSource && entry.flags != wire::kDestination) return Status::invalid;
@@ -139,14 +218,6 @@ std::vector<uint8_t> encode_body(uint64_t transaction, const MultipathRequest& r
 }
 
 }  // namespace
-
-PathConstraints wire::constraints_of(const Entry& path) {
-  auto constraints = PathConstraints::of(PathRecord::load(path.field));
-  each_stated_flag(constraints, [&path]<class T>(std::optional<T>& constraint, uint32_t flag) {
-    if ((path.flags & flag) != 0 && !constraint) constraint = T{};
-  });
-  return constraints;
-}
 
 Result<Request, Status> parse_request(Bytes message) {
   switch (static_cast<Opcode>(message[wire::kOpcodeAt])) {

@@ -106,8 +106,7 @@ inline void store_entry(MutableBytes message, size_t index, uint32_t flags, cons
   store_host(start_entry(message, index, flags, static_cast<uint16_t>(address.type())), 0, address.field());
 }
 
-// For a PathRecord or an EncodedPath.
-void store_entry(MutableBytes message, size_t index, uint32_t flags, const auto& record) {
+inline void store_entry(MutableBytes message, size_t index, uint32_t flags, const PathRecord& record) {
   record.store(start_entry(message, index, flags, kPathType));
 }
 

@@ -88,7 +88,7 @@ Message parse_path_request(RequestId id, Bytes payload) {
   return message;
 }
 
-[[gnu::noinline]] Message parse_address_request(RequestId id, Bytes payload) {
+Message parse_address_request(RequestId id, Bytes payload) {
   const auto header = front_of<rdma_ls_ip_resolve_header>(payload);
   if (!header) return BadRequest{id};
   AddressRequest request{id, static_cast<int>(header->ifindex)};
@@ -122,7 +122,7 @@ MutableBytes start_answer(MutableBytes space, RequestId id, uint16_t attribute_t
 
 }  // namespace
 
-[[gnu::flatten]] Message take_message(Bytes& datagram) {
+Message take_message(Bytes& datagram) {
   const auto header = front_of<nlmsghdr>(datagram);
   if (!header || header->nlmsg_len < sizeof(nlmsghdr) || header->nlmsg_len > datagram.size()) {
     datagram = {};
@@ -146,20 +146,13 @@ MutableBytes start_answer(MutableBytes space, RequestId id, uint16_t attribute_t
   return BadRequest{id};
 }
 
-[[gnu::flatten]] void write_path_reply(std::span<uint8_t, Reply::kLongest> space, RequestId id,
-                                       EncodedPath path, bool reversible) {
+Reply encode_path_reply(RequestId id, const PathRecord& path, bool reversible) {
   const uint32_t flags =
       reversible ? IB_PATH_PRIMARY | IB_PATH_GMP | IB_PATH_BIDIRECTIONAL : IB_PATH_PRIMARY | IB_PATH_OUTBOUND;
-  const MutableBytes data = start_answer(space, id, LS_NLA_TYPE_PATH_RECORD, sizeof(ib_path_rec_data));
+  Reply reply{.size = Reply::kLongest};
+  const MutableBytes data = start_answer(reply.buffer, id, LS_NLA_TYPE_PATH_RECORD, sizeof(ib_path_rec_data));
   store_host(data, 0, std::array<uint32_t, 2>{flags, 0});
   path.store(data.subspan(offsetof(ib_path_rec_data, path_rec)));
-}
-
-Reply encode_path_reply(RequestId id, const PathRecord& path, bool reversible) {
-  PathRecord::Wire wire;
-  path.store(wire);
-  Reply reply{.size = Reply::kLongest};
-  write_path_reply(reply.buffer, id, {&wire, path.pkey}, reversible);
   return reply;
 }
 

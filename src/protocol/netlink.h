@@ -69,9 +69,6 @@ struct Reply {
 
 // `reversible` is that of the request: the kernel fails a connection whose path has the wrong flags.
 Reply encode_path_reply(RequestId id, const PathRecord& path, bool reversible);
-// The same without a copy. It fills all of `space`.
-void write_path_reply(std::span<uint8_t, Reply::kLongest> space, RequestId id, EncodedPath path,
-                      bool reversible);
 Reply encode_address_reply(RequestId id, Gid gid);
 // The kernel then asks the SA for the path itself. For an address it has nobody else to ask.
 Reply encode_refusal(RequestId id);

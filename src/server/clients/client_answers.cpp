@@ -66,6 +66,18 @@ acm::Status status_for(Failure failure, SaStatus sa_status) {
 
 }  // namespace
 
+Question question_for(const acm::ResolveRequest& request, Requester requester) {
+  return {.destination = request.destination,
+          .source = request.source,
+          .pkey = request.pkey,
+          .destination_lid = request.destination_lid,
+          .source_lid = request.source_lid,
+          .constraints = request.constraints,
+          .no_delay = request.no_delay,
+          .force_sa = request.force_sa,
+          .requester = requester};
+}
+
 MultipathQuestion question_for(acm::MultipathRequest request, Requester requester) {
   return {.sources = std::move(request.sources),
           .destinations = std::move(request.destinations),
@@ -76,8 +88,12 @@ MultipathQuestion question_for(acm::MultipathRequest request, Requester requeste
           .requester = requester};
 }
 
-[[gnu::noinline]] Bytes write_failed_answer(acm::ReplySpace buffer, uint64_t transaction,
-                                            const Answer& answer) {
+Bytes write_answer(acm::ReplySpace buffer, uint64_t transaction, const Answer& answer, bool name_source) {
+  if (answer.ok()) {
+    return acm::write_reply(
+        buffer, transaction,
+        acm::ResolveReply{answer.path, name_source ? answer.source : Address{}, answer.port_rate});
+  }
   return acm::write_failure(buffer, {acm::Opcode::resolve, transaction},
                             status_for(answer.failure, answer.sa_status), cause_of(answer.failure));
 }

@@ -5,7 +5,6 @@
 
 #include "host/resolver.h"
 #include "protocol/client_notes.h"
-#include "protocol/client_resolve.h"
 #include "server/clients/client_answers.h"
 #include "server/clients/connections.h"
 #include "server/clients/desync_detector.h"
@@ -64,10 +63,9 @@ class ClientService::Client {
 
   Requester user() const { return stream_.peer().requester; }
 
-  // A cache hit is this one function, and all else stays out of line.
-  [[gnu::hot, gnu::flatten]] size_t on_input(Bytes input) {
+  size_t on_input(Bytes input) {
     if (let_go_) return input.size();
-    const acm::Frame frame = acm::wire::frame_within(input, acm::kMaxRequestSize);
+    const acm::Frame frame = acm::frame_request(input);
     if (frame.kind != acm::Frame::Kind::message) {
       if (frame.kind == acm::Frame::Kind::broken) on_unframed();
       return 0;
@@ -75,12 +73,11 @@ class ClientService::Client {
 
     service_.stats_.counts.add(ClientCount::requests);
     if (desync_ && !desync_->may_serve(!pending_.empty() || input.size() > frame.size)) return input.size();
-    const Bytes message = input.first(frame.size);
-    acm::is_resolve_request(message) ? resolve(message) : serve_other(message);
+    serve(input.first(frame.size));
     return frame.size;
   }
 
-  [[gnu::cold, gnu::noinline]] void on_unframed() {
+  void on_unframed() {
     service_.stats_.drops.add(ClientDrop::unframed);
     service_.log_.warning(Topic::failure, "closing a connection of {}: it does not speak the client protocol",
                           stream_.peer());
@@ -88,45 +85,24 @@ class ClientService::Client {
     finish_when_answered();
   }
 
-  [[gnu::cold, gnu::noinline]] void on_malformed(Bytes message, acm::Status status) {
+  void on_malformed(Bytes message, acm::Status status) {
     service_.stats_.drops.add(ClientDrop::malformed);
     service_.resolver_.count_bad_request();
     service_.log_.verbose(Topic::failure, "a request of {} is malformed", stream_.peer());
     refuse(acm::RequestId::of(message), status);
   }
 
-  void resolve(Bytes message) {
-    ClientQuestion question;
-    const acm::Status status = acm::read_resolve_request(message, question);
-    if (status != acm::Status::ok) return on_malformed(message, status);
-    if (stream_.over_limit()) return refuse_as_surplus(acm::RequestId::of(message));
-
-    question.requester = user();
+  void serve(acm::RequestId id, const acm::ResolveRequest& request, const acm::RequestNotes& notes) {
+    if (stream_.over_limit()) return refuse_as_surplus(id);
+    Question question = question_for(request, user());
     question.pid = stream_.peer().pid;
-    if (of_librdmacm()) {
-      question.asker = Asker::librdmacm;
-      question.unhinted = !question.hinted;
-      return resolve_in_full(message, question);
-    }
-    if (acm::RequestNotes::of(message).from_library) question.asker = Asker::libacmd;
-    const bool wants_source = question.wants_source();
-    Hit hit;
-    if ((wants_source && question.destination.type() == Address::Type::gid) ||
-        !service_.resolver_.hit(question, hit))
-      return resolve_in_full(message, question);
-    stream_.compose<acm::kMaxShortReply>([&](acm::ReplySpace space) {
-      return acm::write_resolve_reply(space, acm::wire::id_of(message).transaction, hit.path,
-                                      wants_source ? hit.source : nullptr, hit.port_rate);
-    });
-  }
-
-  [[gnu::noinline]] void resolve_in_full(Bytes message, const ClientQuestion& question) {
-    const auto id = acm::RequestId::of(message);
-    const bool name_source = question.wants_source();
+    question.asker = of_librdmacm() ? Asker::librdmacm : notes.from_library ? Asker::libacmd : Asker::tool;
+    question.unhinted = of_librdmacm() && !request.hinted;
+    const bool name_source = !request.source && !request.by_path;
     const auto known = service_.resolver_.answer_now(question);
     if (known && !must_be_awaited(*known)) return reply(id, *known, name_source);
     if (refused_as_unread(id) || (!known && refused_as_too_many(id))) return;
-    const auto pending = wait_for_answer(id, acm::RequestNotes::of(message));
+    const auto pending = wait_for_answer(id, notes);
     const auto answered = [this, id, name_source, pending](const Answer& answer) {
       reply_if_awaited(pending, id, answer, name_source);
     };
@@ -149,11 +125,13 @@ class ClientService::Client {
     pending->ticket = std::move(call);
   }
 
-  [[gnu::noinline]] void serve_other(Bytes message) {
+  void serve(Bytes message) {
     auto request = acm::parse_request(message);
     if (!request) return on_malformed(message, request.error());
     const auto id = acm::RequestId::of(message);
-    if (auto* const multipath = std::get_if<acm::MultipathRequest>(&*request)) {
+    if (const auto* const resolve = std::get_if<acm::ResolveRequest>(&*request)) {
+      serve(id, *resolve, acm::RequestNotes::of(message));
+    } else if (auto* const multipath = std::get_if<acm::MultipathRequest>(&*request)) {
       serve(id, *multipath, acm::RequestNotes::of(message));
     } else if (const auto* const counters = std::get_if<acm::CountersRequest>(&*request)) {
       serve(id, *counters);
@@ -188,7 +166,7 @@ class ClientService::Client {
     stream_.write(acm::encode_reply(id.transaction, *endpoint));
   }
 
-  [[gnu::cold, gnu::noinline]] void refuse_as_surplus(acm::RequestId id) {
+  void refuse_as_surplus(acm::RequestId id) {
     service_.stats_.drops.add(ClientDrop::too_many_connections);
     service_.log_.warning(Topic::failure, "refused a request of {}, who has too many connections",
                           stream_.peer());
@@ -214,8 +192,8 @@ class ClientService::Client {
   }
 
   void reply(acm::RequestId id, const Answer& answer, bool name_source) {
-    stream_.compose<acm::kMaxShortReply>(
-        [&](acm::ReplySpace space) { return write_answer(space, id.transaction, answer, name_source); });
+    acm::ReplyBuffer buffer;
+    stream_.write(write_answer(buffer, id.transaction, answer, name_source));
     replied();
   }
 

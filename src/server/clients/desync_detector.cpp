@@ -22,7 +22,7 @@ DesyncDetector::DesyncDetector(Scheduler& scheduler, Stream& stream,
   stream_.track_sender();
 }
 
-[[gnu::noinline]] bool DesyncDetector::may_serve(bool another_is_open) {
+bool DesyncDetector::may_serve(bool another_is_open) {
   // Only a refusal is ever sent at once, and one that is left lying does no harm.
   const bool unread = std::exchange(replied_late_, false) && has_unread_reply(stream_.fd());
   const pid_t sender = stream_.sender();

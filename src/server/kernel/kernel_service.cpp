@@ -19,9 +19,9 @@ constexpr int kKernelBatchesAtClose = 1024;
 Question kernel_question(const kernel::PathRequest& request) {
   const PathQuery& query = request.query;
   Question question;
-  question.destination.become(query.dgid);
-  if (query.sgid) [[likely]] {
-    question.source.become(query.sgid);
+  question.destination = Address{query.dgid};
+  if (query.sgid) {
+    question.source = Address{query.sgid};
   } else {
     question.port = PortId{std::string{request.device}, request.port};
   }
@@ -64,8 +64,8 @@ struct KernelService::State final : Outbox::Sender {
         adapters(own_adapters),
         socket(KernelSocket::open(std::move(inherited))) {}
 
-  // False where there was nothing to read. A cache hit is this one function, and all else stays out of line.
-  [[gnu::hot, gnu::flatten]] bool read_batch() {
+  // False where there was nothing to read.
+  bool read_batch() {
     using enum KernelSocket::Received::Kind;
     const auto batch = socket->receive();
     for (const auto& [kind, datagram] : batch) {
@@ -82,7 +82,7 @@ struct KernelService::State final : Outbox::Sender {
     return !batch.empty();
   }
 
-  [[gnu::cold, gnu::noinline]] void note_overflow() {
+  void note_overflow() {
     stats.drops.add(KernelDrop::overflow);
     log.warning(Topic::failure, "missed requests of the kernel, which will ask the SA itself");
   }
@@ -98,16 +98,6 @@ struct KernelService::State final : Outbox::Sender {
   }
 
   void handle(const kernel::PathRequest& request) {
-    Hit hit;
-    if (!resolver.hit(request.query, hit)) return resolve_in_full(request);
-    stats.counts.add(KernelCount::answered);
-    loop.outbox().compose<kernel::Reply::kLongest>(*this, [&](auto space) {
-      kernel::write_path_reply(space, request.id, hit.path, request.query.constraints.reversible);
-      return space;
-    });
-  }
-
-  [[gnu::noinline]] void resolve_in_full(const kernel::PathRequest& request) {
     const Gid source = request.query.sgid;
     if (source && !adapters.has_port(source.guid)) return refuse(request.id, KernelCount::foreign);
     const Question question = kernel_question(request);
@@ -115,7 +105,7 @@ struct KernelService::State final : Outbox::Sender {
     if (Open* const entry = file(request.id, question)) ask(*entry);
   }
 
-  [[gnu::noinline]] void handle(const kernel::AddressRequest& request) {
+  void handle(const kernel::AddressRequest& request) {
     if (Open* const entry = file(request.id, kernel_question(request))) entry->timer.start(kAddressHeadStart);
   }
 
@@ -124,7 +114,7 @@ struct KernelService::State final : Outbox::Sender {
     send(kernel::encode_refusal(request.id));
   }
 
-  [[gnu::noinline]] void handle(const kernel::Acknowledgement& acknowledgement) {
+  void handle(const kernel::Acknowledgement& acknowledgement) {
     if (acknowledgement.error == 0) return;
     stats.drops.add(KernelDrop::send_failed);
     log.error(Topic::daemon, "the kernel rejects our messages: {}", std::strerror(acknowledgement.error));
@@ -132,7 +122,7 @@ struct KernelService::State final : Outbox::Sender {
 
   void handle(kernel::Junk) { stats.drops.add(KernelDrop::malformed); }
 
-  [[gnu::noinline]] Open* file(kernel::RequestId id, const Question& question) {
+  Open* file(kernel::RequestId id, const Question& question) {
     if (closing || open.size() >= kMaxOpenRequests) {
       refuse(id, KernelCount::refused);
       return nullptr;
@@ -142,7 +132,7 @@ struct KernelService::State final : Outbox::Sender {
     return &entry;
   }
 
-  [[gnu::noinline]] void ask(Open& entry) {
+  void ask(Open& entry) {
     entry.timer.start(entry.question.gid_only ? kAddressDeadline : kPathDeadline);
     entry.ticket = resolver.resolve(entry.question, [this, &entry](const Answer& answer) {
       reply(entry.id, entry.question, answer);
@@ -163,17 +153,12 @@ struct KernelService::State final : Outbox::Sender {
                            : kernel::encode_path_reply(id, answer.path, question.constraints.reversible));
   }
 
-  [[gnu::noinline]] void refuse(kernel::RequestId id, KernelCount why) {
+  void refuse(kernel::RequestId id, KernelCount why) {
     stats.counts.add(why);
     send(kernel::encode_refusal(id));
   }
 
-  void send(const kernel::Reply& reply) {
-    loop.outbox().compose<sizeof reply.buffer>(*this, [&](MutableBytes space) {
-      store_host(space, 0, reply.buffer);
-      return space.first(reply.size);
-    });
-  }
+  void send(const kernel::Reply& reply) { loop.outbox().add(*this, reply); }
 
   void send_now(Bytes messages) override {
     if (!socket->send(messages)) stats.drops.add(KernelDrop::send_failed);
