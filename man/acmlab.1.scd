@@ -69,11 +69,11 @@ are decimal, or hexadecimal after 0x. P_Keys are always hexadecimal.
 
 *stats* [*--json*] [*--reset*]
 	Count SA requests by host, attribute and method, retries included; datagrams
-	by sender; drops by reason; and violations of the adapter's rules. *--reset*
+	by sender; probes sent, answered and received; drops by reason; and violations of the adapter's rules. *--reset*
 	then clears all but the violations.
 
 *capture*
-	Print a line of JSON for each datagram and SA message, until interrupted.
+	Print a line of JSON for each datagram, probe and SA message, until interrupted.
 
 *sa* _port_ _hex_
 	Send a MAD to the SA from _port_, and print the whole answer in hexadecimal.
@@ -113,6 +113,10 @@ has finished its sweep.
 *trunk* {*unplug* | *replug*} _switch_ _port_
 	Pull or restore a cable between two switches. _switch_ is a description.
 
+*phantoms* _file_
+	Replace the phantoms: ports that answer probes in every partition, and that
+	the SM does not know. Each line has a LID and a GID.
+
 *device* {*add* | *remove* | *fail*} _host_[:_device_]
 	A failed device stays listed but takes no calls. *add* brings back one that
 	was removed or has failed.
@@ -129,7 +133,8 @@ has finished its sweep.
 
 # DISTURBING TRAFFIC
 
-_traffic_ is *to-sa*, *from-sa*, *sa* for both, *peer* for datagrams, or *all*.
+_traffic_ is *to-sa*, *from-sa*, *sa* for both, *peer* for datagrams,
+*probe* for requests of a vendor's class, *probe-reply*, or *all*.
 Rules add up, and last until *heal*.
 
 *drop* _traffic_, *duplicate* _traffic_, *delay* _traffic_ _milliseconds_
@@ -154,7 +159,7 @@ Each rule takes these options:
 	Apply that many times.
 
 *--host* _host_
-	Only what this host sends or receives.
+	Only what this host sends or receives. With *probe-reply*, only what it sends.
 
 *--attribute* _name_, *--method* _name_
 	Only such SA requests and their replies, by number or by the name that

@@ -45,6 +45,11 @@ int add_agent(int fd, AgentInfo agent) {
   const auto lock = lock_adapter();
   MadFile* file = find_file(fd);
   if (!file) return -(errno = EBADF);
+  if (!class_has_oui(agent.mgmt_class)) {
+    agent.oui = 0;
+  } else if (agent.oui == 0) {
+    return -(errno = EINVAL);
+  }
   const auto slot = std::ranges::find(file->agents, false, &std::optional<AgentInfo>::has_value);
   if (slot == file->agents.end()) return -(errno = ENOMEM);
   agent.file = file->stream.id;
@@ -53,6 +58,12 @@ int add_agent(int fd, AgentInfo agent) {
   if (!call(Op::register_agent, bytes_of(agent), reply)) return -(errno = EINVAL);
   *slot = agent;
   return static_cast<int>(agent.id);
+}
+
+int add_agent_for(int fd, AgentInfo agent, const long* methods) {
+  if (methods) memcpy(agent.methods.data(), methods, sizeof agent.methods);
+  const int id = add_agent(fd, agent);
+  return id < 0 ? -EPERM : id;
 }
 
 int check_mad(MadFile& file, const ib_user_mad& header, View mad) {
@@ -143,12 +154,19 @@ int umad_close_port(int fd) {
 }
 
 int umad_register(int fd, int mgmt_class, int version, uint8_t rmpp, long methods[16 / sizeof(long)]) {
-  AgentInfo agent{.mgmt_class = static_cast<uint8_t>(mgmt_class),
-                  .class_version = static_cast<uint8_t>(version),
-                  .rmpp = rmpp != 0};
-  if (methods) memcpy(agent.methods.data(), methods, sizeof agent.methods);
-  const int id = add_agent(fd, agent);
-  return id < 0 ? -EPERM : id;
+  const AgentInfo agent{.mgmt_class = static_cast<uint8_t>(mgmt_class),
+                        .class_version = static_cast<uint8_t>(version),
+                        .rmpp = rmpp != 0};
+  return add_agent_for(fd, agent, methods);
+}
+
+int umad_register_oui(int fd, int mgmt_class, uint8_t rmpp, uint8_t oui[3], long methods[16 / sizeof(long)]) {
+  if (!class_has_oui(static_cast<unsigned>(mgmt_class))) return -EINVAL;
+  const AgentInfo agent{.mgmt_class = static_cast<uint8_t>(mgmt_class),
+                        .class_version = 1,
+                        .rmpp = rmpp != 0,
+                        .oui = static_cast<uint32_t>(get_be({oui, 3}, 0, 3))};
+  return add_agent_for(fd, agent, methods);
 }
 
 int umad_register2(int fd, umad_reg_attr* attributes, uint32_t* out) {
@@ -156,6 +174,7 @@ int umad_register2(int fd, umad_reg_attr* attributes, uint32_t* out) {
       add_agent(fd, {.mgmt_class = attributes->mgmt_class,
                      .class_version = attributes->mgmt_class_version,
                      .rmpp = attributes->rmpp_version != 0 && !(attributes->flags & UMAD_USER_RMPP),
+                     .oui = attributes->oui,
                      .methods = std::to_array(attributes->method_mask)});
   if (id < 0) return -id;
   *out = static_cast<uint32_t>(id);

@@ -72,7 +72,8 @@ int umad_send(int port, int agent, void* umad, int length, int timeout_ms, int r
     return lab::send(kHub, Op::mad, bytes_of(header), mad) ? 0 : -EIO;
   }
   if (mad_class(mad) == UMAD_CLASS_SUBN_DIRECTED_ROUTE && mad_method(mad) == UMAD_METHOD_SET &&
-      (mad_attribute(mad) == UMAD_SM_ATTR_PORT_INFO || mad_attribute(mad) == UMAD_SM_ATTR_PKEY_TABLE)) {
+      (mad_attribute(mad) == UMAD_SM_ATTR_PORT_INFO || mad_attribute(mad) == UMAD_SM_ATTR_PKEY_TABLE ||
+       mad_attribute(mad) == UMAD_SM_ATTR_GUID_INFO)) {
     lab::send(kHub, Op::subnet_set, bytes_of(header), mad);
   }
   return next(port, agent, umad, length, timeout_ms, retries);

@@ -36,7 +36,7 @@ void request(const Fd& lab, const std::vector<std::string>& words, Message& repl
 
 void control(std::vector<std::string> words) {
   const std::string name = words[0];
-  if (name == "partitions" || name == "qos") {
+  if (name == "partitions" || name == "phantoms" || name == "qos") {
     Words operands{{words.begin() + 1, words.end()}};
     words = {name};
     if (name != "qos" || !operands.flag("--off"))

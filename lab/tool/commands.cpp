@@ -131,8 +131,22 @@ void change_trunk(Hub& hub, Words& words) {
   if (node == nodes.end()) fail("there is no switch '{}'", printable(name));
   const auto cable = number < node->cables.size() ? node->cables[number] : std::nullopt;
   if (!cable || !nodes[cable->node].is_switch) fail("port {} of that switch leads to no other", number);
-  hub.subnet.set_link(static_cast<size_t>(node - nodes.begin()), number, action == "replug");
+  const auto index = static_cast<size_t>(node - nodes.begin());
+  hub.subnet.set_link(index, number, action == "replug");
+  hub.fabric.set_trunk(index, number, action == "replug");
   hub.subnet.sweep();
+}
+
+void set_phantoms(Hub& hub, const std::string& text) {
+  std::unordered_map<uint16_t, Gid> phantoms;
+  for (const std::string& line : split(text, "\n")) {
+    const auto words = split(line, " \t");
+    if (words.size() != 2) fail("expected a LID and a GID, not '{}'", printable(line));
+    const auto lid = static_cast<uint16_t>(parse_number(words[0], "a LID", kFirstMulticastLid - 1));
+    if (hub.fabric.port_at(lid) || !phantoms.emplace(lid, parse_gid(words[1])).second)
+      fail("LID {} is taken", lid);
+  }
+  hub.fabric.phantoms = std::move(phantoms);
 }
 
 void make_ethernet(Hub& hub, Words& words) {
@@ -247,8 +261,9 @@ void change(Hub& hub, const std::string& name, Words& words) {
   if (name == "event") return raise_event(hub, words);
   if (name == "interface") return add_interface(hub, words);
   if (name == "inject") return inject(hub, words);
-  // For these two, the command line has put the file's text in the place of its name.
+  // For these three, the command line has put the file's text in the place of its name.
   if (name == "partitions") return hub.subnet.set_partitions(words.program().at(0));
+  if (name == "phantoms") return set_phantoms(hub, words.program().at(0));
   if (name == "qos") {
     return hub.subnet.set_qos(words.program().empty() ? std::nullopt : std::optional{words.program()[0]});
   }

@@ -7,13 +7,9 @@ namespace {
 
 constexpr uint8_t kReceivingStates = 0x3, kFullMemberStates = 0x9;
 
-bool may_talk(uint16_t a, uint16_t b) {
-  return (a & ~kFullMember) != 0 && ((a ^ b) & ~kFullMember) == 0 && ((a | b) & kFullMember);
-}
-
-bool has_gid(const Port& port, const Gid& gid) {
-  const uint64_t prefix = get_be(gid, 0, 8);
-  return get_be(gid, 8, 8) == port.info.guid && (prefix == port.info.prefix || prefix == PortInfo{}.prefix);
+// An adapter also takes packets for its GUID under the default prefix (IBA 1.3, section 4.1.1).
+bool accepts(const Port& port, const Gid& gid) {
+  return port.has_gid(gid) || gid == PortInfo{.guid = port.info.guid}.gid();
 }
 
 }  // namespace
@@ -64,6 +60,10 @@ void Datagrams::transmit(const QueuePair& from, Datagram datagram, View payload)
     }
   }
   for (const Port* to : receivers(datagram)) {
+    if (!fabric_.connected(port, *to)) {
+      ledger_.drop("no route");
+      continue;
+    }
     const Fate fate = faults_.judge(peer, port.host(), &to->host(), payload);
     if (fate.copies == 0) ledger_.drop("fault");
     for (unsigned i = 0; i < fate.copies; ++i) {
@@ -103,7 +103,7 @@ std::vector<const Port*> Datagrams::receivers(const Datagram& datagram) {
   std::vector<const Port*> ports;
   if (datagram.dlid < kFirstMulticastLid) {
     const Port* port = fabric_.port_at(datagram.dlid);
-    if (port && (!datagram.has_grh || has_gid(*port, datagram.dgid))) ports.push_back(port);
+    if (port && (!datagram.has_grh || accepts(*port, datagram.dgid))) ports.push_back(port);
   } else if (const auto group = groups_.find(datagram.dgid);
              group != groups_.end() && group->second.mlid == datagram.dlid) {
     for (const auto& [index, join_state] : group->second.members) {

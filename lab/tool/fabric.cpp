@@ -18,12 +18,37 @@ Port& first_cabled(const std::vector<Port*>& ports) {
   return found == ports.end() ? *ports.front() : **found;
 }
 
+// The first entry of the table is the port's own GUID, which the SM cannot change.
+void set_guids(Port& port, size_t block, View data) {
+  for (size_t i = block == 0 ? 1 : 0; i < 8; ++i) {
+    port.alias_guids.erase(block * 8 + i);
+    if (const uint64_t guid = get_be(data, i * 8, 8)) port.alias_guids[block * 8 + i] = guid;
+  }
+}
+
 }  // namespace
+
+bool may_talk(uint16_t a, uint16_t b) {
+  return (a & ~kFullMember) != 0 && ((a ^ b) & ~kFullMember) == 0 && ((a | b) & kFullMember);
+}
 
 Host& Port::host() const { return device.host; }
 
 uint16_t Port::lid_with(uint8_t path_bits) const {
   return static_cast<uint16_t>(info.lid | (path_bits & ((1U << info.lmc) - 1)));
+}
+
+bool Port::has_gid(const Gid& gid) const {
+  const uint64_t guid = get_be(gid, 8, 8);
+  return get_be(gid, 0, 8) == info.prefix &&
+         (guid == info.guid ||
+          std::ranges::any_of(alias_guids, [guid](auto& alias) { return alias.second == guid; }));
+}
+
+std::optional<uint16_t> Port::pkey_index_for(uint16_t pkey) const {
+  const auto found = std::ranges::find_if(info.pkeys, [pkey](uint16_t own) { return may_talk(pkey, own); });
+  if (found == info.pkeys.end()) return std::nullopt;
+  return static_cast<uint16_t>(found - info.pkeys.begin());
 }
 
 std::string Port::name() const { return fmt::format("{}:{}:{}", host().name, device.info.name, number); }
@@ -48,6 +73,7 @@ Fabric::Fabric(Topology nodes) : topology{std::move(nodes)}, by_node_(topology.s
   for (size_t node = 0; node < topology.size(); ++node) {
     if (!topology[node].is_switch) add_device(node);
   }
+  find_islands();
 }
 
 // A description is commonly "HOST DEVICE" or "HOST HCA-1". Any other, such as a vendor's default that many
@@ -112,6 +138,33 @@ Port* Fabric::port_at(uint16_t lid) const {
   return port && port->active() && port->lid_with(static_cast<uint8_t>(lid)) == lid ? port : nullptr;
 }
 
+void Fabric::set_trunk(size_t node, unsigned number, bool plugged) {
+  const Cable far = topology[node].cables[number].value_or(Cable{});
+  for (const auto& end : {std::pair{node, number}, std::pair<size_t, unsigned>{far.node, far.port}}) {
+    plugged ? void(unplugged_trunks_.erase(end)) : void(unplugged_trunks_.insert(end));
+  }
+  find_islands();
+}
+
+void Fabric::find_islands() {
+  const size_t unseen = topology.size();
+  islands_.assign(topology.size(), unseen);
+  for (size_t first = 0; first < topology.size(); ++first) {
+    for (std::vector<size_t> reached{first}; !reached.empty();) {
+      const size_t node = reached.back();
+      reached.pop_back();
+      if (!topology[node].is_switch || islands_[node] != unseen) continue;
+      islands_[node] = first;
+      for (unsigned number = 0; number < topology[node].cables.size(); ++number) {
+        const auto& cable = topology[node].cables[number];
+        if (cable && !unplugged_trunks_.contains({node, number})) reached.push_back(cable->node);
+      }
+    }
+  }
+}
+
+size_t Fabric::island_of(const Port& port) const { return islands_[port.cable.value_or(Cable{}).node]; }
+
 void Fabric::set_state(Port& port, ibv_port_state state) {
   const bool was_active = std::exchange(port.info.state, static_cast<uint8_t>(state)) == IBV_PORT_ACTIVE;
   if (was_active != (state == IBV_PORT_ACTIVE))
@@ -131,6 +184,10 @@ Port* Fabric::apply(size_t origin, View mad) {
   if (!port.plugged) return nullptr;
   const View data = mad.subspan(kSmpData, 64);
   if (mad_attribute(mad) == UMAD_SM_ATTR_PORT_INFO) return set_port_info(port, data) ? &port : nullptr;
+  if (mad_attribute(mad) == UMAD_SM_ATTR_GUID_INFO) {
+    set_guids(port, get_be16(mad, 22), data);
+    return nullptr;
+  }
 
   const auto before = port.info.pkeys;
   const size_t first = size_t{get_be16(mad, 22)} * 32;

@@ -11,8 +11,10 @@ unsigned parse_traffic(const std::string& word) {
   if (word == "from-sa") return from_sa;
   if (word == "sa") return to_sa | from_sa;
   if (word == "peer") return peer;
-  if (word == "all") return to_sa | from_sa | peer;
-  fail("the traffic must be sa, to-sa, from-sa, peer or all, not '{}'", printable(word));
+  if (word == "probe") return probe;
+  if (word == "probe-reply") return probe_reply;
+  if (word == "all") return to_sa | from_sa | peer | probe | probe_reply;
+  fail("the traffic must be sa, to-sa, from-sa, peer, probe, probe-reply or all, not '{}'", printable(word));
 }
 
 // A rule's method covers the reply to it, and Set shares Get's reply.
@@ -54,7 +56,7 @@ void Faults::add(std::string_view action, Words& words, Fabric& fabric) {
     }
   }
   words.finish();
-  if ((rule.attribute || rule.method) && (rule.traffic & peer)) {
+  if ((rule.attribute || rule.method) && (rule.traffic & (peer | probe | probe_reply))) {
     fail("--attribute and --method apply only to the SA's traffic");
   }
   rules_.push_back(rule);

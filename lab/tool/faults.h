@@ -8,7 +8,7 @@
 
 namespace lab {
 
-enum Traffic : unsigned { to_sa = 1, from_sa = 2, peer = 4 };
+enum Traffic : unsigned { to_sa = 1, from_sa = 2, peer = 4, probe = 8, probe_reply = 16 };
 
 struct Fate {
   unsigned copies = 1;
@@ -22,7 +22,7 @@ class Faults {
   // `action` is the command: drop, duplicate, delay, refuse or cut.
   void add(std::string_view action, Words& words, Fabric& fabric);
   void clear() { rules_.clear(); }
-  // Peer traffic is judged for each receiver, `other`.
+  // Peer traffic and probes are judged for each receiver, `other`.
   Fate judge(Traffic traffic, const Host& host, const Host* other, View mad);
 
  private:

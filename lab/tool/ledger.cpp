@@ -2,8 +2,6 @@
 
 #include <strings.h>
 
-#include "wire/mad.h"
-
 namespace lab {
 namespace {
 
@@ -70,6 +68,15 @@ void Ledger::datagram(const Port& from, const Datagram& d, View payload) {
                    d.sl, to_hex(payload)));
 }
 
+void Ledger::probe(const Port& from, const ib_mad_addr_t& to, View mad) {
+  ++probes_[&from.host()].sent;
+  if (observers_.empty()) return;
+  show(fmt::format(R"({{"kind": "probe", "host": "{}", "port": "{}", "dgid": "{}", "dlid": {}, "pkey": {}, )"
+                   R"("sl": {}, "data": "{}"}})",
+                   from.host().name, from.name(), gid_text(to.grh_present ? std::to_array(to.gid) : Gid{}),
+                   be16toh(to.lid), from.info.pkeys[to.pkey_index], to.sl, to_hex(mad)));
+}
+
 void Ledger::violation(const Host& host, const std::vector<std::string>& words) {
   if (words.size() == 3)
     ++violations_[{host.name, printable(words[0]), printable(words[1]), printable(words[2])}];
@@ -90,11 +97,12 @@ void Ledger::show(const std::string& line) {
 void Ledger::reset() {
   requests_.clear();
   datagrams_.clear();
+  probes_.clear();
   drops_.clear();
 }
 
 std::string Ledger::json() const {
-  JsonList requests, datagrams, drops, violations;
+  JsonList requests, datagrams, probes, drops, violations;
   for (const auto& [key, count] : requests_) {
     const auto& [host, attribute, method] = key;
     requests.add(R"({{"host": "{}", "attribute": "{}", "method": "{}", "count": {}}})", host->name,
@@ -104,14 +112,19 @@ std::string Ledger::json() const {
     datagrams.add(R"({{"host": "{}", "multicasts": {}, "unicasts": {}}})", host->name, sent.multicasts,
                   sent.unicasts);
   }
+  for (const auto& [host, count] : probes_) {
+    probes.add(R"({{"host": "{}", "sent": {}, "answered": {}, "received": {}}})", host->name, count.sent,
+               count.answered, count.received);
+  }
   for (const auto& [reason, count] : drops_) drops.add(R"("{}": {})", reason, count);
   for (const auto& [key, count] : violations_) {
     violations.add(R"({{"host": "{}", "program": {}, "rule": {}, "detail": {}, "count": {}}})", key[0],
                    json_string(key[1]), json_string(key[2]), json_string(key[3]), count);
   }
-  return fmt::format(R"({{"sa": [{}], "datagrams": [{}], "drops": {{{}}}, "violations": [{}]}})"
-                     "\n",
-                     requests.text, datagrams.text, drops.text, violations.text);
+  return fmt::format(
+      R"({{"sa": [{}], "datagrams": [{}], "probes": [{}], "drops": {{{}}}, "violations": [{}]}})"
+      "\n",
+      requests.text, datagrams.text, probes.text, drops.text, violations.text);
 }
 
 std::string Ledger::text() const {
@@ -127,6 +140,10 @@ std::string Ledger::text() const {
   section("Datagrams", datagrams_, [](const Host* host, const Sent& sent) {
     return fmt::format("{:8}  {}  {} multicast, {} unicast", sent.multicasts + sent.unicasts, host->name,
                        sent.multicasts, sent.unicasts);
+  });
+  section("Probes", probes_, [](const Host* host, const Probes& count) {
+    return fmt::format("{:8}  {}  {} answered; {} received", count.sent, host->name, count.answered,
+                       count.received);
   });
   section("Dropped", drops_,
           [](auto reason, uint64_t count) { return fmt::format("{:8}  {}", count, reason); });

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "tool/fabric.h"
+#include "wire/mad.h"
 
 namespace lab {
 
@@ -18,6 +19,9 @@ class Ledger {
   void sa_request(const Port& from, View mad);
   void sa_reply(const Port& to, View mad);
   void datagram(const Port& from, const Datagram& datagram, View payload);
+  void probe(const Port& from, const ib_mad_addr_t& to, View mad);
+  void probe_received(const Port& by) { ++probes_[&by.host()].received; }
+  void probe_answered(const Port& sender) { ++probes_[&sender.host()].answered; }
   void drop(const char* reason) { ++drops_[reason]; }
   void violation(const Host& host, const std::vector<std::string>& program_rule_detail);
 
@@ -32,12 +36,16 @@ class Ledger {
   struct Sent {
     uint64_t multicasts = 0, unicasts = 0;
   };
+  struct Probes {
+    uint64_t sent = 0, answered = 0, received = 0;  // `answered` counts among those sent.
+  };
 
   void show(const std::string& line);
   void show_mad(const char* kind, const Port& port, View mad);
 
   std::map<std::tuple<const Host*, uint16_t, uint8_t>, uint64_t> requests_;
   std::map<const Host*, Sent> datagrams_;
+  std::map<const Host*, Probes> probes_;
   std::map<std::string_view, uint64_t> drops_;
   std::map<std::array<std::string, 4>, uint64_t> violations_;
   std::set<std::weak_ptr<Connection>, std::owner_less<>> observers_;

@@ -32,10 +32,19 @@ Bytes refusal(Bytes mad, uint16_t status) {
   return mad;
 }
 
+bool is_probe(View mad) { return is_vendor_mad(mad) && mad_method(mad) == UMAD_METHOD_GET; }
+
+// What Linux answers to a Get or a Set that no agent serves: generate_unmatched_resp() in its core/mad.c.
+Bytes unmatched_response(Bytes mad) {
+  mad[3] = UMAD_METHOD_GET_RESP;
+  put_be(mad, 4, 2, UMAD_STATUS_ATTR_NOT_SUPPORTED);
+  return mad;
+}
+
 bool wants(const AgentInfo& agent, View mad) {
   const unsigned method = mad_method(mad);
   return agent.mgmt_class == mad_class(mad) && agent.class_version == mad_class_version(mad) &&
-         (agent.methods[method / 64] >> method % 64 & 1);
+         agent.oui == mad_oui(mad) && (agent.methods[method / 64] >> method % 64 & 1);
 }
 
 bool changes_membership(View mad) {
@@ -54,10 +63,12 @@ bool has_route_to_sa(const ib_mad_addr_t& address, const PortInfo& port) {
 uint32_t Mads::add_file(Connection& connection, Port* port) {
   const uint32_t id = ++last_id_;
   File& file = files_.emplace(id, File{connection, port}).first->second;
+  if (port) on_port_[port->index].push_back(&file);
   connection.become([this, &file](Connection&, const Message& message) { handle(file, message); },
                     [this, &file, id] {
                       for (const auto& [number, agent] : file.agents) cancel_requests(agent);
                       if (sm_ == &file) sm_ = nullptr;
+                      if (file.port) std::erase(on_port_[file.port->index], &file);
                       files_.erase(id);
                     });
   return id;
@@ -78,12 +89,12 @@ void Mads::close_sm() {
 
 bool Mads::register_agent(const AgentInfo& info) {
   const auto file = files_.find(info.file);
-  if (file == files_.end()) return false;
-  for (const auto& [id, other_file] : files_) {
-    if (other_file.port != file->second.port) continue;
-    for (const auto& [number, agent] : other_file.agents) {
+  if (file == files_.end() || !file->second.port) return false;
+  for (const File* other_file : on_port_[file->second.port->index]) {
+    for (const auto& [number, agent] : other_file->agents) {
       const AgentInfo& other = agent.info;
       if (other.mgmt_class == info.mgmt_class && other.class_version == info.class_version &&
+          other.oui == info.oui &&
           ((other.methods[0] & info.methods[0]) || (other.methods[1] & info.methods[1]))) {
         return false;
       }
@@ -123,8 +134,7 @@ void Mads::handle(File& file, const Message& message) {
   frame(packet.mad, agent.info.rmpp);
   const bool response = is_response(packet.mad);
   if (!response) put_be(packet.mad, 8, 4, agent.tid_high);
-  if (response || header.timeout_ms == 0)
-    return file.port ? send_to_sa(*file.port, packet) : send_from_sa(packet);
+  if (response || header.timeout_ms == 0) return send(file, packet);
   const uint64_t tid = mad_tid(packet.mad);
   const auto [entry, added] = requests_.emplace(
       tid, Request{file, agent, std::move(packet), 1ms * header.timeout_ms, header.retries});
@@ -133,7 +143,7 @@ void Mads::handle(File& file, const Message& message) {
 
 void Mads::attempt(Request& request) {
   request.timer = loop_.after(request.timeout, [this, tid = mad_tid(request.packet.mad)] { expire(tid); });
-  request.file.port ? send_to_sa(*request.file.port, request.packet) : send_from_sa(request.packet);
+  send(request.file, request.packet);
 }
 
 void Mads::expire(uint64_t tid) {
@@ -144,9 +154,52 @@ void Mads::expire(uint64_t tid) {
   requests_.erase(tid);
 }
 
+// A reply may end the request, and so `packet`, before this returns.
+void Mads::send(const File& file, const Packet& packet) {
+  if (!file.port) return send_from_sa(packet);
+  is_vendor_mad(packet.mad) ? send_to_port(*file.port, packet) : send_to_sa(*file.port, packet);
+}
+
+void Mads::send_to_port(const Port& from, const Packet& packet) {
+  const auto& [address, mad] = packet;
+  if (is_probe(mad)) ledger_.probe(from, address, mad);
+  if (!from.active()) return ledger_.drop("port not active");
+  if (be32toh(address.qpn) != 1) return ledger_.drop("no such queue pair");
+  if (be32toh(address.qkey) >> 31 == 0) return ledger_.drop("Q_Key");
+  const uint16_t lid = be16toh(address.lid);
+  const Port* to = fabric_.port_at(lid);
+  if (!to) return answer_as_phantom(from, packet);
+  if (address.grh_present ? !to->has_gid(std::to_array(address.gid))
+                          : from.info.grh_required || to->info.grh_required) {
+    return ledger_.drop("no such address");
+  }
+  if (!fabric_.connected(from, *to)) return ledger_.drop("no route");
+  const auto pkey_index = to->pkey_index_for(from.info.pkeys[address.pkey_index]);
+  if (!pkey_index) return ledger_.drop("P_Key");
+
+  Packet arriving{address_of(from.lid_with(address.path_bits), address.sl), mad};
+  arriving.address.pkey_index = *pkey_index;
+  arriving.address.path_bits = static_cast<uint8_t>(lid - to->info.lid);
+  arriving.address.grh_present = address.grh_present;
+  if (address.grh_present) std::ranges::copy(from.info.gid(), arriving.address.gid);
+  carry(is_response(mad) ? faults_.judge(probe_reply, from.host(), nullptr, mad)
+                         : faults_.judge(probe, from.host(), &to->host(), mad),
+        to, arriving);
+}
+
+void Mads::answer_as_phantom(const Port& from, const Packet& packet) {
+  const auto phantom = fabric_.phantoms.find(be16toh(packet.address.lid));
+  if (phantom == fabric_.phantoms.end() || !is_probe(packet.mad) ||
+      (packet.address.grh_present && phantom->second != std::to_array(packet.address.gid))) {
+    return ledger_.drop("no such address");
+  }
+  carry(faults_.judge(probe, from.host(), nullptr, packet.mad), &from,
+        {packet.address, unmatched_response(packet.mad)});
+}
+
 void Mads::send_to_sa(Port& from, const Packet& packet) {
   const auto& [to, mad] = packet;
-  if (mad_class(mad) != UMAD_CLASS_SUBN_ADM) return ledger_.drop("not an SA request");
+  if (mad_class(mad) != UMAD_CLASS_SUBN_ADM) return ledger_.drop("neither the SA's class nor a vendor's");
   ledger_.sa_request(from, mad);
   if (!from.active()) return ledger_.drop("port not active");
   if (be16toh(to.lid) != fabric_.sm_lid || !has_route_to_sa(to, from.info))
@@ -174,10 +227,9 @@ void Mads::send_from_sa(const Packet& packet) {
   const Port* to = fabric_.port_at(be16toh(packet.address.lid));
   if (!to) return ledger_.drop("no such address");
   Packet arriving{address_of(fabric_.sm_lid, packet.address.sl), packet.mad};
-  const auto& pkeys = to->info.pkeys;
-  const auto pkey = std::ranges::find_if(pkeys, [](uint16_t key) { return (key | kFullMember) == 0xFFFF; });
-  if (pkey == pkeys.end()) return ledger_.drop("P_Key");
-  arriving.address.pkey_index = static_cast<uint16_t>(pkey - pkeys.begin());
+  const auto pkey_index = to->pkey_index_for(0xFFFF);
+  if (!pkey_index) return ledger_.drop("P_Key");
+  arriving.address.pkey_index = *pkey_index;
   const Fate fate = faults_.judge(from_sa, to->host(), nullptr, packet.mad);
   if (fate.cut) arriving.mad.resize(std::min(packet.mad.size(), kSaHeader + *fate.cut));
   ledger_.sa_reply(*to, arriving.mad);
@@ -204,6 +256,7 @@ void Mads::deliver(const Port* to, const Packet& packet) {
         found->second.packet.address.lid != from.lid) {
       return ledger_.drop("reply to no open request");
     }
+    if (to && is_probe(found->second.packet.mad)) ledger_.probe_answered(*to);
     hand_over(found->second.file, found->second.agent, 0, from, mad);
     loop_.cancel(found->second.timer);
     requests_.erase(found);
@@ -211,12 +264,17 @@ void Mads::deliver(const Port* to, const Packet& packet) {
     if (changes_membership(mad)) changes_[mad_tid(mad)] = mad[kJoinState];
     hand_over(*sm_, sm_->agents[0], 0, from, mad);
   } else {
-    for (auto& [id, file] : files_) {
-      for (const auto& [number, agent] : file.agents) {
-        if (file.port == to && wants(agent.info, mad)) return hand_over(file, agent, 0, from, mad);
+    if (is_probe(mad)) ledger_.probe_received(*to);
+    for (File* file : on_port_[to->index]) {
+      for (const auto& [number, agent] : file->agents) {
+        if (wants(agent.info, mad)) return hand_over(*file, agent, 0, from, mad);
       }
     }
-    ledger_.drop("no agent");
+    if (mad_method(mad) != UMAD_METHOD_GET && mad_method(mad) != UMAD_METHOD_SET)
+      return ledger_.drop("no agent");
+    Packet response{from, unmatched_response(mad)};
+    response.address.qkey = htobe32(kManagementQKey);
+    send_to_port(*to, response);
   }
 }
 

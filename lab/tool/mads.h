@@ -1,5 +1,5 @@
 // The kernel's MAD layer, for every host and for the SM: agents, transaction IDs, retries and time-outs,
-// and the way between the hosts and the SA.
+// and the ways from a host to the SA and, for vendors' classes, to another host.
 #pragma once
 
 #include "tool/datagrams.h"
@@ -10,7 +10,12 @@ namespace lab {
 class Mads {
  public:
   Mads(Loop& loop, Fabric& fabric, Faults& faults, Ledger& ledger, Datagrams& datagrams)
-      : loop_{loop}, fabric_{fabric}, faults_{faults}, ledger_{ledger}, datagrams_{datagrams} {}
+      : loop_{loop},
+        fabric_{fabric},
+        faults_{faults},
+        ledger_{ledger},
+        datagrams_{datagrams},
+        on_port_(fabric.ports.size()) {}
 
   // Makes `connection` an open port, and returns its identifier.
   uint32_t open(Connection& connection, Port& port);
@@ -51,6 +56,9 @@ class Mads {
   void attempt(Request& request);
   void expire(uint64_t tid);
   void cancel_requests(const Agent& agent);
+  void send(const File& file, const Packet& packet);
+  void send_to_port(const Port& from, const Packet& packet);
+  void answer_as_phantom(const Port& from, const Packet& packet);
   void send_to_sa(Port& from, const Packet& packet);
   void send_from_sa(const Packet& packet);
   void carry(const Fate& fate, const Port* to, const Packet& packet);
@@ -64,6 +72,7 @@ class Mads {
   Ledger& ledger_;
   Datagrams& datagrams_;
   std::map<uint32_t, File> files_;
+  std::vector<std::vector<File*>> on_port_;
   std::unordered_map<uint64_t, Request> requests_;  // By transaction ID.
   std::map<uint64_t, uint8_t> changes_;  // The join states that each unanswered join or leave names.
   File* sm_ = nullptr;

@@ -13,7 +13,7 @@ Starting and using a lab
 
 Looking
   hosts [--json] [HOST...]
-  stats [--json] [--reset]            SA requests, datagrams, drops and violations
+  stats [--json] [--reset]            SA requests, datagrams, probes, drops and violations
   capture                             each packet as a line of JSON
   sa PORT HEX                         ask the SA, uncounted
   inject PORT {PORT | MGID} HEX [--pkey HEX] [--qkey N] [--qpn N]
@@ -25,11 +25,12 @@ Changing the fabric
   move-lid PORT... [--to LID]         prefix PREFIX
   partitions FILE                     qos {FILE | --off}
   routing ENGINE                      trunk {unplug | replug} SWITCH NUMBER
+  phantoms FILE                       ports that only answer probes
   device {add | remove | fail} HOST[:DEVICE]
   ethernet PORT...                    require-grh PORT...
   event {port-active | port-error | lid-change | pkey-change | gid-change | sm-change | reregister} PORT...
 
-Disturbing traffic (TRAFFIC is sa, to-sa, from-sa, peer or all)
+Disturbing traffic (TRAFFIC is sa, to-sa, from-sa, peer, probe, probe-reply or all)
   drop TRAFFIC                        duplicate TRAFFIC
   delay TRAFFIC MS                    cut BYTES
   refuse {busy | unsupported | STATUS}

@@ -34,6 +34,17 @@ inline uint16_t mad_status(View mad) { return get_be16(mad, 4); }
 inline uint64_t mad_tid(View mad) { return get_be(mad, 8, 8); }
 inline uint16_t mad_attribute(View mad) { return get_be16(mad, 16); }
 inline bool is_response(View mad) { return (mad_method(mad) & UMAD_METHOD_RESP_MASK) != 0; }
+// IBA 1.3, section 16.5. Those of the second range are told apart by an OUI.
+inline bool class_has_oui(unsigned mgmt_class) {
+  return mgmt_class >= UMAD_CLASS_VENDOR_RANGE2_START && mgmt_class <= UMAD_CLASS_VENDOR_RANGE2_END;
+}
+inline bool is_vendor_mad(View mad) {
+  return class_has_oui(mad_class(mad)) ||
+         (mad_class(mad) >= UMAD_CLASS_VENDOR_RANGE1_START && mad_class(mad) <= UMAD_CLASS_VENDOR_RANGE1_END);
+}
+inline uint32_t mad_oui(View mad) {
+  return class_has_oui(mad_class(mad)) ? static_cast<uint32_t>(get_be(mad, 37, 3)) : 0;
+}
 inline bool rmpp_active(View mad) { return (mad[26] & UMAD_RMPP_FLAG_ACTIVE) != 0; }
 
 }  // namespace lab

@@ -91,6 +91,7 @@ struct AgentInfo {
   uint32_t file, id;
   uint8_t mgmt_class, class_version;
   bool rmpp;
+  uint32_t oui;  // Zero in a class that has none.
   std::array<uint64_t, 2> methods;
 };
 

@@ -4,3 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(adapter_probe ${sources})
 target_link_libraries(adapter_probe PRIVATE PkgConfig::PROBE GTest::gtest_main)
 set_target_properties(adapter_probe PROPERTIES UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_executable(vendor_mads vendor_mads.c)
+target_link_libraries(vendor_mads PRIVATE PkgConfig::PROBE)
+set_target_properties(vendor_mads PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+acmd_strict(vendor_mads)

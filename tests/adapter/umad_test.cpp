@@ -1,3 +1,5 @@
+#include <set>
+
 #include "probe.h"
 
 namespace probe {
@@ -159,6 +161,25 @@ TEST_F(Umad, GivesReportsOnlyToTheAgentThatRegisteredThem) {
   EXPECT_EQ(reply.at(3), kReport);
   EXPECT_EQ(umad_unregister(fd, listener), 0);
   EXPECT_GE(umad_register(fd, 3, 2, 1, methods), 0);
+}
+
+TEST_F(Umad, KeepsTheRequestsOfSixteenAgentsApart) {
+  constexpr int kAgents = 16, kEach = 16;
+  acmlab("delay from-sa 20");
+  std::set<std::pair<int, int>> open;
+  for (int i = 0; i < kAgents; ++i) {
+    agent = umad_register(fd, 3, 2, 1, nullptr);
+    for (uint8_t tid = 0; tid < kEach; ++tid) {
+      ASSERT_EQ(send({port(1).sm_lid, kGet, kClassPortInfo, tid}), 0);
+      open.emplace(agent, tid);
+    }
+  }
+  ASSERT_EQ(open.size(), kAgents * kEach);
+  while (!open.empty()) {
+    const int receiver = receive();
+    ASSERT_EQ(reply.header().status, 0);
+    ASSERT_EQ(open.erase({receiver, reply.at(15)}), 1);
+  }
 }
 
 TEST_F(Umad, FailsOnceTheDeviceHasGone) {

@@ -210,10 +210,14 @@ class Lab:
     def require_grh(self, *targets: Target) -> None:
         self.command("require-grh", *targets)
 
+    def set_phantoms(self, gids: dict[int, str]) -> None:
+        """Ports that answer probes and that the SM does not know, by LID."""
+        self.command("phantoms", "--", "".join(f"{lid} {gid}\n" for lid, gid in gids.items()) + "\n")
+
     def raise_event(self, event: str, *targets: Target) -> None:
         self._change("event", event, *targets)
 
-    # Disturbing traffic: sa, to-sa, from-sa, peer or all.
+    # Disturbing traffic: sa, to-sa, from-sa, peer, probe, probe-reply or all.
     # `rule` is percent, seed, count, host, attribute ("PathRecord") and method ("GetTable").
 
     def drop(self, traffic: str, **rule: Any) -> None:
@@ -232,6 +236,11 @@ class Lab:
     def cut(self, size: int, **rule: Any) -> None:
         """Keeps only this many bytes of each table's records."""
         self.command("cut", size, *_flags(rule))
+
+    def answer_no_probes(self, *hosts: Host | str) -> None:
+        """These hosts, or all, until heal(). Their own probes still go out."""
+        for host in hosts or [None]:
+            self.drop("probe-reply", host=host)
 
     def heal(self) -> None:
         self.command("heal")

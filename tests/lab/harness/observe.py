@@ -44,10 +44,21 @@ class Stats:
     def unicasts(self, host: str | None = None) -> int:
         return self._sum("datagrams", "unicasts", host=host)
 
+    def probes(self, host: str | None = None) -> int:
+        """Those that it sent."""
+        return self._sum("probes", "sent", host=host)
+
+    def probes_answered(self, host: str | None = None) -> int:
+        """Those that it sent, and whose reply came in time."""
+        return self._sum("probes", "answered", host=host)
+
+    def probes_received(self, host: str | None = None) -> int:
+        return self._sum("probes", "received", host=host)
+
 
 @dataclass(frozen=True)
 class Packet:
-    """`kind` is multicast, unicast or to-sa, sent by `host`; or from-sa, sent to it."""
+    """`kind` is multicast, unicast, probe or to-sa, sent by `host`; or from-sa, sent to it."""
 
     kind: str
     host: str
