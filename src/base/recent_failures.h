@@ -9,10 +9,10 @@
 namespace acmd {
 
 // Remembers failures for a moment, so that a client that retries in a loop costs the fabric nothing.
-template <class Key, class Value>
+template <class Key, class Value, int Seconds = 2>
 class RecentFailures {
  public:
-  static constexpr Duration kMemory = 2s;
+  static constexpr Duration kMemory = std::chrono::seconds{Seconds};
   static constexpr size_t kLimit = 1024;
 
   void add(const Key& key, const Value& value, TimePoint now) {

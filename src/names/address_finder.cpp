@@ -9,6 +9,7 @@ namespace acmd {
 namespace {
 
 constexpr Duration kSaCheckGap = 1s;
+constexpr size_t kMostPrefetches = 64;
 
 // Whether one port can have it.
 bool can_be_owned(const Address& address) {
@@ -60,7 +61,8 @@ AddressFinder::AddressFinder(HostNames& host, Port& port, PeerChannel& channel, 
                [this] { check_sa(); }},
       lookups_(env_.scheduler, [this](const Address& address, AddressLookup&) { finish(address, {}); }) {}
 
-std::optional<AddressResult> AddressFinder::find(const Address& address, const Address& source) {
+std::optional<AddressResult> AddressFinder::find(const Address& address, const Address& source,
+                                                 bool impatient) {
   if (!can_be_owned(address)) return AddressResult{.failure = Failure::bad_destination};
   kernel_.note_use();
   // Under `route_prot acm` a peer's reply spares the SA a path query, so the kernel's table comes second.
@@ -84,8 +86,26 @@ std::optional<AddressResult> AddressFinder::find(const Address& address, const A
   if (const auto failure = failures_.find(address, env_.now())) return AddressResult{.failure = *failure};
   const IpReach reach = kernel_.route(address, source).reach;
   if (reach == IpReach::broadcast) return AddressResult{.failure = Failure::bad_destination};
-  if (reach == IpReach::by_gateway) return AddressResult{.failure = Failure::behind_gateway};
-  return std::nullopt;
+  if (reach != IpReach::by_gateway || !impatient) return std::nullopt;
+  prefetch(address, source);
+  return AddressResult{.failure = Failure::behind_gateway};
+}
+
+// Most addresses behind a gateway are not on this fabric, and every host may want the same one. One host's
+// request a minute is enough, since an owner that is asked then multicasts its address (see Announcer).
+void AddressFinder::prefetch(const Address& address, const Address& source) {
+  if (lookups_.size() >= kMostPrefetches || !group_.quiet()) return;
+  if (lookups_.find(address) != nullptr || asked_for_.find(address, env_.now())) return;
+  asked_for_.add(address, true, env_.now());
+  start(address, source, std::nullopt).make_prefetch();
+}
+
+void AddressFinder::on_request_heard(const Address& address) {
+  group_.on_heard();
+  if (address.is_ip()) asked_for_.add(address, true, env_.now());
+  if (const AddressLookup* const lookup = lookups_.find(address);
+      lookup != nullptr && lookup->prefetch_pending())
+    finish(address, {});
 }
 
 Ticket AddressFinder::ask(const Address& address, const Address& source, Requester requester,
@@ -196,6 +216,7 @@ void AddressFinder::on_end(const Address& address, Failure failure) {
     return finish(address, result_of(*cache_.learnt(address), /*stale=*/true));
   }
   if (failure == Failure::no_peer_answered) {
+    if (kernel_.route(address, query.source).reach == IpReach::by_gateway) failure = Failure::behind_gateway;
     cache_.lapse(address, env_.now());
     failures_.add(address, failure, env_.now());
   }

@@ -35,7 +35,8 @@ class AddressFinder {
     return result_of(*fact);
   }
   // What is known now, a failure included. It reads the kernel's table, and starts a renewal, where due.
-  std::optional<AddressResult> find(const Address& address, const Address& source);
+  // An unknown address behind a gateway is a failure only for an asker who is `impatient`.
+  std::optional<AddressResult> find(const Address& address, const Address& source, bool impatient);
   // Confirms the address or finds it, whatever is known. The look-up ends with the last ticket for it.
   Ticket ask(const Address& address, const Address& source, Requester requester,
              std::function<void(const AddressResult&)> done);
@@ -50,7 +51,8 @@ class AddressFinder {
   void on_claim(const Address& address, const PeerSender& sender);
   // When the request was sent, if the reply belongs to one of ours.
   std::optional<TimePoint> on_reply(const PeerMessage& reply, const PeerSender& sender);
-  void on_request_heard() { group_.on_heard(); }
+  // Another host has asked everyone for the address.
+  void on_request_heard(const Address& address);
   void on_channel_change() { group_.on_channel_change(); }
   // Follows the endpoint's addresses, the options and the hosts file.
   void sync();
@@ -76,6 +78,7 @@ class AddressFinder {
     return {.gid = fact.value.gid, .origin = fact.source, .age = env_.now() - fact.as_of, .stale = stale};
   }
   AddressLookup& start(const Address& address, const Address& source, std::optional<Requester> waiter);
+  void prefetch(const Address& address, const Address& source);
   void compare(const Address& address);
   void on_neighbour(const Neighbour& neighbour);
   void learn(const Address& address, const AddressFact& fact);
@@ -88,6 +91,7 @@ class AddressFinder {
   Port& port_;
   AddressCache cache_;
   RecentFailures<Address, Failure> failures_;
+  RecentFailures<Address, bool, 60> asked_for_;  // By a prefetch of ours, or by another host.
   KernelNeighbours kernel_;
   GroupRequests group_;
   // Owners that are being asked. Their replies fit any receive queue that a job could work with.

@@ -12,9 +12,15 @@ AddressLookup::AddressLookup(const LookupContext& context, const Address& addres
   query_.step_end.start({});
 }
 
+void AddressLookup::make_prefetch() {
+  step_.emplace<PrefetchPending>();
+  query_.step_end.start(context_.host.env.scheduler.jitter(context_.port.spread()));
+}
+
 void AddressLookup::move_to(Requester waiter) {
   // The SA client sends a renewal's request last, so that is made anew.
-  if (!std::exchange(query_.waiter, waiter) && std::holds_alternative<DescriptionSearch>(step_)) {
+  const bool in_background = !std::exchange(query_.waiter, waiter);
+  if (prefetch_pending() || (in_background && std::holds_alternative<DescriptionSearch>(step_))) {
     step_.emplace<Starting>();
     query_.step_end.start({});
   }
@@ -38,7 +44,8 @@ void AddressLookup::next_step() {
   turn_.reset();
   query_.step_end.stop();
   if (std::holds_alternative<Starting>(step_)) return ask_owner();
-  if (!request_) return ask_everyone();
+  if (prefetch_pending()) return ask_everyone();
+  if (!request_) return give_up_owner();
   if (std::holds_alternative<PeersFirst>(step_)) return fall_back();
   step_.emplace<PeersLast>();
   if (request_->failure() != Failure::none) context_.on_end(query_.address, request_->failure());
@@ -47,7 +54,7 @@ void AddressLookup::next_step() {
 void AddressLookup::ask_owner() {
   query_.link = context_.kernel.link_of(query_.address, query_.source);
   const AddressFact* const known = context_.cache.learnt(query_.address);
-  if (known == nullptr) return ask_everyone();
+  if (known == nullptr) return give_up_owner();
   if (query_.sa_out()) context_.check_sa();
   if (known->source == AddressOrigin::description && options_.addr_fallback.sa) {
     objection_timer_.start(kObjectionTime);
@@ -56,14 +63,18 @@ void AddressLookup::ask_owner() {
       query_.step_end.start({});
     });
   }
-  if (!known->value.lid && query_.link == 0) return ask_everyone();
+  if (!known->value.lid && query_.link == 0) return give_up_owner();
   OwnerCheck& check = step_.emplace<OwnerCheck>(query_, known->value);
   turn_.emplace(context_.owners, requester(), [&check] { check.ask(/*first=*/true); });
 }
 
-void AddressLookup::ask_everyone() {
+void AddressLookup::give_up_owner() {
   // While the SA is out, the owners of a whole job may be silent, and asking everyone would be a storm.
   if (!query_.waiter || query_.excused()) return context_.on_end(query_.address, Failure::no_peer_answered);
+  ask_everyone();
+}
+
+void AddressLookup::ask_everyone() {
   step_.emplace<PeersFirst>();
   query_.requests = 0;
   const auto on_failure = [this] {

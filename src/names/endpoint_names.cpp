@@ -76,7 +76,7 @@ void EndpointNames::on_request(const PeerMessage& request, const PeerSender& sen
   } else {
     addresses_.on_claim(source, sender);
   }
-  if (sender.multicast) addresses_.on_request_heard();
+  if (sender.multicast) addresses_.on_request_heard(request.destination);
 
   // A unicast for an address that is not ours gets a refusal, which spares the asker a time-out.
   const bool ours = own_.has(request.destination);

@@ -18,7 +18,9 @@ std::optional<AddressResult> known_address(const Endpoints& endpoints, const Cho
     const Endpoint* const owner = here == owners.end() ? owners.front() : *here;
     return AddressResult{.gid = owner->port().info().gid, .origin = AddressOrigin::local};
   }
-  const std::optional<AddressResult> known = addresses.find(destination, chosen.source);
+  // librdmacm goes on through the kernel after a refusal, so it must not wait for an unlikely answer.
+  const std::optional<AddressResult> known =
+      addresses.find(destination, chosen.source, /*impatient=*/question.asker == Asker::librdmacm);
   const bool found = known && known->failure == Failure::none;
   // Whoever does not trust the cache's path does not trust its address either.
   if (awaited == nullptr || awaited->origin == AddressOrigin::local)

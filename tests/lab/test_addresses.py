@@ -79,12 +79,10 @@ def test_an_owner_confirms_its_name_by_unicast(lab, owner):
 
 
 def test_what_cannot_succeed_is_refused_without_asking(lab):
-    one, two = start(lab, "node1", "node2", options=PATIENT)
-    ip(one, f"route add 10.9.0.0/16 via {two.ipv4}")
+    one, = start(lab, "node1", options=PATIENT)
     ip(one, "route add 224.0.0.0/4 dev ib0")
-    statuses = [reply.status for reply in resolve_all(one, ["10.9.0.5", "239.1.1.1", "10.0.255.255", "localhost"])]
-    assert statuses == [acm.ETIMEDOUT] + [acm.EDESTADDR] * 3
-    assert "gateway" in one.run("acmctl", "resolve", "--json", "10.9.0.5", check=False).stdout
+    statuses = [reply.status for reply in resolve_all(one, ["239.1.1.1", "10.0.255.255", "localhost"])]
+    assert statuses == [acm.EDESTADDR] * 3
 
 
 def test_a_route_in_a_policy_table_counts(lab):
@@ -149,3 +147,31 @@ def test_a_description_is_confirmed_by_its_own_record(lab):
     lab.reset_stats()
     assert one.resolve("node2").path == lab.sa_path(one, two)
     assert lab.stats().sa("NodeRecord") >= 1 and lab.stats().multicasts() == 0
+
+
+def behind_a_gateway(lab, options):
+    one, two, gateway = lab.hosts[:3]
+    start(lab, "node3")
+    one.up()
+    two.up()
+    ip(two, "address add 10.9.0.2/16 dev ib0")
+    ip(one, f"route add 10.9.0.0/16 via {gateway.ipv4}")
+    two.start_stock()  # It announces nothing.
+    wait_until(lambda: gateway.resolve("node2").path, "ibacm to answer")
+    one.start_acmd(options)
+    return one, two
+
+
+def test_a_peer_behind_an_ip_gateway_is_found(lab):
+    one, two = behind_a_gateway(lab, {"retries": 0, "timeout": 500})
+    assert one.resolve("10.9.0.2", one.ipv4).path.dlid == two.lid
+    assert "gateway" in one.run("acmctl", "resolve", "--json", "10.9.0.5", check=False).stdout
+
+
+def test_librdmacm_does_not_wait_for_an_address_behind_a_gateway(lab):
+    one, two = behind_a_gateway(lab, {**PATIENT, "librdmacm": "socket"})
+    with one.client("ibacm.sock") as client:
+        for address in ("10.9.0.5", "10.9.0.2"):
+            assert client.resolve(address, one.ipv4).status == acm.ETIMEDOUT
+        wait_until(lambda: "10.9.0.2" in one.run("acmctl", "cache", "list").stdout, "the owner's reply")
+        assert client.resolve("10.9.0.2", one.ipv4).path.dlid == two.lid

@@ -352,16 +352,57 @@ TEST(Refusals, WhatNoPortCanHaveIsRefusedAtOnce) {
   }
 }
 
-TEST(Refusals, AnAddressBehindAGatewayIsRefusedUnlessSomebodyClaimsIt) {
-  Cluster cluster{2};
+const Address kRouted = address("10.9.0.5");
+
+Question of_librdmacm(const Address& destination) {
+  Question question = to(destination);
+  question.asker = Asker::librdmacm;
+  return question;
+}
+
+// Every host has a default route. The second has an address of another IP subnet, which nobody has heard of.
+struct GatewayTest : testing::Test {
+  GatewayTest() {
+    for (Host& each : cluster.hosts()) each.kernel.has_gateway = true;
+    unheard(cluster, [&] { cluster.host(2).add_ip(kRouted); });
+    cluster.reset_counts();
+  }
+
+  Cluster cluster{40};
   Host& host = cluster.host(1);
-  host.kernel.has_gateway = true;
-  const Asked asked = host.ask("10.9.0.5");
-  EXPECT_EQ(asked.answer().failure, Failure::behind_gateway);
-  EXPECT_EQ(asked.took(), 0s);
-  cluster.host(2).add_ip(address("10.9.0.5"));
-  cluster.pass(1h);
-  EXPECT_TRUE(gives(host.resolve("10.9.0.5"), cluster.truth(1, 2)));
+};
+
+TEST_F(GatewayTest, ThePeersAreAskedAndTheKernelIsNot) {
+  EXPECT_TRUE(gives(host.resolve(to(kRouted)), cluster.truth(1, 2)));
+  EXPECT_EQ(host.resolve("10.9.0.6").failure, Failure::behind_gateway);
+  EXPECT_EQ(host.kernel.broadcasts, 0U);
+}
+
+TEST_F(GatewayTest, LibrdmacmIsRefusedAtOnceAndItsNextQuestionIsAnsweredOnEveryHost) {
+  const Asked first = host.ask(of_librdmacm(kRouted));
+  EXPECT_EQ(first.answer().failure, Failure::behind_gateway);
+  EXPECT_EQ(first.took(), 0s);
+  cluster.pass(1s);
+  EXPECT_TRUE(gives(host.resolve(of_librdmacm(kRouted)), cluster.truth(1, 2)));
+  EXPECT_TRUE(gives(cluster.host(3).resolve(of_librdmacm(kRouted)), cluster.truth(3, 2)));
+  EXPECT_EQ(cluster.subnet().multicasts, 2U);
+}
+
+TEST_F(GatewayTest, AnotherAskerDoesNotWaitForThePrefetchsMoment) {
+  host.resolve(of_librdmacm(kRouted));
+  const Asked asked = host.ask(to(kRouted));
+  EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 2)));
+  EXPECT_LT(asked.took(), 2ms);
+}
+
+TEST_F(GatewayTest, AJobThatKeepsAskingForAnAddressElsewhereCostsAFewMulticastsAMinute) {
+  for (int round = 0; round < 12; ++round) {
+    for (Host& each : cluster.hosts())
+      EXPECT_EQ(each.resolve(of_librdmacm(address("10.8.0.6"))).failure, Failure::behind_gateway);
+    cluster.pass(10s);
+  }
+  EXPECT_GE(cluster.subnet().multicasts, 3U);
+  EXPECT_LE(cluster.subnet().multicasts, 15U);
 }
 
 TEST(Refusals, TheRoutesDoNotCountForAddressesOfTheAddressFile) {
