@@ -215,9 +215,9 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 	Takes a whole number from 1 to 65536.
 
 *sa\_depth* (unset: adapts to the SA)
-	A hard limit on the requests that a port has open at the SA. Leave it unset: the number then grows while the SA keeps up, and shrinks when it is silent or busy. The file that ibacm generates says *1*, which makes every miss wait for the one before it. It is never more than 12.
+	A hard limit on the requests that a port has open at the SA. Leave it unset: the number then grows while the SA keeps up, and shrinks when it is silent or busy. It is never more than 12. *1*, which ibacm's packaged file has, counts as unset: write *1!* for one request at a time.
 
-	Takes a whole number from 1 to 65536.
+	Takes a whole number from 1 to 65536, or *1!*.
 
 *send\_depth* (*1*)
 	How many messages to peers an endpoint has with the adapter at once; others wait. The default suits any adapter.

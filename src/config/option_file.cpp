@@ -35,9 +35,9 @@ Result<> check_plain_words(std::string_view rest) {
   return {};
 }
 
-// `rest` is what follows the name. The result is a warning, or empty.
-Result<std::string> read_option_value(const OptionSpec& spec, std::string_view rest, Options& options,
-                                      const AccountDirectory& accounts) {
+// `rest` is what follows the name.
+Result<> read_option_value(const OptionSpec& spec, std::string_view rest, Options& options,
+                           const AccountDirectory& accounts, TextFile& file) {
   using Shape = OptionValue::Shape;
   const Shape shape = spec.value.shape;
   if (const auto plain = check_plain_words(rest); !plain) return fail("{}: {}", spec.name, plain.error());
@@ -50,7 +50,12 @@ Result<std::string> read_option_value(const OptionSpec& spec, std::string_view r
   const bool too_many = words.size() > 1 && (shape == Shape::word || shape == Shape::path);
   const Result<> result =
       too_many ? Result<>{tl::unexpected(std::string{})} : spec.value.read(options, input);
-  if (result) return input.warning;
+  if (result) {
+    if (!input.warning.empty())
+      file.report(Severity::warning, fmt::format("{}: {}", spec.name, input.warning));
+    if (!input.note.empty()) file.report(Severity::info, fmt::format("{}: {}", spec.name, input.note));
+    return {};
+  }
   if (!result.error().empty()) return fail("{}: {}; it takes {}", spec.name, result.error(), accepted);
   return fail("{} cannot be {}; it takes {}{}", spec.name,
               in_quotes(fmt::format("{}", fmt::join(words, " "))), accepted,
@@ -81,12 +86,11 @@ Parsed<OptionFile> read_option_file(TextSource source, const AccountDirectory& a
                   closest_option(name));
       continue;
     }
-    const auto warning = read_option_value(*spec, line->substr(name.size()), result.options, accounts);
-    if (!warning) {
-      file.report(Severity::error, warning.error());
+    if (const auto read = read_option_value(*spec, line->substr(name.size()), result.options, accounts, file);
+        !read) {
+      file.report(Severity::error, read.error());
       continue;
     }
-    if (!warning->empty()) file.report(Severity::warning, fmt::format("{}: {}", spec->name, *warning));
     std::vector<std::string>& places = result.places[spec->name];
     if (spec->value.shape != OptionValue::Shape::list && !places.empty()) {
       file.report(Severity::info,

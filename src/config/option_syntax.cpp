@@ -127,6 +127,24 @@ Syntax<unsigned> number(unsigned least, unsigned most) {
   return one_word<unsigned>(fmt::format("a whole number from {} to {}", least, most), parse, decimal_text);
 }
 
+// ibacm's packages install a file with `sa_depth 1`, so that is nobody's choice. ibacm reads `1!` as 1.
+Syntax<std::optional<unsigned>> sa_depth(unsigned most) {
+  const auto read = [most](std::optional<unsigned>& depth, OptionInput& input) -> Result<> {
+    unsigned value = 1;
+    if (input.words[0] != "1!") {
+      if (Result<> result = number(1, most).read(value, input); !result) return result;
+      if (value == 1)
+        input.note = "1 is ibacm's default, and counts as unset; write 1! for one request at a time";
+    }
+    depth = input.note.empty() ? std::optional{value} : std::nullopt;
+    return {};
+  };
+  const auto show = [](const std::optional<unsigned>& depth) {
+    return depth ? Lines{depth == 1U ? "1!" : decimal_text(*depth)} : Lines{};
+  };
+  return {OptionValue::Shape::word, number(1, most).accepted + ", or `1!`", read, show};
+}
+
 Syntax<unsigned> log_level() {
   const auto parse = [](std::string_view word) {
     const auto level = parse_decimal<unsigned>(word);

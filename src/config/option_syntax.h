@@ -25,6 +25,7 @@ struct Syntax {
 // The place among `words`, which may list further spellings after the first with '|' between them.
 Syntax<unsigned> choice(std::vector<std::string_view> words);
 Syntax<unsigned> number(unsigned least, unsigned most);
+Syntax<std::optional<unsigned>> sa_depth(unsigned most);
 Syntax<unsigned> log_level();
 Syntax<bool> flag(std::string_view yes = "yes", std::string_view no = "no");
 Syntax<std::string> path();

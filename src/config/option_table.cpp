@@ -301,11 +301,11 @@ std::vector<OptionSpec> make_option_table() {
            "live ones. Raise it where one host looks up thousands of names that it has not overheard.",
        .written = true});
   add({.name = "sa_depth",
-       .value = stored_in(&R::sa_depth, number(1, kMaxDepth)),
-       .help = "A hard limit on the requests that a port has open at the SA. Leave it unset: the number then "
-               "grows while the SA keeps up, and shrinks when it is silent or busy. The file that ibacm "
-               "generates "
-               "says `1`, which makes every miss wait for the one before it. It is never more than 12.",
+       .value = stored_in(&R::sa_depth, syntax::sa_depth(kMaxDepth)),
+       .help =
+           "A hard limit on the requests that a port has open at the SA. Leave it unset: the number then "
+           "grows while the SA keeps up, and shrinks when it is silent or busy. It is never more than 12. "
+           "`1`, which ibacm's packaged file has, counts as unset: write `1!` for one request at a time.",
        .unset = "adapts to the SA",
        .example = "16"});
   add({.name = "send_depth",

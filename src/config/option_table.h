@@ -29,6 +29,7 @@ struct OptionInput {
   std::span<const std::string_view> words;  // At least one.
   const AccountDirectory& accounts;
   std::string warning;  // Set where the value is taken, but may do harm.
+  std::string note;     // Set where it means something else than to ibacm.
 };
 
 // How one option is read and shown.

@@ -166,11 +166,36 @@ TEST(Settings, SayWhereEachValueCameFrom) {
   EXPECT_EQ(shown(config, "log_file"), "/\\x1b from opts:5");
 }
 
+// The values that ibacm's `ib_acme -O` writes, and its RPM installs.
+TEST(Settings, IbacmsPackagedFileResolvesAndServesAsNoFileDoes) {
+  Options options = configured(
+                        "log_file /var/log/ibacm.log\nlog_level 0\numad_debug_level 0\nlock_file "
+                        "/run/ibacm.pid\naddr_prot acm\n"
+                        "addr_timeout 1440\nroute_prot sa\nroute_timeout -1\nloopback_prot "
+                        "local\nserver_port 6125\nserver_mode unix\n"
+                        "acme_plus_kernel_only no\ntimeout 2000\nretries 2\nresolve_depth 1\nsa_depth "
+                        "1\nsend_depth 1\nrecv_depth 1024\n"
+                        "min_mtu 2048\nmin_rate 10\nroute_preload none\naddr_preload none\n")
+                        .options;
+  EXPECT_FALSE(options.tcp_service());
+  options.log_file = options.lock_file = std::nullopt;
+  options.server_mode.reset();
+  options.server_port.reset();
+  EXPECT_TRUE(options == Options{});
+}
+
+TEST(Settings, OneRequestAtATimeHasASpellingOfItsOwn) {
+  EXPECT_EQ(configured("sa_depth 1!").options.resolve.sa_depth, 1U);
+  EXPECT_EQ(shown(configured("sa_depth 1!"), "sa_depth"), "1! from opts:1");
+  EXPECT_TRUE(
+      mentions(said(read_option_file(TextSource::memory("opts", "sa_depth 1")).diagnostics), "write 1!"));
+}
+
 using Names = std::vector<std::string_view>;
 
 TEST(Reload, KeepsWhatNeedsARestartAndNamesIt) {
   const Configuration fresh = configured("retries 9\nmetrics_listen 9125\nserver_mode open\n");
-  const Reload reload = plan_reload(configured("server_mode loop\nsa_depth 1\n"), fresh);
+  const Reload reload = plan_reload(configured("server_mode loop\nsa_depth 2\n"), fresh);
   EXPECT_EQ(reload.changed, (Names{"retries", "sa_depth"}));
   EXPECT_EQ(reload.need_restart, (Names{"metrics_listen", "server_mode"}));
   EXPECT_EQ(shown(reload.in_force, "retries"), "9 from opts:1");

@@ -178,7 +178,7 @@ def test_a_duplicate_name(lab):
 
 def test_mistakes_in_the_files_and_edits_that_are_not_in_force(lab):
     one, = lab.start_acmd("node1", addresses="node1 mlx5_0 1 default\n")
-    one.write_config("retrys 3\nsa_depth 1\n")
+    one.write_config("retrys 3\nsa_depth 1!\n")
     unknown, depth, differs = doctor(one, status=OK)
     assert unknown.startswith("warning files: /etc/rdma/ibacm_opts.cfg:1:") and "'retries'" in unknown
     assert depth.startswith("warning options: /etc/rdma/ibacm_opts.cfg:2: sa_depth 1") and "Remove" in depth

@@ -46,9 +46,9 @@ def test_a_table_that_fails_gives_way_to_single_queries(lab, fault):
     assert tables == 1 and singles >= 149
 
 
-@pytest.mark.parametrize("depth", [1, 3])
-def test_a_set_sa_depth_is_a_hard_limit(lab, depth):
-    host, = start(lab, "node1", options={"sa_depth": depth})
+@pytest.mark.parametrize("spelt, depth", [("1!", 1), ("3", 3)])
+def test_a_set_sa_depth_is_a_hard_limit(lab, spelt, depth):
+    host, = start(lab, "node1", options={"sa_depth": spelt})
     with lab.capture() as capture:
         check_all(lab, host)
         open_requests = most = 0

@@ -77,7 +77,7 @@ def test_no_answer_breaks_the_bound_on_its_rate(make_lab, link):
 
 def test_a_killed_jobs_questions_leave_the_queue(make_lab):
     lab = make_lab(qos=QOS_POLICY)
-    one, = start(lab, "node1", options={"sa_depth": 1})
+    one, = start(lab, "node1", options={"sa_depth": "1!"})
     two, three = lab.hosts[1:3]
     gid, count = two.gid, 600
 

@@ -37,7 +37,7 @@ Parsed<Configuration> check_files(Checkup& checkup, const ConfigPaths& paths) {
   return files;
 }
 
-// Values that ibacm's generated file spells out, or that were set while hunting a fault.
+// Values that may have been set while hunting a fault.
 void check_options(Checkup& checkup, const Configuration& files) {
   const auto warn = [&](std::string_view option, std::string_view problem, const char* cure) {
     checkup.findings.push_back({FindingSeverity::warning, Check::options,
@@ -45,7 +45,7 @@ void check_options(Checkup& checkup, const Configuration& files) {
   };
   checkup.seen[Check::options] = "none holds acmd back";
   if (files.options.resolve.sa_depth == 1U) {
-    warn("sa_depth", "sa_depth 1, which is ibacm's default, allows only one request to the SA at a time",
+    warn("sa_depth", "sa_depth 1! allows only one request to the SA at a time",
          "Remove that line: acmd then adapts to what the SA can take.");
   }
   if (files.options.log_level == 2) {
