@@ -5,9 +5,11 @@
 
 namespace acmd {
 
-void Log::emit(Topic topic, Severity severity, fmt::string_view format, fmt::format_args args) {
+void Log::emit(LogSubject subject, Severity severity, fmt::string_view format, fmt::format_args args) {
   std::string line = fmt::vformat(format, args);
-  if (watched(severity)) watcher_(topic, severity, line);
+  if (subject.topic == Topic::miss || subject.topic == Topic::failure || severity > Severity::info)
+    subject.owner = subject.owner.value_or(Requester::daemon());
+  if (watched(severity)) watcher_(subject, severity, line);
   if (!logged(severity)) return;
 
   if (severity <= Severity::info) {
@@ -21,7 +23,7 @@ void Log::emit(Topic topic, Severity severity, fmt::string_view format, fmt::for
     if (const uint64_t left_out = std::exchange(statement.left_out, 0)) {
       line += fmt::format(" ({} similar lines were left out)", left_out);
     }
-    if (recorder_) recorder_(topic, severity, line);
+    if (recorder_) recorder_(subject, severity, line);
   }
   writer_(severity, line);
 }

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string_view>
 
 #include "base/pacer.h"
+#include "base/requester.h"
 #include "base/scheduler.h"
 #include "base/text.h"
 
@@ -20,10 +22,19 @@ enum class Severity : uint8_t { error, warning, info, verbose, debug };
 // What a line is about, for a watcher that picks among them.
 enum class Topic : uint8_t { miss, failure, fabric, daemon };
 
+// A line that tells of a user's question, process or group has an owner, and no other user may watch it.
+// Lines about misses and failures, and all verbose ones, belong to the daemon unless they name another owner.
+struct LogSubject {
+  LogSubject(Topic about, std::optional<Requester> whose = std::nullopt) : topic(about), owner(whose) {}
+
+  Topic topic;
+  std::optional<Requester> owner;
+};
+
 class Log {
  public:
   using Writer = std::function<void(Severity, std::string_view line)>;
-  using Watcher = std::function<void(Topic, Severity, std::string_view line)>;
+  using Watcher = std::function<void(const LogSubject&, Severity, std::string_view line)>;
 
   // One statement may write this many lines in a row, and then one for each interval. The next line that
   // it writes says how many were left out. Verbose and debug lines are asked for, and have no limit.
@@ -41,28 +52,30 @@ class Log {
 
   // Formats nothing where nobody would read it. Text from users and peers must go through printable().
   template <class... Args>
-  void write(Topic topic, Severity severity, fmt::format_string<const Args&...> format, const Args&... args) {
-    if (logged(severity) || watched(severity)) emit(topic, severity, format, fmt::make_format_args(args...));
+  void write(LogSubject subject, Severity severity, fmt::format_string<const Args&...> format,
+             const Args&... args) {
+    if (logged(severity) || watched(severity))
+      emit(subject, severity, format, fmt::make_format_args(args...));
   }
   template <class... Args>
-  void error(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
-    write(topic, Severity::error, format, args...);
+  void error(LogSubject subject, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(subject, Severity::error, format, args...);
   }
   template <class... Args>
-  void warning(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
-    write(topic, Severity::warning, format, args...);
+  void warning(LogSubject subject, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(subject, Severity::warning, format, args...);
   }
   template <class... Args>
-  void info(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
-    write(topic, Severity::info, format, args...);
+  void info(LogSubject subject, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(subject, Severity::info, format, args...);
   }
   template <class... Args>
-  void verbose(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
-    write(topic, Severity::verbose, format, args...);
+  void verbose(LogSubject subject, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(subject, Severity::verbose, format, args...);
   }
   template <class... Args>
-  void debug(Topic topic, fmt::format_string<const Args&...> format, const Args&... args) {
-    write(topic, Severity::debug, format, args...);
+  void debug(LogSubject subject, fmt::format_string<const Args&...> format, const Args&... args) {
+    write(subject, Severity::debug, format, args...);
   }
 
  private:
@@ -75,7 +88,7 @@ class Log {
     return static_cast<int>(severity) <= static_cast<int>(Severity::info) + level_;
   }
   bool watched(Severity severity) const { return watcher_ && severity != Severity::debug; }
-  void emit(Topic topic, Severity severity, fmt::string_view format, fmt::format_args args);
+  void emit(LogSubject subject, Severity severity, fmt::string_view format, fmt::format_args args);
 
   const Scheduler& scheduler_;
   Writer writer_;

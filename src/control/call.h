@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
 #include <string_view>
 
 #include "base/requester.h"
@@ -26,6 +27,10 @@ class ControlCall {
   virtual pid_t pid() const = 0;
   // Root, or the daemon's own user.
   virtual bool privileged() const = 0;
+  // A user sees only what is their own, or nobody's.
+  bool may_see(std::optional<Requester> owner) const {
+    return !owner || owner == requester() || privileged();
+  }
   // Call it once all arguments are read. Where one is wrong, it fails the call and returns false.
   virtual bool arguments_ok() = 0;
 
@@ -42,7 +47,7 @@ class ControlCall {
   virtual void fail(ControlError error, std::string_view message) = 0;
 };
 
-// Anyone may read. A change needs root, or the daemon's own user.
+// Anyone may read. A change, or a look at what all users share, needs root or the daemon's own user.
 enum class ControlAccess : uint8_t { read, change };
 
 // It ends the call, or hands it a step function.

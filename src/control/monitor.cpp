@@ -34,9 +34,10 @@ class Monitor::Reader {
       : monitor_(monitor), call_(call), topics_(topics) {
     events_.push_back({wall_time(), "monitor", Severity::info, "watching"});
     monitor_.readers_.insert(this);
-    monitor_.log_.set_watcher([&monitor](Topic topic, Severity severity, std::string_view line) {
-      for (Reader* const reader : monitor.readers_) reader->hear(topic, severity, line);
-    });
+    monitor_.log_.set_watcher(
+        [&monitor](const LogSubject& subject, Severity severity, std::string_view line) {
+          for (Reader* const reader : monitor.readers_) reader->hear(subject, severity, line);
+        });
   }
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
@@ -70,14 +71,14 @@ class Monitor::Reader {
   };
 
   // Once one is lost, all are until the queue is empty: the notice then stands where the gap is.
-  void hear(Topic topic, Severity severity, std::string_view line) {
-    if (!topics_[static_cast<size_t>(topic)]) return;
+  void hear(const LogSubject& subject, Severity severity, std::string_view line) {
+    if (!topics_[static_cast<size_t>(subject.topic)] || !call_.may_see(subject.owner)) return;
     if (lost_ != 0 || events_.size() == kMaxQueuedEvents) {
       ++lost_;
       monitor_.drops_.add(MonitorDrop::slow_reader);
       return;
     }
-    events_.push_back({wall_time(), name_of(topic), severity, std::string{line}});
+    events_.push_back({wall_time(), name_of(subject.topic), severity, std::string{line}});
     call_.wake();
   }
 

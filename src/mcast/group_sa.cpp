@@ -312,7 +312,8 @@ void Group::on_refused(const Transaction& done, const Ruling& ruling) {
 
 void Group::lose(std::string_view why) {
   port_.counts_.add(GroupCount::losses);
-  port_.log_.warning(Topic::fabric, "{}: lost multicast group {}: {}", port_.port().id, mgid_, why);
+  port_.log_.warning({Topic::fabric, Requester::daemon()}, "{}: lost multicast group {}: {}", port_.port().id,
+                     mgid_, why);
   named_by_sa_ = name_in_doubt_ = false;
   report_loss();
 }

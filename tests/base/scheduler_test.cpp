@@ -110,9 +110,21 @@ TEST_F(LogTest, LimitsEachStatementAndSaysWhatItLeftOut) {
   EXPECT_EQ(lines.back(), "again (7 similar lines were left out)");
 }
 
+TEST_F(LogTest, WhatMayTellOfAQuestionIsNeverPublic) {
+  using Owners = std::vector<std::optional<Requester>>;
+  Owners owners;
+  log.set_watcher(
+      [&](const LogSubject& subject, Severity, std::string_view) { owners.push_back(subject.owner); });
+  log.warning(Topic::fabric, "public");
+  log.verbose(Topic::fabric, "detail");
+  log.warning(Topic::failure, "somebody's");
+  log.verbose({Topic::miss, Requester::user(7)}, "a user's");
+  EXPECT_EQ(owners, (Owners{std::nullopt, Requester::daemon(), Requester::daemon(), Requester::user(7)}));
+}
+
 TEST_F(LogTest, TheLevelChoosesLinesButTheWatcherGetsVerboseOnesAnyway) {
   std::vector<std::string> watched;
-  log.set_watcher([&](Topic, Severity, std::string_view line) { watched.emplace_back(line); });
+  log.set_watcher([&](const LogSubject&, Severity, std::string_view line) { watched.emplace_back(line); });
   for (const int level : {0, 1, 2}) {
     log.set_level(level);
     log.verbose(Topic::miss, "v{}", level);

@@ -88,7 +88,7 @@ def test_anyone_may_look_but_only_root_and_the_daemons_user_may_change(lab):
     assert (metric(one, "cached_paths"), ctl_json(one, "log-level")["level"]) == (1, 0)
     assert "reloaded" not in one.daemon.log()
     for line in READING:
-        ctl(one, *line.split(), **stranger)
+        ctl(one, *line.split(), status=DENIED if line.startswith(("cache list", "cache export")) else OK, **stranger)
     for line in CHANGING:
         ctl(one, *line.split(), uid=900, gid=900)
         ctl(one, *line.split())

@@ -5,6 +5,7 @@ import os
 import libacmd
 import pytest
 from acmctl import ACMCTL, FAILED, ctl, ctl_json, metric
+from group_member import GROUP
 from harness import wait_until
 from resolving import start
 
@@ -86,3 +87,29 @@ def test_a_user_sees_only_their_own(lab):
         assert pending["total"] == len(visible)
         for rows in (ctl_json(one, "clients", **user)["clients"], pending["questions"], failures(one, **user)):
             assert {row["uid"] for row in rows} == visible
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="runs programs as other users")
+def test_no_call_tells_a_user_of_anothers_destinations_or_groups(lab):
+    one, two = start(lab, "node1", "node2", options={"timeout": 100, "retries": 0, "mcast_access_group": 1000})
+    alice, eve = {"uid": 1000, "gid": 1000}, {"uid": 1001, "gid": 1001}
+    watchers = [one.spawn(ACMCTL, "monitor", **user) for user in (eve, {})]
+    for watcher in watchers:
+        watcher.wait_for_log("watching")
+    ctl(one, "resolve", "node2", **alice)
+    ctl(one, "resolve", "private-store", status=FAILED, **alice)
+    one.spawn(ACMCTL, "mcast", "join", "--create", GROUP, **alice).wait_for_log("^joined")
+    assert GROUP in ctl(one, "mcast", "list", **alice)
+    secrets = ["node2", two.gid, "private-store", GROUP]
+
+    def told(user, watcher):
+        calls = ("cache list", "cache export hosts", "mcast list", "history", "clients", "pending", "status", "metrics")
+        text = watcher.log() + "".join(one.run(ACMCTL, *call.split(), check=False, **user).stdout for call in calls)
+        return [secret for secret in secrets if secret in text]
+
+    lab.sm("failover")
+    for watcher in watchers:
+        watcher.wait_for_log("the SM")
+    assert told({}, watchers[1]) == secrets
+    assert told(eve, watchers[0]) == []
+    assert "only root" in one.run(ACMCTL, "cache", "list", check=False, **eve).stderr

@@ -17,10 +17,6 @@ std::string program_of(pid_t pid) {
   return name;
 }
 
-bool may_see(const ControlCall& call, const Origin& origin) {
-  return call.privileged() || origin.requester == call.requester();
-}
-
 Json origin_json(const Origin& origin, const std::string& program) {
   const bool local = origin.requester.kind == Requester::Kind::user;
   return {{"asker", name_of(origin.asker)},
@@ -55,10 +51,10 @@ std::string failure_in_words(const ClientStats::Failed& failed) {
 ActivityCalls::ActivityCalls(const Scheduler& scheduler, Log& log, Resolver& resolver)
     : scheduler_(scheduler), log_(log), resolver_(resolver) {
   resolver_.client_stats().set_namer(program_of);
-  log_.set_recorder([this](Topic topic, Severity severity, std::string_view line) {
-    if (topic != Topic::fabric) return;
+  log_.set_recorder([this](const LogSubject& subject, Severity severity, std::string_view line) {
+    if (subject.topic != Topic::fabric) return;
     if (events_.size() == kMaxEvents) events_.pop_front();
-    events_.push_back({scheduler_.now(), severity, std::string{line}});
+    events_.push_back({scheduler_.now(), severity, std::string{line}, subject.owner});
   });
 }
 
@@ -69,7 +65,7 @@ void ActivityCalls::clients(ControlCall& call) const {
   using Row = std::pair<Origin, ClientStats::Client>;
   std::vector<Row> rows;
   for (const auto& row : resolver_.client_stats().clients()) {
-    if (may_see(call, row.first)) rows.emplace_back(row);
+    if (call.may_see(row.first.requester)) rows.emplace_back(row);
   }
   std::ranges::sort(rows, std::greater{}, [](const Row& row) { return row.second.last_asked; });
   send_rows(call, std::move(rows), [now = scheduler_.now()](const Row& row) {
@@ -86,7 +82,7 @@ void ActivityCalls::pending(ControlCall& call) const {
   std::vector<PendingQuestion> rows;
   size_t total = 0;
   resolver_.each_pending([&](const PendingQuestion& question) {
-    if (may_see(call, question.origin) && ++total <= kMaxPendingShown) rows.push_back(question);
+    if (call.may_see(question.origin.requester) && ++total <= kMaxPendingShown) rows.push_back(question);
   });
   const auto to_json = [&clients = resolver_.client_stats().clients()](const PendingQuestion& question) {
     const auto client = clients.find(question.origin);
@@ -108,9 +104,11 @@ void ActivityCalls::history(ControlCall& call) const {
   };
   std::vector<Row> rows;
   rows.reserve(events_.size() + resolver_.client_stats().failures().size());
-  for (const Event& event : events_) rows.push_back({event});
+  for (const Event& event : events_) {
+    if (call.may_see(event.owner)) rows.push_back({event});
+  }
   for (const ClientStats::Failed& failed : resolver_.client_stats().failures()) {
-    if (may_see(call, failed.origin)) rows.push_back({{failed.when, Severity::warning}, failed});
+    if (call.may_see(failed.origin.requester)) rows.push_back({{failed.when, Severity::warning}, failed});
   }
   std::ranges::stable_sort(rows, {}, [](const Row& row) { return row.event.when; });
   send_rows(call, std::move(rows), [now = scheduler_.now(), wall = wall_time()](const Row& row) {

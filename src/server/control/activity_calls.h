@@ -30,6 +30,7 @@ class ActivityCalls {
     TimePoint when;
     Severity severity;
     std::string message;
+    std::optional<Requester> owner;
   };
 
   const Scheduler& scheduler_;

@@ -1,5 +1,6 @@
 #include "server/control/cache_calls.h"
 
+#include <memory>
 #include <nlohmann/json.hpp>
 
 #include "control/records.h"
@@ -11,25 +12,20 @@ namespace acmd {
 // destination.
 class CacheCalls::Listing {
  public:
-  Listing(CacheCalls& owner, ControlCall& call)
-      : owner_(owner), call_(call), lister_(owner.listers_.insert(call.requester())) {
-    for (const EndpointView& endpoint : owner.resolver_.endpoints()) waiting_.push_back(endpoint.id);
+  Listing(const Resolver& resolver, ControlCall& call) : resolver_(resolver), call_(call) {
+    for (const EndpointView& endpoint : resolver.endpoints()) waiting_.push_back(endpoint.id);
     std::ranges::reverse(waiting_);
   }
-  Listing(const Listing&) = delete;
-  Listing& operator=(const Listing&) = delete;
-  ~Listing() { owner_.listers_.erase(lister_); }
 
   void step() {
-    const Resolver& resolver = owner_.resolver_;
     if (position_) {
       const std::optional<CachedAddress> entry = endpoint_.partition
-                                                     ? resolver.next_cached_address(endpoint_, *position_)
-                                                     : resolver.next_preloaded_host(*position_);
+                                                     ? resolver_.next_cached_address(endpoint_, *position_)
+                                                     : resolver_.next_preloaded_host(*position_);
       entry ? send(*entry) : position_.reset();
     } else if (!destinations_.empty()) {
       const Gid destination = take_last(destinations_);
-      for (const CachedPath& entry : resolver.cached_paths(endpoint_, destination)) send(entry);
+      for (const CachedPath& entry : resolver_.cached_paths(endpoint_, destination)) send(entry);
       if (destinations_.empty()) take_destinations_after(destination);
     } else if (!waiting_.empty()) {
       endpoint_ = take_last(waiting_);
@@ -49,7 +45,7 @@ class CacheCalls::Listing {
   }
 
   void take_destinations_after(Gid last) {
-    destinations_ = owner_.resolver_.cached_destinations(endpoint_, last);
+    destinations_ = resolver_.cached_destinations(endpoint_, last);
     std::ranges::reverse(destinations_);
   }
 
@@ -82,9 +78,8 @@ class CacheCalls::Listing {
     call_.item(item);
   }
 
-  CacheCalls& owner_;
+  const Resolver& resolver_;
   ControlCall& call_;
-  std::multiset<Requester>::iterator lister_;
   std::vector<EndpointId> waiting_;
   EndpointId endpoint_;
   std::optional<size_t> position_ = 0;  // Among the addresses, until they are all sent.
@@ -93,11 +88,7 @@ class CacheCalls::Listing {
 
 void CacheCalls::list(ControlCall& call) {
   if (!call.arguments_ok()) return;
-  if (listers_.count(call.requester()) >= kMaxListingsPerUser) {
-    return call.fail(ControlError::over_limit,
-                     fmt::format("a user may have {} listings under way", kMaxListingsPerUser));
-  }
-  call.produce([listing = std::make_shared<Listing>(*this, call)] {
+  call.produce([listing = std::make_shared<Listing>(resolver_, call)] {
     listing->step();
     return true;
   });

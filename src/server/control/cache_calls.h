@@ -1,9 +1,6 @@
 // The requests "cache_list" and "cache_flush".
 #pragma once
 
-#include <memory>
-#include <set>
-
 #include "control/call.h"
 
 namespace acmd {
@@ -12,8 +9,6 @@ class Resolver;
 
 class CacheCalls {
  public:
-  static constexpr size_t kMaxListingsPerUser = 4;
-
   explicit CacheCalls(Resolver& resolver) : resolver_(resolver) {}
 
   void list(ControlCall& call);
@@ -23,7 +18,6 @@ class CacheCalls {
   class Listing;
 
   Resolver& resolver_;
-  std::multiset<Requester> listers_;
 };
 
 }  // namespace acmd

@@ -19,7 +19,8 @@ ControlPlane::ControlPlane(EventLoop& loop, Log& log, ConnectionQuota& quota, Re
       http_(loop, [this] { return read_metrics().text(); }) {
   using enum ControlAccess;
   add("resolve", read, [&resolver](ControlCall& call) { answer_resolve(call, resolver); });
-  add("cache_list", read, [this](ControlCall& call) { cache_.list(call); });
+  // The cache shows every user's destinations, in every partition.
+  add("cache_list", change, [this](ControlCall& call) { cache_.list(call); });
   add("cache_flush", change, [this](ControlCall& call) { cache_.flush(call); });
   add("clients", read, [this](ControlCall& call) { activity_.clients(call); });
   add("pending", read, [this](ControlCall& call) { activity_.pending(call); });

@@ -95,7 +95,13 @@ void list_groups(Resolver& resolver, ControlCall& call) {
           ++index;
           return true;
         }
-        for (const GroupView& group : groups->view(*mgid)) call.item(group_json(port, group));
+        for (GroupView& group : groups->view(*mgid)) {
+          // A user sees the daemon's groups and their own, and none of the other members.
+          std::erase_if(group.members, [&call](const MemberView& member) {
+            return !member.daemon && !call.may_see(Requester::user(member.identity.uid));
+          });
+          if (call.privileged() || !group.members.empty()) call.item(group_json(port, group));
+        }
         return true;
       });
 }

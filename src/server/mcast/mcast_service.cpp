@@ -83,8 +83,8 @@ class McastService::Link {
     const Bytes packet{buffer.data(), static_cast<size_t>(size)};
 
     if (!member_) {
-      service_.log_.warning(Topic::daemon, "{} may not join multicast groups: see mcast_access_group",
-                            connection_.peer);
+      service_.log_.warning({Topic::daemon, connection_.peer.requester},
+                            "{} may not join multicast groups: see mcast_access_group", connection_.peer);
       refuse(packet, SaStatus::denied, MemberDrop::denied);
       return false;
     }
