@@ -170,8 +170,8 @@ Ticket HostIpStack::follow_neighbours(NeighbourListener listener) {
   return state_->neighbours.follow(std::move(listener));
 }
 
-bool HostIpStack::probe(const Address& destination, int interface_index, Probe whom) {
-  const Result<bool> asking = state_->kernel.probe(destination, interface_index, whom);
+bool HostIpStack::solicit(const Address& destination, int interface_index, Solicit whom) {
+  const Result<bool> asking = state_->kernel.solicit(destination, interface_index, whom);
   if (!asking) state_->log.warning(Topic::failure, "{}", asking.error());
   return asking.value_or(false);
 }

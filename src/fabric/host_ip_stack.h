@@ -31,7 +31,7 @@ class HostIpStack final : public IpStack {
   IpReach reach(const Address& destination, const Address& source, int interface_index) override;
   Neighbour neighbour(const Address& destination, int interface_index) override;
   Ticket follow_neighbours(NeighbourListener listener) override;
-  bool probe(const Address& destination, int interface_index, Probe whom) override;
+  bool solicit(const Address& destination, int interface_index, Solicit whom) override;
   bool behind() override;
   void catch_up() override;
 

@@ -278,7 +278,7 @@ Neighbour Rtnetlink::neighbour(const Address& destination, int interface_index, 
   return found;
 }
 
-Result<bool> Rtnetlink::probe(const Address& destination, int interface_index, IpStack::Probe whom) {
+Result<bool> Rtnetlink::solicit(const Address& destination, int interface_index, IpStack::Solicit whom) {
   ndmsg entry{.ndm_family = family_of(destination), .ndm_ifindex = interface_index};
   uint32_t more_flags = 0;
   ask(neighbour_request(destination, interface_index), [&](nlmsghdr* answer) {
@@ -287,21 +287,21 @@ Result<bool> Rtnetlink::probe(const Address& destination, int interface_index, I
   });
   const Neighbour::State state = neighbour_state(entry);
   const bool learnt = state == Neighbour::State::learnt;
-  if (state == Neighbour::State::fixed || (whom == IpStack::Probe::owner && !learnt)) return false;
+  if (state == Neighbour::State::fixed || (whom == IpStack::Solicit::owner && !learnt)) return false;
 
   entry.ndm_flags &= NTF_ROUTER;
   Result<> changed;
   if (learnt) {
     // Left to itself, the kernel would ask the owner only five seconds after a use, and everyone three later.
-    entry.ndm_state = whom == IpStack::Probe::owner ? NUD_PROBE : NUD_NONE;
+    entry.ndm_state = whom == IpStack::Solicit::owner ? NUD_PROBE : NUD_NONE;
     changed = change_neighbour(destination, entry);
   }
-  if (changed && whom == IpStack::Probe::everyone) {
+  if (changed && whom == IpStack::Solicit::everyone) {
     entry.ndm_state = NUD_NONE;
     entry.ndm_flags |= NTF_USE;
     changed = change_neighbour(destination, entry);
   }
-  // Each change takes this flag away, and one that carries it starts no probe.
+  // Each change takes this flag away, and one that carries it starts no solicitation.
   if (changed && (more_flags & kNeighbourManaged) != 0)
     changed = change_neighbour(destination, entry, kNeighbourManaged);
   return changed.map([] { return true; });
@@ -313,7 +313,7 @@ Result<> Rtnetlink::change_neighbour(const Address& destination, const ndmsg& he
   if (more_flags != 0) nla_put_u32(request.get(), kNeighbourMoreFlags, more_flags);
   return ask(std::move(request), [](nlmsghdr*) {}).and_then([&](int error) -> Result<> {
     if (error == 0) return {};
-    return fail("cannot probe for {}: {}{}", destination, std::strerror(error),
+    return fail("cannot solicit {}: {}{}", destination, std::strerror(error),
                 error == EPERM ? "; this needs CAP_NET_ADMIN" : "");
   });
 }

@@ -41,10 +41,10 @@ class Rtnetlink {
 
   // An empty address where there is no route.
   Result<Address> source_for(const Address& destination);
-  // These are as in IpStack. A probe needs CAP_NET_ADMIN.
+  // These are as in IpStack. A solicitation needs CAP_NET_ADMIN.
   IpReach reach(const Address& destination, const Address& source, int interface_index);
   Neighbour neighbour(const Address& destination, int interface_index, TimePoint now);
-  Result<bool> probe(const Address& destination, int interface_index, IpStack::Probe whom);
+  Result<bool> solicit(const Address& destination, int interface_index, IpStack::Solicit whom);
 
  private:
   using Message = Owned<nl_msg, nlmsg_free>;

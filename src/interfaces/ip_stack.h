@@ -49,7 +49,7 @@ struct Neighbour {
 class IpStack {
  public:
   // Whom an ARP request or a neighbour solicitation goes to.
-  enum class Probe : uint8_t { owner, everyone };
+  enum class Solicit : uint8_t { owner, everyone };
   // Gets each entry of an IPoIB interface that changes, or null where changes were missed.
   using NeighbourListener = std::function<void(const Neighbour*)>;
 
@@ -65,7 +65,7 @@ class IpStack {
   virtual Ticket follow_neighbours(NeighbourListener listener) = 0;
   // Has the kernel ask now; the outcome is a change of the entry. Asking everyone gives up a learnt entry,
   // and only such a one has an owner to ask. A fixed one is left alone. Returns whether the kernel asks.
-  virtual bool probe(const Address& destination, int interface_index, Probe whom) = 0;
+  virtual bool solicit(const Address& destination, int interface_index, Solicit whom) = 0;
 
   // Whether addresses or routes have changed since they were last told of.
   virtual bool behind() = 0;

@@ -26,7 +26,7 @@ struct Solicitation {
       query.step_end.start(kLongestQueueing);
       second_try.start(kObjectionTime);
     } else {
-      sent = context.kernel.solicit(query.address, query.link, IpStack::Probe::everyone);
+      sent = context.kernel.solicit(query.address, query.link, IpStack::Solicit::everyone);
       query.step_end.start(sent ? kTime : Duration{});
       if (sent || !fact) return;
       fact->as_of = query.now();  // We may not solicit: see OwnerCheck.

@@ -62,9 +62,9 @@ int KernelNeighbours::link_of(const Address& address, const Address& source) {
   return found.reach == IpReach::on_link ? found.interface_index : 0;
 }
 
-bool KernelNeighbours::solicit(const Address& address, int interface_index, IpStack::Probe whom) {
+bool KernelNeighbours::solicit(const Address& address, int interface_index, IpStack::Solicit whom) {
   note_use();
-  const bool asking = stack_.probe(address, interface_index, whom);
+  const bool asking = stack_.solicit(address, interface_index, whom);
   if (asking) env_.stats.activity.add(Activity::neighbour_lookup);
   return asking;
 }

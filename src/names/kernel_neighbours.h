@@ -41,7 +41,7 @@ class KernelNeighbours {
   Route route(const Address& address, const Address& source);
   // The interface on which the kernel can be asked for the address, or zero.
   int link_of(const Address& address, const Address& source);
-  bool solicit(const Address& address, int interface_index, IpStack::Probe whom);
+  bool solicit(const Address& address, int interface_index, IpStack::Solicit whom);
 
  private:
   void follow();

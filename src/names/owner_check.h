@@ -19,12 +19,12 @@ struct OwnerCheck {
     // Its daemon may have stopped, so the next check starts with its kernel.
     if (!first) context.cache.forget_daemon(query.address);
     // While the SA is out a solicitation can fail for that alone, and the kernel would drop an entry in use.
-    if (query.sa_out() || context.kernel.solicit(query.address, query.link, IpStack::Probe::owner)) return;
+    if (query.sa_out() || context.kernel.solicit(query.address, query.link, IpStack::Solicit::owner)) return;
 
     const std::optional<Neighbour> entry = context.kernel.read(query.address);
     if (!entry || !entry->valid()) {
       // The kernel has dropped its entry, and would have to broadcast for any program.
-      if (first) context.kernel.solicit(query.address, query.link, IpStack::Probe::everyone);
+      if (first) context.kernel.solicit(query.address, query.link, IpStack::Solicit::everyone);
     } else if (!has_daemon && entry->gid.guid == owner.gid.guid) {
       // We may not solicit. The entry is then the best that there is, and is what programs get.
       context.on_fact(query.address, {{owner.gid}, AddressOrigin::neighbour, query.now()});

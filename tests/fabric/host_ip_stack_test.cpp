@@ -113,15 +113,15 @@ class IpStackTest : public LoopTest {
 
   Neighbour entry(std::string_view address) { return stack.neighbour(ip(address), ib0); }
 
-  // The change of the entry that a probe ends in.
-  Neighbour probe(std::string_view address, IpStack::Probe whom) {
+  // The change of the entry that a solicitation ends in.
+  Neighbour solicit(std::string_view address, IpStack::Solicit whom) {
     std::optional<Neighbour> outcome;
     const Ticket following = stack.follow_neighbours([&](const Neighbour* changed) {
       const bool fresh = changed->valid() && loop.scheduler().now() - changed->confirmed < 30s;
       if (changed->address == ip(address) && (fresh || changed->state == Neighbour::State::failed))
         outcome = *changed;
     });
-    EXPECT_TRUE(stack.probe(ip(address), ib0, whom));
+    EXPECT_TRUE(stack.solicit(ip(address), ib0, whom));
     EXPECT_TRUE(eventually([&] { return outcome.has_value(); }));
     return outcome.value_or(Neighbour{});
   }
@@ -134,7 +134,7 @@ class IpStackTest : public LoopTest {
   }
 
   // The kernel then gives up on a neighbour after 150 ms.
-  static void hurry_probes() {
+  static void hurry_solicitations() {
     ASSERT_TRUE(write_setting("/proc/sys/net/ipv4/neigh/ib0/retrans_time_ms", "50"));
   }
 
@@ -244,19 +244,19 @@ TEST_F(IpStackTest, SaysWhenChangesOfNeighboursWereMissed) {
   EXPECT_TRUE(eventually([&] { return missed; }));
 }
 
-TEST_F(IpStackTest, ProbesForANeighbour) {
+TEST_F(IpStackTest, SolicitsANeighbour) {
   // The kernel solicits from the link-local address.
   far_away("ip address add fe80::2/64 dev far nodad");
   shell("ip address add fe80::1/64 dev ib0 nodad; ip address add fd00::1/64 dev ib0 nodad");
   for (const char* address : {"10.0.0.2", "fd00::2"}) {
     EXPECT_FALSE(entry(address).valid());
-    EXPECT_FALSE(stack.probe(ip(address), ib0, IpStack::Probe::owner));
-    EXPECT_EQ(probe(address, IpStack::Probe::everyone).gid, gid_ending_in(2));
+    EXPECT_FALSE(stack.solicit(ip(address), ib0, IpStack::Solicit::owner));
+    EXPECT_EQ(solicit(address, IpStack::Solicit::everyone).gid, gid_ending_in(2));
     EXPECT_EQ(entry(address).gid, gid_ending_in(2));
-    EXPECT_EQ(probe(address, IpStack::Probe::owner).gid, gid_ending_in(2));
+    EXPECT_EQ(solicit(address, IpStack::Solicit::owner).gid, gid_ending_in(2));
   }
-  hurry_probes();
-  EXPECT_EQ(probe("10.0.0.99", IpStack::Probe::everyone).state, Neighbour::State::failed);
+  hurry_solicitations();
+  EXPECT_EQ(solicit("10.0.0.99", IpStack::Solicit::everyone).state, Neighbour::State::failed);
 }
 
 TEST_F(IpStackTest, AskingEveryoneReplacesAWrongEntryButNoFixedOne) {
@@ -267,9 +267,9 @@ TEST_F(IpStackTest, AskingEveryoneReplacesAWrongEntryButNoFixedOne) {
       "ip neighbour add 10.0.0.8 dev ib0 lladdr 2:0:0:0:0:8 nud permanent");
   EXPECT_EQ(entry("10.0.0.2").gid, gid_ending_in(7));
   EXPECT_LT(loop.scheduler().now() - entry("10.0.0.2").confirmed, 50s) << "it dates from when it was heard";
-  EXPECT_TRUE(stack.probe(ip("10.0.0.2"), ib0, IpStack::Probe::owner));
-  EXPECT_EQ(probe("10.0.0.2", IpStack::Probe::everyone).gid, gid_ending_in(2));
-  EXPECT_FALSE(stack.probe(ip("10.0.0.8"), ib0, IpStack::Probe::everyone));
+  EXPECT_TRUE(stack.solicit(ip("10.0.0.2"), ib0, IpStack::Solicit::owner));
+  EXPECT_EQ(solicit("10.0.0.2", IpStack::Solicit::everyone).gid, gid_ending_in(2));
+  EXPECT_FALSE(stack.solicit(ip("10.0.0.8"), ib0, IpStack::Solicit::everyone));
   EXPECT_EQ(entry("10.0.0.8").state, Neighbour::State::fixed);
 }
 

@@ -221,7 +221,7 @@ TEST_F(NeighbourTest, AValidEntryIsUsedAtOnceAndAHitAsksTheKernelNothing) {
   EXPECT_TRUE(hit && hit->ok());
 }
 
-TEST_F(NeighbourTest, WithNoEntryTheProbeDoesNotWaitForThePeers) {
+TEST_F(NeighbourTest, WithNoEntryTheSolicitationDoesNotWaitForThePeers) {
   const Asked asked = host.ask(question);
   EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 2)));
   EXPECT_LT(asked.took(), 10ms);
@@ -280,10 +280,10 @@ TEST_F(NeighbourTest, AnOldEntryIsConfirmedByItsOwnerAndElseByEveryone) {
   EXPECT_LT(moved.took(), 500ms);
 }
 
-TEST_F(NeighbourTest, WhatCannotBeProbedIsTakenAsTheKernelHasIt) {
+TEST_F(NeighbourTest, WhatCannotBeSolicitedIsTakenAsTheKernelHasIt) {
   host.kernel.fix(Cluster::ip(99), cluster.host(3).gid());
   host.kernel.ping(kFloating);
-  host.kernel.may_probe = false;
+  host.kernel.may_solicit = false;
   for (int round = 0; round < 2; ++round) {
     cluster.pass(1h);
     EXPECT_TRUE(gives(host.resolve(to(Cluster::ip(99))), cluster.truth(1, 3)));
@@ -292,15 +292,15 @@ TEST_F(NeighbourTest, WhatCannotBeProbedIsTakenAsTheKernelHasIt) {
   EXPECT_EQ(cluster.subnet().multicasts, 0U);
 }
 
-TEST_F(NeighbourTest, WhileTheSaIsOutNoProbePutsAnEntryAtRisk) {
+TEST_F(NeighbourTest, WhileTheSaIsOutNoSolicitationPutsAnEntryAtRisk) {
   host.resolve(question);
   cluster.sa().die();
   host.resolve(to(cluster.host(3).gid()));
   cluster.pass(1h);
-  const size_t probes = host.count(Activity::neighbour_lookup);
+  const size_t solicitations = host.count(Activity::neighbour_lookup);
   const Answer answer = host.resolve(question);
   EXPECT_TRUE(answer.ok() && answer.stale);
-  EXPECT_EQ(host.count(Activity::neighbour_lookup), probes);
+  EXPECT_EQ(host.count(Activity::neighbour_lookup), solicitations);
 }
 
 TEST_F(NeighbourTest, WhileTheSaIsOutAnEntryThatItsOwnerDisownsIsStillReplaced) {

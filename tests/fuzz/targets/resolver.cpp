@@ -61,7 +61,7 @@ struct Wires : Fabric, IpStack {
   IpReach reach(const Address&, const Address&, int) override { throw std::logic_error{"no interface"}; }
   Neighbour neighbour(const Address&, int) override { throw std::logic_error{"no interface"}; }
   Ticket follow_neighbours(NeighbourListener) override { throw std::logic_error{"no interface"}; }
-  bool probe(const Address&, int, Probe) override { throw std::logic_error{"no interface"}; }
+  bool solicit(const Address&, int, Solicit) override { throw std::logic_error{"no interface"}; }
   bool behind() override { return false; }
   void catch_up() override {}
 

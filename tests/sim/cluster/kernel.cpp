@@ -84,16 +84,16 @@ Ticket Kernel::follow_neighbours(NeighbourListener listener) {
   return listeners_.emplace_back().bind(std::move(listener));
 }
 
-bool Kernel::probe(const Address& destination, int interface_index, Probe whom) {
+bool Kernel::solicit(const Address& destination, int interface_index, Solicit whom) {
   const Neighbour before = neighbour(destination, interface_index);
-  if (!may_probe || before.state == Neighbour::State::fixed || (whom == Probe::owner && !before.valid()))
+  if (!may_solicit || before.state == Neighbour::State::fixed || (whom == Solicit::owner && !before.valid()))
     return false;
   Row& row = table_[{interface_index, destination}];
-  row.probe = ++probes_;
-  if (whom == Probe::everyone) row.entry = {destination, interface_index};
-  ++(whom == Probe::owner ? unicasts : broadcasts);
-  ask(destination, interface_index, whom == Probe::owner ? std::optional{before.gid} : std::nullopt,
-      row.probe, kArpTries);
+  row.solicitation = ++solicitations_;
+  if (whom == Solicit::everyone) row.entry = {destination, interface_index};
+  ++(whom == Solicit::owner ? unicasts : broadcasts);
+  ask(destination, interface_index, whom == Solicit::owner ? std::optional{before.gid} : std::nullopt,
+      row.solicitation, kArpTries);
   return true;
 }
 
@@ -123,13 +123,14 @@ std::optional<Gid> Kernel::owner_of(const Address& ip, int interface_index) cons
 }
 
 // The kernel tries once a second.
-void Kernel::ask(const Address& ip, int interface_index, std::optional<Gid> only, uint64_t probe, int tries) {
+void Kernel::ask(const Address& ip, int interface_index, std::optional<Gid> only, uint64_t solicitation,
+                 int tries) {
   subnet_.wire.after(tries == kArpTries ? kArpRoundTrip : Duration{1s}, [=, this] {
-    if (table_[{interface_index, ip}].probe != probe) return;
+    if (table_[{interface_index, ip}].solicitation != solicitation) return;
     if (tries == 0) return set(ip, interface_index, Neighbour::State::failed);
     const std::optional<Gid> owner = owner_of(ip, interface_index);
     if (owner && (!only || only == owner)) return set(ip, interface_index, Neighbour::State::learnt, *owner);
-    ask(ip, interface_index, only, probe, tries - 1);
+    ask(ip, interface_index, only, solicitation, tries - 1);
   });
 }
 

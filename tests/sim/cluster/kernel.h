@@ -35,26 +35,26 @@ class Kernel final : public IpStack {
   IpReach reach(const Address& destination, const Address& source, int interface_index) override;
   Neighbour neighbour(const Address& destination, int interface_index) override;
   Ticket follow_neighbours(NeighbourListener listener) override;
-  bool probe(const Address& destination, int interface_index, Probe whom) override;
+  bool solicit(const Address& destination, int interface_index, Solicit whom) override;
   bool behind() override { return static_cast<bool>(untold); }
   void catch_up() override;
 
   bool has_gateway = false;      // For all that is on no link.
-  bool may_probe = true;         // The daemon has CAP_NET_ADMIN.
+  bool may_solicit = true;       // The daemon has CAP_NET_ADMIN.
   std::function<void()> untold;  // A change that waits for catch_up().
   size_t system_calls = 0;
-  size_t unicasts = 0;  // Probes that the daemon has asked for.
+  size_t unicasts = 0;  // Solicitations that the daemon has asked for.
   size_t broadcasts = 0;
 
  private:
   struct Row {
     Neighbour entry;
-    uint64_t probe = 0;  // The one whose outcome counts.
+    uint64_t solicitation = 0;  // The one whose outcome counts.
   };
 
   const InterfaceAddress* interface_for(const Address& destination) const;
   std::optional<Gid> owner_of(const Address& ip, int interface_index) const;
-  void ask(const Address& ip, int interface_index, std::optional<Gid> only, uint64_t probe, int tries);
+  void ask(const Address& ip, int interface_index, std::optional<Gid> only, uint64_t solicitation, int tries);
   void set(const Address& ip, int interface_index, Neighbour::State state, Gid gid = {});
 
   Scheduler& scheduler_;
@@ -62,7 +62,7 @@ class Kernel final : public IpStack {
   const std::vector<Port*>& ports_;
   absl::flat_hash_map<std::pair<int, Address>, Row> table_;
   std::vector<Callback<const Neighbour*>> listeners_;
-  uint64_t probes_ = 0;
+  uint64_t solicitations_ = 0;
   bool deaf_ = false;
 };
 
