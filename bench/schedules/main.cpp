@@ -1,4 +1,5 @@
-// Runs seeded schedules of faults in simulation, and judges every answer. Exits with 1 where one is unfair.
+// Runs seeded schedules of faults in simulation, with acmd and with no daemon. Exits with 1 where acmd does
+// worse.
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
@@ -24,7 +25,8 @@ int main(int argc, char** argv) try {
   uint64_t first = 1;
   size_t traces = 1;
   CLI::App app{
-      "Judges every answer under seeded schedules of faults. ACMD_SIM_LOG=1 shows the daemons' logs."};
+      "Judges acmd against no daemon, under seeded schedules of faults. ACMD_SIM_LOG=1 shows the daemons' "
+      "logs."};
   app.option_defaults()->always_capture_default();
   app.add_option("--count", count, "Schedules to run")->check(CLI::PositiveNumber);
   app.add_option("--first", first, "The first one's seed");
@@ -32,15 +34,11 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
 
   std::map<std::string, Kind> kinds;
-  uint64_t answers = 0;
-  uint64_t paths = 0;
-  uint64_t from_map = 0;
+  acmd::sim::Caseload all;
   uint64_t failed = 0;
   for (uint64_t seed = first; seed - first < count; ++seed) {
     const acmd::sim::Ruling ruling = acmd::sim::run({seed});
-    answers += ruling.answers;
-    paths += ruling.paths;
-    from_map += ruling.paths_from_map;
+    all += ruling.caseload;
     if (!ruling.objection) continue;
     ++failed;
     const auto [kind, is_new] = kinds.try_emplace(ruling.objection->kind, ruling.objection->detail);
@@ -57,8 +55,10 @@ int main(int argc, char** argv) try {
     if (!more.empty()) fmt::print("       also {}\n", fmt::join(more, ", "));
   }
   fmt::print(
-      "{} of {} schedules failed. {} answers were judged, {} of them paths, {} of those from the map.\n",
-      failed, count, answers, paths, from_map);
+      "{} of {} schedules failed. {} answers were judged, {} of them paths, {} of those from the map and {} "
+      "stale.\n"
+      "The SA worked on {} requests of the hosts, and {} of their twins.\n",
+      failed, count, all.answers, all.paths, all.from_map, all.stale, all.requests, all.twins_requests);
   return failed == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -6,19 +6,19 @@
 namespace acmd::sim {
 namespace {
 
-TEST(Schedules, EveryAnswerIsFair) {
-  size_t answers = 0;
-  size_t paths = 0;
+TEST(Schedules, AcmdIsNeverWorseThanNoDaemon) {
+  Caseload all;
   for (uint64_t seed = 1; seed <= 400; ++seed) {
     const Ruling ruling = run({seed});
-    if (const auto& objection = ruling.objection) {
+    if (const auto& objection = ruling.objection; objection && !is_expected(*objection)) {
       FAIL() << objection->kind << ": " << objection->detail << "\nSee ./dev schedules --count 1 --first "
              << seed;
     }
-    answers += ruling.answers;
-    paths += ruling.paths;
+    all += ruling.caseload;
   }
-  EXPECT_GT(paths, answers / 2) << "the faults leave too little to judge";
+  EXPECT_GT(all.paths, all.answers / 2) << "the faults leave too little to judge";
+  EXPECT_GT(all.stale, 0U);
+  EXPECT_GT(all.from_map, 0U);
 }
 
 }  // namespace

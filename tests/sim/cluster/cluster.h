@@ -47,7 +47,7 @@ class Cluster {
   Subnet& subnet() { return subnet_; }
   Scheduler& scheduler() { return scheduler_; }
 
-  void pass(Duration duration) { scheduler_.advance(duration); }
+  void pass(Duration duration) { subnet_.wire.pass(duration); }
   bool idle() const { return scheduler_.running_timers() == 0; }
   // Lets time pass until nothing is left to happen. Throws if that takes more than an hour.
   void settle();

@@ -18,9 +18,11 @@ class SimulatedProbes final : public ProbeLink {
                         .pkey = port_.info.pkeys[probe.pkey_index]};
     const auto reply = [&subnet = subnet_, receiver = std::weak_ptr{receiver_}, way, probe,
                         end = subnet_.wire.now() + timeout] {
-      const auto held = receiver.lock();
-      if (held && subnet.wire.now() <= end && subnet.end_of(way.sgid, way.slid) != nullptr)
-        (*held)(probe.transaction, probe.lid);
+      if (subnet.wire.now() > end || subnet.end_of(way.sgid, way.slid) == nullptr) return;
+      const auto read = [receiver, probe] {
+        if (const auto held = receiver.lock()) (*held)(probe.transaction, probe.lid);
+      };
+      subnet.wire.daemons_hang() ? subnet.wire.on_waking(read) : read();
     };
     subnet_.wire.carry(subnet_.probe_faults, [&subnet = subnet_, way, reply] {
       if (subnet.path(way) && subnet.port_with(way.dgid)->answers_probes)

@@ -1,6 +1,7 @@
 // The simulated subnet manager and its SA: one queue, served at a fixed rate.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -10,6 +11,7 @@
 #include "base/counters.h"
 #include "ib/mad.h"
 #include "ib/sa_records.h"
+#include "tests/sim/cluster/bill.h"
 #include "tests/sim/cluster/subnet.h"
 
 namespace acmd::sim {
@@ -66,6 +68,10 @@ class Sa {
 
   Lid lid() const { return lid_; }
   std::unique_ptr<SaLink> open_link(Port& port, SaLink::Receiver receiver);
+  // One try of a kernel's request.
+  void send_for_kernel(Port& port, Side side, Lid sm_lid, std::vector<uint8_t> message,
+                       std::function<void(Bytes reply)> receiver);
+  const Bill& bill(const Port& port, Side side) { return bill_of(port, side); }
 
   // None of these raises an event.
   void fall_silent();
@@ -81,6 +87,11 @@ class Sa {
   // Only the SM's LID changes.
   void move();
 
+  // Sets the delay of replies. As a backlog does, a long one wears off no faster than time passes.
+  void set_delay(Duration delay);
+  // No reply leaves before this.
+  TimePoint backlog_until() const { return backlog_until_; }
+
   // Replies are made as usual, but arrive only once they are released, whatever has happened since.
   void hold_replies() { holding_ = true; }
   void release_replies();
@@ -93,10 +104,10 @@ class Sa {
   void bring_up(Port& port);
   void take_down(Port& port);
   size_t subscriptions() const { return subscriptions_.size(); }
-  size_t queued() const { return queue_.size(); }
+  size_t queued() const { return queues_.front().jobs.size(); }
 
   SaBehaviour behaviour;
-  SaLoad load;
+  SaLoad load;  // Without the twins.
   // Sees each request as it arrives.
   std::function<void(const Port& from, Ask, const SaMessage&)> tap;
 
@@ -109,6 +120,14 @@ class Sa {
     Lid port_lid;
     TimePoint deadline;
     std::vector<uint8_t> message;
+    Side side = Side::host;
+    std::function<void(Bytes reply)> kernel;  // Empty for a daemon's.
+  };
+
+  struct Queue {
+    std::deque<Job> jobs;
+    bool working = false;
+    std::optional<Job> outgoing;  // The fruit of the work in hand.
   };
 
   struct Reply {
@@ -117,10 +136,17 @@ class Sa {
     size_t stride = 0;  // Of a table.
   };
 
+  Queue& queue_of(Side side) { return queues_.at(static_cast<size_t>(side)); }
+  Bill& bill_of(const Port& port, Side side);
+  void note_loss(const Port& port, Side side);
+  Fate carry(const Port& port, Side side, std::function<void()> arrival, Duration delay = {});
+  void post(Job job, Lid to);
   void arrive(Job job);
   void enqueue(Job job);
-  void serve_next();
+  void serve_next(Side side);
+  Duration work_on(Job job);
   void send(Job job);
+  void deliver(const Job& job, Lid sender);
   void report(GidTrap trap, Gid gid);
   void tell_ports(PortEvent event);
 
@@ -128,6 +154,7 @@ class Sa {
   static Ask kind_of(const SaMessage& request);
   static std::vector<uint8_t> encode(const SaHeader& request, const Reply& reply);
   std::optional<Reply> answer(Port& from, const SaMessage& request);
+  void log_errors(const SaMessage& request, std::vector<SaError>& log) const;
   Reply one_path(const PathQuery& query) const;
   std::optional<Reply> all_paths(const PathQuery& query) const;
   Reply multipath(const SaMessage& request) const;
@@ -143,9 +170,10 @@ class Sa {
   bool silent_ = false;
   bool dead_ = false;
   bool holding_ = false;
-  std::deque<Job> queue_;
-  std::optional<Job> outgoing_;  // The fruit of the work in hand.
-  Timer work_;
+  std::array<Queue, 2> queues_;  // By side.
+  uint32_t outages_ = 0;         // Each ends the work in hand.
+  TimePoint backlog_until_;
+  std::array<std::deque<Bill>, 2> bills_;  // By side and port index.
   std::vector<std::function<void()>> held_;
   std::set<std::pair<size_t, GidTrap>> subscriptions_;  // By port index.
   uint16_t mlids_given_ = 0;

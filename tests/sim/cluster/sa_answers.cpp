@@ -108,6 +108,28 @@ std::optional<Sa::Reply> Sa::answer(Port& from, const SaMessage& request) {
   return Reply{SaStatus::attribute_unsupported};
 }
 
+// pr_rcv_get_path_parms() logs these for each pair of ports, also within a table. It is not reached for ports
+// that share no partition at all, nor for a GID or LID that nobody has.
+void Sa::log_errors(const SaMessage& request, std::vector<SaError>& log) const {
+  const PathQuery query = query_of(request);
+  const Port* const from = subnet_.end_of(query.sgid, query.slid);
+  PathQuery any_sl = query;
+  any_sl.constraints.sl.reset();
+  const auto look_at = [&](const Port& to) {
+    if (from == nullptr || !subnet_.path(*from, to, {})) return;
+    if (!subnet_.path(*from, to, {.pkey = query.pkey})) {
+      log.push_back({SaError::Code::pkey_not_shared, to.info.gid, query.pkey.full()});
+    } else if (query.constraints.sl && subnet_.path(*from, to, any_sl) && !subnet_.path(*from, to, query)) {
+      log.push_back({SaError::Code::sl_against_policy, to.info.gid, query.pkey.full()});
+    }
+  };
+  if (!query.dgid && !query.dlid) {
+    if (behaviour.tables != Tables::refused) std::ranges::for_each(subnet_.ports(), look_at);
+  } else if (const Port* const to = subnet_.end_of(query.dgid, query.dlid)) {
+    look_at(*to);
+  }
+}
+
 Sa::Reply Sa::one_path(const PathQuery& query) const {
   if (behaviour.path_status != SaStatus::ok) return {behaviour.path_status};
   const auto path = subnet_.path(query);

@@ -34,7 +34,8 @@ Rate slower(Rate one, Rate other) { return one.mbps() <= other.mbps() ? one : ot
 
 bool matches(const QosRule& rule, const PathConstraints& wish) {
   return (!rule.service_ids || (wish.service_id && rule.service_ids->contains(*wish.service_id))) &&
-         (!rule.qos_class || rule.qos_class == wish.qos_class);
+         (!rule.qos_class || rule.qos_class == wish.qos_class) &&
+         (!rule.tclass || rule.tclass == wish.tclass);
 }
 
 }  // namespace
@@ -74,13 +75,21 @@ class QueuePair final : public PeerLink {
     const bool ours = datagram.multicast() ? attached(route.gid, route.lid)
                                            : route.queue_pair == number_ && port_.info.has_gid(route.gid);
     if (!ours || !may_talk(pkey(), datagram.pkey)) return;
+    if (!subnet_.wire.daemons_hang()) return read(datagram);
+    subnet_.wire.on_waking([&port = port_, number = number_, datagram] {
+      const auto found = std::ranges::find(port.queue_pairs, number, &QueuePair::number);
+      if (found != port.queue_pairs.end()) (*found)->read(datagram);
+    });
+  }
+
+ private:
+  void read(const Datagram& datagram) const {
     if (port_.tap_from_peers) port_.tap_from_peers(datagram);
     PeerSender sender = datagram.sender;
     sender.multicast = datagram.multicast();
     receiver_(datagram.bytes, sender);
   }
 
- private:
   // A queue pair holds an index, so it follows whatever the table has there.
   PKey pkey() const { return pkey_index_ < port_.info.pkeys.size() ? port_.info.pkeys[pkey_index_] : PKey{}; }
   bool attached(Gid mgid, Lid mlid) const {

@@ -48,8 +48,11 @@ struct Port {
 
 // The first rule that matches a question sets its SL.
 struct QosRule {
+  bool operator==(const QosRule&) const = default;
+
   std::optional<ServiceIdRange> service_ids;
   std::optional<uint16_t> qos_class;
+  std::optional<uint8_t> tclass;  // OpenSM has no such rule, but the specification lets an SA have one.
   uint8_t sl = 0;
 };
 

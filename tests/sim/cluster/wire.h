@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <map>
+#include <vector>
 
 #include "base/scheduler.h"
 
@@ -16,6 +16,13 @@ struct Faults {
   Duration delay{};  // Each message is held for anything up to this, which reorders them.
 };
 
+// What chance has done to one message.
+struct Fate {
+  bool lost = false;
+  bool doubled = false;
+  Duration held{};
+};
+
 class Wire {
  public:
   static constexpr Duration kLatency = 5us;
@@ -23,33 +30,40 @@ class Wire {
   explicit Wire(Scheduler& scheduler) : scheduler_(scheduler), timer_(scheduler, [this] { run_first(); }) {}
 
   TimePoint now() const { return scheduler_.now(); }
+  bool chance(double probability);
 
-  bool chance(double probability) {
-    return probability > 0 && static_cast<double>(scheduler_.random() >> 11) < probability * 0x1p53;
-  }
+  void after(Duration delay, std::function<void()> action);
+  // Calls `arrive` never, once or twice, and not before `delay`.
+  Fate carry(const Faults& faults, std::function<void()> arrive, Duration delay = {});
 
-  void after(Duration delay, std::function<void()> action) {
-    actions_.emplace(scheduler_.now() + delay, std::move(action));
-    timer_.start_within(delay);
-  }
-
-  // Calls `arrive` never, once or twice.
-  void carry(const Faults& faults, std::function<void()> arrive) {
-    if (chance(faults.loss)) return;
-    if (chance(faults.duplicates)) after(kLatency + scheduler_.jitter(faults.delay), arrive);
-    after(kLatency + scheduler_.jitter(faults.delay), std::move(arrive));
-  }
+  // Lets time pass. While the daemons hang, their timers do not run: only the fabric and the kernels go on.
+  void pass(Duration duration);
+  void hang_daemons() { daemons_hang_ = true; }
+  void wake_daemons();
+  bool daemons_hang() const { return daemons_hang_; }
+  // For what has reached a daemon's socket while it hangs.
+  void on_waking(std::function<void()> read) { unread_.push_back(std::move(read)); }
 
  private:
-  void run_first() {
-    const auto first = actions_.extract(actions_.begin());
-    if (!actions_.empty()) timer_.start(actions_.begin()->first - scheduler_.now());
-    first.mapped()();
-  }
+  struct Event {
+    // The heap has the greatest on top.
+    bool operator<(const Event& other) const {
+      return due != other.due ? due > other.due : order > other.order;
+    }
+
+    TimePoint due;
+    uint64_t order = 0;
+    std::function<void()> action;
+  };
+
+  void run_first();
 
   Scheduler& scheduler_;
-  std::multimap<TimePoint, std::function<void()>> actions_;
+  std::vector<Event> events_;
+  uint64_t events_made_ = 0;
   Timer timer_;
+  bool daemons_hang_ = false;
+  std::vector<std::function<void()>> unread_;
 };
 
 }  // namespace acmd::sim

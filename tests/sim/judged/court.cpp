@@ -3,6 +3,9 @@
 namespace acmd::sim {
 namespace {
 
+// That of libfabric and SPDK.
+constexpr Duration kClientTimeout = 2s;
+
 Layout without_daemons(Layout layout) {
   layout.daemons = 0;
   return layout;
@@ -10,9 +13,27 @@ Layout without_daemons(Layout layout) {
 
 }  // namespace
 
+Caseload& Caseload::operator+=(const Caseload& other) {
+  answers += other.answers;
+  paths += other.paths;
+  from_map += other.from_map;
+  stale += other.stale;
+  requests += other.requests;
+  twins_requests += other.twins_requests;
+  return *this;
+}
+
 Court::Court(size_t hosts, Layout layout, std::FILE* trace)
     : cluster_(hosts, without_daemons(std::move(layout))), history_(cluster_), trace_(trace), seats_(hosts) {
   for (size_t number = 1; number <= hosts; ++number) watch_events(number);
+  if (trace_ == nullptr) return;
+  cluster_.sa().tap = [this](const Port& from, Ask kind, const SaMessage& request) {
+    const PathRecord record = kind == Ask::path ? PathRecord::load(request.payload) : PathRecord{};
+    tell("  the SA gets a request of node{}: {} {}", from.index + 1, name_of(kind),
+         record.dgid   ? record.dgid.to_string()
+         : record.dlid ? fmt::format("LID {}", record.dlid)
+                       : "");
+  };
 }
 
 void Court::watch_events(size_t number) {
@@ -22,6 +43,7 @@ void Court::watch_events(size_t number) {
     if (changing_) history_.look();
     const PortInfo& before = witness(number).port();
     const bool is_new = !before.active() || before.lid != port.info.lid || before.gid != port.info.gid;
+    note_event(number);
     witness(number).see(event, raised);
     tell_daemon(event);
     if (is_new) read_route_file(number);
@@ -29,9 +51,22 @@ void Court::watch_events(size_t number) {
   port.on_event = [this, number, show](PortEvent event) {
     const TimePoint now = history_.now();
     const Duration delay = seat(number).event_delay;
-    if (delay == Duration::zero()) return show(event, now);
-    cluster_.subnet().wire.after(delay, [show, event, now] { show(event, now); });
+    Wire& wire = cluster_.subnet().wire;
+    if (delay == Duration::zero() && !wire.daemons_hang()) return show(event, now);
+    wire.after(delay, [&wire, read = [show, event, now] { show(event, now); }] {
+      wire.daemons_hang() ? wire.on_waking(read) : read();
+    });
   };
+}
+
+void Court::overtake(size_t number) {
+  if (seat(number).witness) seat(number).account.overtaken += witness(number).open_tries();
+}
+
+void Court::note_event(size_t number) {
+  overtake(number);
+  ++seat(number).account.events;
+  seat(number).last_event = history_.now();
 }
 
 void Court::change(const std::function<void()>& action) {
@@ -40,13 +75,15 @@ void Court::change(const std::function<void()>& action) {
   changing_ = true;
   action();
   changing_ = false;
-  history_.look();
+  if (!history_.look()) return;
+  for (size_t number = 1; number <= seats_.size(); ++number) overtake(number);
 }
 
 void Court::start(size_t number) {
   if (host(number).running()) crash(number);
   change([&] {
     seat(number).witness = std::make_unique<Witness>(history_, host(number), number);
+    note_event(number);
     host(number).start();
     if (map_) map_->serve(host(number));
   });
@@ -56,7 +93,13 @@ void Court::start(size_t number) {
 
 void Court::crash(size_t number) {
   change([&] {
-    std::erase_if(waiting_, [&](const Waiting& waiting) { return waiting.number == number; });
+    note_event(number);
+    for (Trial& trial : trials_) {
+      if (trial.number != number || !trial.ticket) continue;
+      trial.ticket.reset();
+      if (trial.kernel) guard(trial);
+      if (!trial.kernel) trial.open = false;
+    }
     host(number).crash();
     seat(number).witness.reset();
   });
@@ -64,6 +107,7 @@ void Court::crash(size_t number) {
 
 void Court::reload(size_t number) {
   if (!host(number).running()) return;
+  note_event(number);
   change([&] { host(number).reload(); });
   read_hosts_file(number);
   read_route_file(number);
@@ -71,6 +115,7 @@ void Court::reload(size_t number) {
 
 void Court::flush(size_t number) {
   if (!host(number).running()) return;
+  note_event(number);
   witness(number).see_flush();
   host(number).resolver().flush();
 }
@@ -122,49 +167,177 @@ void Court::read_hosts_file(size_t number) {
   host(number).resolver().preload_hosts(entries, file->began);
 }
 
-void Court::ask(size_t number, const Question& question) {
-  if (!host(number).running()) return;
-  Resolver& resolver = host(number).resolver();
-  const TimePoint asked = history_.now();
-  if (const auto answer = resolver.answer_now(question)) return hear(number, question, asked, *answer);
+void Court::hang() {
+  change([&] { cluster_.subnet().wire.hang_daemons(); });
+  for (size_t number = 1; number <= seats_.size(); ++number) note_event(number);
+  for (Trial& trial : trials_) {
+    if (trial.kernel && trial.ticket) guard(trial);
+  }
+}
 
-  if (trace_ != nullptr) tell("node{} is asked for {}", number, describe(question));
-  const auto waiting = waiting_.insert(waiting_.end(), {number, question});
-  waiting->ticket = resolver.resolve(question, [this, waiting, asked](const Answer& answer) {
-    hear(waiting->number, waiting->question, asked, answer);
-    waiting_.erase(waiting);
+void Court::wake() {
+  for (size_t number = 1; number <= seats_.size(); ++number) note_event(number);
+  change([&] { cluster_.subnet().wire.wake_daemons(); });
+}
+
+void Court::guard(Trial& trial) {
+  cluster_.subnet().wire.after(kGuardDelay, [&trial] { trial.kernel->refuse(); });
+}
+
+Trial& Court::open_trial(size_t number, const Question& question, Duration timeout) {
+  Trial& trial = trials_.emplace_back(number, question, history_.now());
+  Seat& asker = seat(number);
+  const Address& destination = question.destination;
+  PathQuery query{.sgid = host(number).gid(),
+                  .pkey = question.pkey ? question.pkey : kDefaultPKey,
+                  .constraints = question.constraints};
+  if (destination.type() == Address::Type::lid) {
+    query.dlid = destination.lid();
+    if (const Port* const port = cluster_.subnet().port_at(query.dlid)) trial.destination = port->info.gid;
+  } else if (destination.type() == Address::Type::gid) {
+    trial.destination = query.dgid = destination.gid();
+  } else if (const Node* const owner = history_.present().owner_of(destination)) {
+    trial.destination = query.dgid = owner->port.info.gid;
+    const auto was_anothers = [&](const Moment& moment) {
+      const Node* const then = moment.owner_of(destination);
+      return then != nullptr && then->port.info.gid != query.dgid;
+    };
+    if (history_.ever({}, was_anothers)) ++asker.account.moved_addresses;
+  }
+  ++asker.account.questions;
+  if (destination.type() == Address::Type::name && host(number).config.options.addr_fallback.sa)
+    ++asker.account.names;
+  trial.found_request = asker.witness && asker.witness->is_asking_for(query.dgid, query.dlid);
+
+  Wire& wire = cluster_.subnet().wire;
+  Port& port = host(number).port();
+  if (question.asker == Asker::kernel && !question.gid_only)
+    trial.kernel.emplace(cluster_.sa(), wire, port, Side::host, query, timeout,
+                         [this, &trial] { close(trial); });
+  if ((question.gid_only && destination.is_ip()) || (!query.dgid && !query.dlid)) return trial;
+  ++asker.open_twins;
+  trial.twin.emplace(cluster_.sa(), wire, port, Side::twin, query, timeout, [&asker, &trial] {
+    --asker.open_twins;
+    if (trial.twin->status() != SaQuery::Status::path && trial.twin->status() != SaQuery::Status::no_path)
+      asker.account.tries_of_time_outs += static_cast<size_t>(std::max(1, trial.twin->tries()));
+  });
+  trial.twin->ask_sa();
+  return trial;
+}
+
+void Court::ask(size_t number, const Question& question) {
+  if (host(number).running()) put_to_daemon(open_trial(number, question, kClientTimeout));
+}
+
+void Court::ask_kernel(size_t number, Gid destination, PKey pkey, const PathConstraints& constraints,
+                       Duration timeout) {
+  Trial& trial = open_trial(number,
+                            {.destination = Address{destination},
+                             .source = Address{host(number).gid()},
+                             .pkey = pkey,
+                             .constraints = constraints,
+                             .lasting = !constraints.reversible,
+                             .asker = Asker::kernel,
+                             .requester = Requester::kernel()},
+                            timeout);
+  if (!trial.kernel->ask_listener()) return;
+  history_.present().node(number).daemon ? put_to_daemon(trial) : guard(trial);
+}
+
+void Court::put_to_daemon(Trial& trial) {
+  Resolver& resolver = host(trial.number).resolver();
+  if (const auto answer = resolver.answer_now(trial.question)) return take_answer(trial, *answer);
+  if (trace_ != nullptr) tell("node{} is asked for {}", trial.number, describe(trial.question));
+  trial.ticket =
+      resolver.resolve(trial.question, [this, &trial](const Answer& answer) { take_answer(trial, answer); });
+  if (!trial.kernel) return;
+  cluster_.subnet().wire.after(SaQuery::kListenerTimeout, [&wire = cluster_.subnet().wire, &trial] {
+    if (!wire.daemons_hang()) trial.ticket.reset();
   });
 }
 
+// The kernel's side of this is what the daemon's kernel service does.
+void Court::take_answer(Trial& trial, const Answer& answer) {
+  judge(trial.number, trial.question, trial.asked, answer);
+  if (!trial.kernel) {
+    close(trial);
+  } else if (answer.ok()) {
+    trial.kernel->answer(answer.path);
+  } else {
+    answer.conclusive ? trial.kernel->deny() : trial.kernel->refuse();
+  }
+  trial.ticket.reset();
+}
+
+void Court::close(Trial& trial) {
+  trial.open = false;
+  if (changing_) history_.look();
+  const Seat& asker = seat(trial.number);
+  const Setbacks setbacks{cluster_.sa().bill(host(trial.number).port(), Side::host), asker.last_event,
+                          asker.witness ? asker.witness->last_sa_answer() : TimePoint{}};
+  if (auto objection = judge_wait(history_, host(trial.number).config.options, trial, setbacks))
+    object(std::move(*objection));
+}
+
 void Court::abandon() {
-  if (!waiting_.empty()) waiting_.pop_back();
+  if (trials_.empty() || trials_.back().kernel) return;
+  trials_.back().ticket.reset();
+  trials_.back().open = false;
+}
+
+void Court::judge_costs() {
+  Sa& sa = cluster_.sa();
+  for (size_t number = 1; number <= seats_.size(); ++number) {
+    if (seat(number).open_twins != 0 || seat(number).account.events == 0) continue;
+    const Port& port = host(number).port();
+    if (auto objection =
+            judge_cost(history_, number, seat(number).account, sa.bill(port, Side::host),
+                       sa.bill(port, Side::twin), Duration{1s} / sa.behaviour.requests_per_second)) {
+      object(std::move(*objection));
+    }
+  }
 }
 
 void Court::adjourn() {
   const bool settled = run_until(
       cluster_.scheduler(), [this] { return cluster_.idle(); }, 1h);
-  if (!waiting_.empty()) {
-    const Waiting& first = waiting_.front();
+  if (const auto open = std::ranges::find_if(trials_, &Trial::open); open != trials_.end())
     object(
-        {"no answer", fmt::format("node{} never answered for {}", first.number, describe(first.question))});
-  }
+        {"no answer", fmt::format("node{} never answered for {}", open->number, describe(open->question))});
   if (!settled) object({"never idle", "an hour after the last question and fault, a timer still runs"});
+  judge_costs();
+}
+
+Caseload Court::caseload() {
+  Caseload all = caseload_;
+  const auto requests = [](const Bill& bill) { return bill.paths + bill.tables + bill.others; };
+  for (Host& each : cluster_.hosts()) {
+    all.requests += requests(cluster_.sa().bill(each.port(), Side::host));
+    all.twins_requests += requests(cluster_.sa().bill(each.port(), Side::twin));
+  }
+  return all;
 }
 
 void Court::hear(size_t number, const Question& question, TimePoint asked, const Answer& answer) {
+  judge(number, question, asked, answer);
+  if (objection_ && is_expected(*objection_)) objection_.reset();
+}
+
+void Court::judge(size_t number, const Question& question, TimePoint asked, const Answer& answer) {
   if (changing_) history_.look();
-  ++answers_given_;
-  if (answer.ok()) ++paths_given_;
-  if (answer.ok() && answer.path_origin == PathOrigin::fabric_map) ++paths_from_map_;
+  ++caseload_.answers;
+  if (answer.ok()) ++caseload_.paths;
+  if (answer.ok() && answer.stale) ++caseload_.stale;
+  if (answer.ok() && answer.path_origin == PathOrigin::fabric_map) ++caseload_.from_map;
   if (trace_ != nullptr) tell("node{} answers for {} with {}", number, describe(question), describe(answer));
   if (auto objection =
-          judge(history_, witness(number), host(number).config.options, question, asked, answer)) {
+          judge_answer(history_, witness(number), host(number).config.options, question, asked, answer)) {
     object(std::move(*objection));
   }
 }
 
 void Court::object(Objection objection) {
-  tell("OBJECTION: {}", objection.kind);
+  tell("OBJECTION: {}: {}", objection.kind, objection.detail);
   if (!objection_) objection_ = std::move(objection);
 }
 

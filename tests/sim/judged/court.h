@@ -1,19 +1,38 @@
-// A cluster whose every answer is judged. Daemons start, stop and get their questions and files through it.
+// A cluster whose every question is also put to a twin with no daemon, and judged: its answer, its wait and
+// its cost. Daemons start, stop and get their questions and files through it.
 #pragma once
 
 #include <cstdio>
-#include <list>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "tests/map/rig/map_rig.h"
-#include "tests/sim/judged/judge.h"
+#include "tests/sim/judged/answers.h"
+#include "tests/sim/judged/costs.h"
+#include "tests/sim/judged/waits.h"
 
 namespace acmd::sim {
 
+// What was judged.
+struct Caseload {
+  Caseload& operator+=(const Caseload& other);
+
+  size_t answers = 0;
+  size_t paths = 0;
+  size_t from_map = 0;
+  size_t stale = 0;
+  // Requests that the SA has worked on.
+  size_t requests = 0;
+  size_t twins_requests = 0;
+};
+
 class Court {
  public:
+  // While a daemon hangs or is dead, its guard refuses the kernel's requests within this.
+  static constexpr Duration kGuardDelay = 290ms;
+
   // No daemon runs yet, whatever the layout says. What happens is told to `trace`, unless that is null.
   Court(size_t hosts, Layout layout, std::FILE* trace = nullptr);
 
@@ -43,19 +62,29 @@ class Court {
   // The daemon learns of each port event after this time.
   void delay_events(size_t number, Duration delay) { seat(number).event_delay = delay; }
 
+  // All daemons at once, so that they can share the simulation's timers. Until they wake, only the fabric may
+  // change, and only the kernel may ask.
+  void hang();
+  void wake();
+
+  // As a client of the daemon's sockets.
   void ask(size_t number, const Question& question);
+  // As a caller of the kernel's ib_sa_path_rec_get().
+  void ask_kernel(size_t number, Gid destination, PKey pkey, const PathConstraints& constraints,
+                  Duration timeout);
   // For the answer to a question that was put to the daemon in another way.
   void hear(size_t number, const Question& question, TimePoint asked, const Answer& answer);
   // The newest client that still waits goes away.
   void abandon();
+  // Judges each host whose twin has no question open.
+  void judge_costs();
   // Lets time pass until nothing is left to happen. Each question must have its answer by then.
   void adjourn();
 
   // The first one.
   const std::optional<Objection>& objection() const { return objection_; }
-  size_t paths_given() const { return paths_given_; }
-  size_t paths_from_map() const { return paths_from_map_; }
-  size_t answers_given() const { return answers_given_; }
+  size_t paths_given() const { return caseload_.paths; }
+  Caseload caseload();
 
   template <class... Args>
   void tell(fmt::format_string<const Args&...> format, const Args&... args) {
@@ -70,16 +99,21 @@ class Court {
     Duration event_delay{};
     const Moment* route_file = nullptr;
     const Moment* hosts_file = nullptr;
-  };
-
-  struct Waiting {
-    size_t number = 0;
-    Question question;
-    Ticket ticket;
+    Account account;
+    TimePoint last_event;
+    size_t open_twins = 0;
   };
 
   Seat& seat(size_t number) { return seats_.at(number - 1); }
   void watch_events(size_t number);
+  void overtake(size_t number);
+  void note_event(size_t number);
+  Trial& open_trial(size_t number, const Question& question, Duration timeout);
+  void put_to_daemon(Trial& trial);
+  void take_answer(Trial& trial, const Answer& answer);
+  void judge(size_t number, const Question& question, TimePoint asked, const Answer& answer);
+  void guard(Trial& trial);
+  void close(Trial& trial);
   void read_route_file(size_t number);
   void read_hosts_file(size_t number);
   void object(Objection objection);
@@ -89,12 +123,10 @@ class Court {
   std::optional<MapRig> map_;
   std::FILE* trace_;
   std::vector<Seat> seats_;
-  std::list<Waiting> waiting_;
+  std::deque<Trial> trials_;
   bool changing_ = false;
   std::optional<Objection> objection_;
-  size_t paths_given_ = 0;
-  size_t paths_from_map_ = 0;
-  size_t answers_given_ = 0;
+  Caseload caseload_;
 };
 
 }  // namespace acmd::sim

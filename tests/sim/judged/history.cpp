@@ -29,14 +29,25 @@ std::optional<PathRecord> Moment::path(size_t from, Gid to, PKey pkey,
   return best_path(node(from).port, far->port, {.pkey = pkey, .constraints = constraints}, qos, lifetime);
 }
 
-void History::look() {
+Duration History::longest_round_trip(TimePoint since) const {
+  Duration longest{};
+  for (auto moment = moments_.rbegin(); moment != moments_.rend() && moment->ended > since; ++moment)
+    longest = std::max({longest, moment->sa_delay, moment->backlog_until - std::max(since, moment->began)});
+  return longest;
+}
+
+bool History::look() {
   Moment next{.began = now(),
               .qos = cluster_.subnet().qos,
               .lifetime = cluster_.subnet().lifetime,
               .sa_out = cluster_.sa().out(),
               .sa_faults = cluster_.sa().faulty(),
-              .peer_faults = cluster_.subnet().peer_faults.any()};
+              .peer_faults = cluster_.subnet().peer_faults.any(),
+              .sa_delay = cluster_.sa().behaviour.reply_delay,
+              .backlog_until = cluster_.sa().backlog_until()};
+  bool changed = false;
   if (!moments_.empty()) {
+    changed = next.qos != moments_.back().qos;
     next.nodes = moments_.back().nodes;
     moments_.back().ended = now();
   }
@@ -48,15 +59,16 @@ void History::look() {
     const Port& port = host.port();
     list_addresses(host, addresses);
     auto& known = *node++;
-    if (known && known->port.info == port.info && known->port.bottleneck == port.bottleneck &&
-        known->addresses == addresses && known->daemon == host.running()) {
-      continue;
-    }
+    const bool daemon = host.running() && !cluster_.subnet().wire.daemons_hang();
+    const bool same = known && known->port.info == port.info && known->port.bottleneck == port.bottleneck &&
+                      known->addresses == addresses;
+    if (same && known->daemon == daemon) continue;
+    changed = changed || !same;
     known = std::make_shared<const Node>(
-        Port{.index = port.index, .info = port.info, .bottleneck = port.bottleneck}, addresses,
-        host.running());
+        Port{.index = port.index, .info = port.info, .bottleneck = port.bottleneck}, addresses, daemon);
   }
   moments_.push_back(std::move(next));
+  return changed;
 }
 
 }  // namespace acmd::sim

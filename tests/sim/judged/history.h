@@ -11,13 +11,18 @@
 
 namespace acmd::sim {
 
+// An SA that answers within this holds nobody up.
+inline constexpr Duration kQuickSa = 100ms;
+// After trouble with the SA, a daemon's next join may wait for its back-off.
+inline constexpr Duration kRejoining = 75s;
+
 // A host and its first port.
 struct Node {
   bool owns(const Address& address) const { return std::ranges::find(addresses, address) != addresses.end(); }
 
   Port port;
   std::vector<Address> addresses;  // Its names and IP addresses, whether or not it runs a daemon.
-  bool daemon = false;
+  bool daemon = false;             // One that runs, and does not hang.
 };
 
 // A stretch of time in which nothing changed. A route or hosts file is a copy of one.
@@ -30,6 +35,10 @@ struct Moment {
   std::optional<PathRecord> path(size_t from, Gid to, PKey pkey = kDefaultPKey,
                                  const PathConstraints& constraints = {}) const;
 
+  bool sa_troubled() const {
+    return sa_out || sa_faults || sa_delay > kQuickSa || backlog_until > began + kQuickSa;
+  }
+
   TimePoint began;
   TimePoint ended = TimePoint::max();
   std::vector<std::shared_ptr<const Node>> nodes;
@@ -38,6 +47,8 @@ struct Moment {
   bool sa_out = false;       // Dead or silent.
   bool sa_faults = false;    // Messages to and from it are lost, doubled or delayed.
   bool peer_faults = false;  // Those between hosts are.
+  Duration sa_delay{};
+  TimePoint backlog_until;
 };
 
 class History {
@@ -45,8 +56,12 @@ class History {
   explicit History(Cluster& cluster) : cluster_(cluster) { look(); }
 
   // Call it after each change, before time passes.
-  void look();
+  // Returns whether a port, an address or the policy has changed.
+  bool look();
   TimePoint now() const { return cluster_.scheduler().now(); }
+  Duration age() const { return now() - moments_.front().began; }
+  // The longest that the SA has taken to answer, from `since` on.
+  Duration longest_round_trip(TimePoint since) const;
   // Moments stay where they are for as long as the history lasts.
   const Moment& present() const { return moments_.back(); }
 

@@ -3,68 +3,15 @@
 #include <array>
 #include <exception>
 
-#include "tests/sim/judged/court.h"
+#include "tests/sim/judged/clients.h"
 
 namespace acmd::sim {
 namespace {
 
-constexpr size_t kDaemons = 4;
-constexpr size_t kCast = 6;    // The hosts that faults befall. Those past kDaemons run no daemon.
-constexpr size_t kCrowd = 54;  // Enough ports for a burst to fetch a table.
-constexpr PKey kTenant{0x8002};
-
-// Chance that is the schedule's own, so that a seed means the same whatever the daemons draw.
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : source_(seed) {}
-
-  uint64_t seed() { return source_.random(); }
-  size_t below(size_t limit) { return source_.random() % limit; }
-  bool one_in(size_t count) { return below(count) == 0; }
-  Duration up_to(Duration limit) { return source_.jitter(limit); }
-  template <class T>
-  T among(std::initializer_list<T> choices) {
-    return std::data(choices)[below(choices.size())];
-  }
-
- private:
-  Scheduler source_;
-};
-
-std::optional<std::vector<QosRule>> any_policy(Dice& dice) {
-  if (dice.one_in(2)) return std::nullopt;
-  return std::vector<QosRule>{{.service_ids = ServiceIdRange{1, 1}, .sl = dice.among<uint8_t>({3, 4})},
-                              {.sl = dice.among<uint8_t>({0, 0, 2})}};
-}
-
-// What stays the same throughout a schedule.
-struct Setting {
-  explicit Setting(Dice& dice)
-      : hosts(dice.one_in(24) ? kCrowd : kCast), functions(dice.one_in(4)), files(dice.one_in(3)) {
-    ResolveOptions& options = layout.options;
-    options.route_refresh = dice.among<Duration>({1min, 1min, 10s});
-    options.route_prot = dice.one_in(5) ? RouteProtocol::acm : RouteProtocol::sa;
-    options.loopback_prot = dice.one_in(8) ? LoopbackProtocol::none : LoopbackProtocol::local;
-    options.addr_fallback.neighbour = !dice.one_in(6);
-    options.sa_traps = dice.one_in(6);
-    if (dice.one_in(6)) options.sa_depth = 1;
-    if (dice.one_in(2)) layout.qos = any_policy(dice);
-    layout.lmc = dice.one_in(4) ? 1 : 0;
-    layout.seed = dice.seed();
-    // Seldom, since its publisher never rests.
-    map = hosts == kCast && options.route_refresh == 10s && dice.one_in(8);
-  }
-
-  size_t hosts;
-  bool functions;  // Hosts 4 and 6 are virtual functions of host 2's port.
-  bool files;
-  bool map = false;
-  Layout layout;
-};
-
 class Play {
  public:
-  Play(Dice& dice, std::FILE* trace) : setting_(dice), court_(setting_.hosts, setting_.layout, trace) {
+  Play(Dice& dice, std::FILE* trace)
+      : setting_(dice), court_(setting_.hosts, setting_.layout, trace), clients_(setting_, court_) {
     // Each schedule has only some kinds of fault, so that the others do not always hide what those do.
     for (const Fault fault : kFaults) {
       if (dice.one_in(3)) faults_.push_back(fault);
@@ -72,7 +19,6 @@ class Play {
     if (faults_.empty()) faults_.push_back(&Play::move_lid);
     if (setting_.files) faults_.insert(faults_.end(), {&Play::write_files, &Play::reload});
     if (setting_.map) faults_.insert(faults_.end(), {&Play::disturb_map, &Play::reroute});
-    favourite_ = 2 + dice.below(kCast - 1);
     set_up();
   }
 
@@ -80,14 +26,15 @@ class Play {
 
   void step(Dice& dice) {
     const size_t roll = dice.below(20);
-    if (roll < 5) return (this->*faults_[dice.below(faults_.size())])(dice);
-    if (roll < 11)
-      return court_.pass(dice.up_to(dice.among<Duration>({100us, 20ms, 500ms, 5s, lease(), 2 * lease()})));
-    if (dice.one_in(24)) return use_steadily(dice);
-    if (dice.one_in(setting_.hosts == kCrowd ? 8 : 40)) return start_job(dice);
-    court_.ask(any_asker(dice), any_question(dice));
-    if (dice.one_in(16)) court_.abandon();
-    if (dice.one_in(2)) court_.pass(1ms);
+    if (roll < 5) {
+      (this->*faults_[dice.below(faults_.size())])(dice);
+    } else if (roll < 11) {
+      court_.pass(dice.up_to(
+          dice.among<Duration>({100us, 20ms, 500ms, 2s, 5s, setting_.lease(), 2 * setting_.lease()})));
+    } else {
+      clients_.act(dice);
+    }
+    court_.judge_costs();
   }
 
   // Once all is well again, no failure has an excuse.
@@ -95,54 +42,42 @@ class Play {
     court_.tell("all is mended");
     if (setting_.map) court_.map().kill();
     court_.change([&] {
-      subnet().peer_faults = sa().behaviour.faults = {};
+      subnet().peer_faults = subnet().probe_faults = sa().behaviour.faults = {};
+      sa().set_delay({});
       sa().resume();
       for (size_t number = 1; number <= kCast; ++number) host(number).plug();
     });
     court_.adjourn();
     court_.pass(2min);
-    for (size_t number = 1; number <= kCast; ++number) {
-      court_.ask(1 + dice.below(kDaemons), to(any_address_of(number, dice)));
-    }
+    clients_.ask_for_each(dice);
     court_.adjourn();
   }
 
  private:
   using Fault = void (Play::*)(Dice&);
 
-  static const Address& floating_ip() {
-    static const Address ip = address("10.0.7.7");
-    return ip;
-  }
-  static const Address& floating_name() {
-    static const Address name = address("service");
-    return name;
-  }
-
   Host& host(size_t number) { return court_.host(number); }
   Sa& sa() { return court_.cluster().sa(); }
   Subnet& subnet() { return court_.cluster().subnet(); }
-  Duration lease() const { return *setting_.layout.options.route_refresh; }
   bool is_function(size_t number) const { return setting_.functions && (number == 4 || number == 6); }
   size_t physical(size_t number) const { return is_function(number) ? 2 : number; }
 
-  // Faults and questions keep coming back to one pair of hosts, or they would seldom meet.
-  size_t any_host(Dice& dice) const { return dice.one_in(2) ? favourite_ : 1 + dice.below(kCast); }
-  static size_t any_asker(Dice& dice) { return dice.one_in(4) ? 1 + dice.below(kDaemons) : 1; }
+  size_t any_host(Dice& dice) const { return setting_.any_host(dice); }
 
   void set_up() {
-    const ResolveOptions& options = setting_.layout.options;
-    court_.tell(
-        "{} hosts, lease {}, route_prot {}, LMC {}, QoS {}, functions {}, traps {}, neighbours {}, local "
-        "loopback {}",
-        setting_.hosts, human(lease()), options.route_prot == RouteProtocol::acm ? "acm" : "sa",
-        setting_.layout.lmc, policy(), setting_.functions, options.sa_traps, options.addr_fallback.neighbour,
-        options.loopback_prot == LoopbackProtocol::local);
+    court_.tell("{}", describe(setting_));
+    court_.tell("QoS: {}", policy());
     court_.change([&] {
+      for (Host& each : court_.cluster().hosts()) {
+        const size_t number = each.port().index + 1;
+        each.port().answers_probes = !setting_.deaf_fabric;
+        each.port().info.pkeys = {setting_.is_limited(number) ? kDefaultPKey.limited() : kDefaultPKey};
+        if (number != kCrowd) each.port().info.pkeys.push_back(kTenant);
+      }
+      sa().set_delay(setting_.sa_delay);
       for (size_t number = 1; number <= kCast; ++number) {
         Host& each = host(number);
         each.config.addresses = {{address(Cluster::name(number)), each.port().info.id, kDefaultPKey}};
-        each.port().info.pkeys.push_back(kTenant);
         if (is_function(number)) subnet().share_lid(host(2).port(), each.port());
         court_.tell("node{} is {} at LID {}", number, each.gid(), each.lid());
       }
@@ -154,63 +89,14 @@ class Play {
       court_.add_map({kDefaultPKey, kTenant});
       court_.map().start();
     }
-    if (setting_.files) court_.write_files(1, true, favourite_ % 2 == 0);
+    if (setting_.files) court_.write_files(1, true, setting_.favourite % 2 == 0);
     for (size_t number = 1; number <= kDaemons; ++number) court_.start(number);
   }
 
   std::string policy() {
     const auto& qos = subnet().qos;
-    return qos ? fmt::format("SL {} for service 1, else {}", qos->front().sl, qos->back().sl) : "off";
-  }
-
-  // Questions.
-
-  Address any_address_of(size_t number, Dice& dice) {
-    switch (dice.below(7)) {
-      case 0: return Address{host(number).lid()};
-      case 1:
-      case 2: return Address{host(number).gid()};
-      case 3:
-      case 4: return host(number).port().interfaces.front().address;
-      default: return host(number).config.addresses->front().address;
-    }
-  }
-
-  Question any_question(Dice& dice) {
-    Question question = to(dice.one_in(4) ? dice.among({floating_ip(), floating_ip(), floating_name()})
-                                          : any_address_of(any_host(dice), dice));
-    if (dice.one_in(12) && !asked_before_.empty())
-      question.destination = asked_before_[dice.below(asked_before_.size())];
-    asked_before_.push_back(question.destination);
-    switch (dice.below(16)) {
-      case 0:
-      case 1: question.constraints.service_id = 1; break;
-      case 2: question.constraints.mtu = Selected<Mtu>::exactly(kMtu1024); break;
-      case 3: question.constraints.rate = {Selector::less_than, kRate100}; break;
-      case 4: question.pkey = kTenant; break;
-      case 5: question.unhinted = true; break;
-      case 6: question.force_sa = true; break;
-      default: break;
-    }
-    question.no_delay = dice.one_in(16);
-    question.gid_only = question.destination.is_ip() && dice.one_in(12);
-    question.requester =
-        dice.one_in(3) ? Requester::kernel() : Requester::user(dice.among<uint32_t>({0, 1000}));
-    return question;
-  }
-
-  void use_steadily(Dice& dice) {
-    const size_t asker = any_asker(dice);
-    const Question question = any_question(dice);
-    for (int i = 0; i < 10; ++i) {
-      court_.ask(asker, question);
-      court_.pass(lease() / 8);
-    }
-  }
-
-  void start_job(Dice& dice) {
-    const size_t asker = any_asker(dice);
-    for (Host& other : court_.cluster().hosts()) court_.ask(asker, to(other.gid()));
+    if (!qos || qos->empty()) return qos ? "on, with no rules" : "off";
+    return fmt::format("SL {} for the first service, else {}", qos->front().sl, qos->back().sl);
   }
 
   // Faults of the fabric.
@@ -295,11 +181,19 @@ class Play {
 
   void toggle_partition(Dice& dice) {
     const size_t number = any_host(dice);
-    const bool was_in = host(number).port().info.pkey_index(kTenant).has_value();
-    court_.tell("node{} {} partition {}", number, was_in ? "leaves" : "enters", kTenant);
-    court_.change([&] {
-      host(number).set_pkeys(was_in ? std::vector{kDefaultPKey} : std::vector{kDefaultPKey, kTenant});
-    });
+    std::vector<PKey> pkeys = host(number).port().info.pkeys;
+    const bool was_full = pkeys.back() == kTenant;
+    pkeys.resize(1);
+    if (!was_full || dice.one_in(3)) pkeys.push_back(was_full ? kTenant.limited() : kTenant);
+    court_.tell("node{}'s last P_Key is now {}", number, pkeys.back());
+    court_.change([&] { host(number).set_pkeys(pkeys); });
+  }
+
+  void toggle_probes(Dice& dice) {
+    const size_t number = any_host(dice);
+    bool& answers = host(number).port().answers_probes;
+    answers = !answers;
+    court_.tell("node{} answers probes: {}", number, answers);
   }
 
   // Faults of the subnet manager, and of messages.
@@ -342,6 +236,14 @@ class Play {
 
   void disturb_sa_messages(Dice& dice) { disturb(sa().behaviour.faults, "the SA's", dice); }
   void disturb_peer_messages(Dice& dice) { disturb(subnet().peer_faults, "the peers'", dice); }
+
+  void disturb_probes(Dice& dice) { disturb(subnet().probe_faults, "the probes'", dice); }
+
+  void slow_down_sa(Dice& dice) {
+    const Duration delay = dice.one_in(3) ? Duration{} : any_sa_delay(dice);
+    court_.change([&] { sa().set_delay(delay); });
+    court_.tell("the SA answers after {}", human(delay));
+  }
 
   void spoil_tables(Dice& dice) {
     sa().behaviour.tables = static_cast<Tables>(dice.below(5));
@@ -409,6 +311,20 @@ class Play {
     crashes ? court_.crash(number) : court_.start(number);
   }
 
+  void hang(Dice& dice) {
+    court_.tell("the daemons hang");
+    court_.hang();
+    for (size_t turns = 1 + dice.below(4); turns > 0; --turns) {
+      if (dice.one_in(2))
+        (this->*dice.among<Fault>({&Play::move_lid, &Play::toggle_link, &Play::reroute, &Play::fail_over}))(
+            dice);
+      if (dice.one_in(2)) clients_.connect(dice);
+      court_.pass(dice.up_to(dice.among<Duration>({100ms, 2s, 20s})));
+    }
+    court_.tell("the daemons wake");
+    court_.wake();
+  }
+
   void slow_down_events(Dice& dice) {
     const size_t number = any_asker(dice);
     court_.tell("node{} sees its events late", number);
@@ -435,7 +351,12 @@ class Play {
     court_.tell("node{} gets new files: routes {}, hosts {}", number, routes, hosts);
   }
 
-  static constexpr std::array<Fault, 20> kFaults{&Play::move_lid,
+  static constexpr std::array<Fault, 25> kFaults{&Play::hang,
+                                                 &Play::slow_down_sa,
+                                                 &Play::slow_down_sa,
+                                                 &Play::toggle_probes,
+                                                 &Play::disturb_probes,
+                                                 &Play::move_lid,
                                                  &Play::move_lid,
                                                  &Play::reroute,
                                                  &Play::switch_qos,
@@ -458,11 +379,10 @@ class Play {
 
   Setting setting_;
   Court court_;
+  Clients clients_;
   std::vector<Fault> faults_;
-  size_t favourite_ = 0;
   size_t ip_owner_ = 3;
   size_t name_owner_ = 2;
-  std::vector<Address> asked_before_;  // Some of these GIDs and LIDs are nobody's by now.
 };
 
 }  // namespace
@@ -470,13 +390,13 @@ class Play {
 Ruling run(const Schedule& schedule, std::FILE* trace) try {
   Dice dice(Dice{schedule.seed}.seed());  // Neighbouring seeds would make alike choices.
   Play play(dice, trace);
-  const Court& court = play.court();
+  Court& court = play.court();
   for (size_t step = 0; step < Schedule::kSteps && !court.objection(); ++step) {
     Dice own(dice.seed());
     if (!schedule.left_out[step]) play.step(own);
   }
   if (!court.objection()) play.end(dice);
-  return {court.objection(), court.answers_given(), court.paths_given(), court.paths_from_map()};
+  return {court.objection(), court.caseload()};
 } catch (const std::exception& error) {
   return {Objection{"exception", error.what()}};
 }

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <optional>
 
-#include "tests/sim/judged/judge.h"
+#include "tests/sim/judged/court.h"
 
 namespace acmd::sim {
 
@@ -19,9 +19,7 @@ struct Schedule {
 
 struct Ruling {
   std::optional<Objection> objection;
-  size_t answers = 0;
-  size_t paths = 0;
-  size_t paths_from_map = 0;
+  Caseload caseload;
 };
 
 // It ends at the first objection. What happens is told to `trace`, unless that is null.

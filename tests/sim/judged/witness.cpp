@@ -13,13 +13,13 @@ constexpr Duration kLongestExchange = 15s;
 Witness::Witness(const History& history, Host& host, size_t number)
     : history_(history),
       port_(host.port()),
-      kernel_(host.kernel),
       number_(number),
       seen_(port_.info),
       seen_at_(history.now()),
       started_(history.now()),
+      emptied_(history.now()),
       horizon_(history.now()) {
-  port_.tap_sa_requests = [this](Bytes message) { on_sa_request(SaMessage::parse(message).value().header); };
+  port_.tap_sa_requests = [this](Bytes message) { on_sa_request(SaMessage::parse(message).value()); };
   port_.tap_from_sa = [this](Bytes message) { on_sa_message(SaMessage::parse(message).value()); };
   port_.tap_from_peers = [this](const Datagram& datagram) { on_datagram(datagram); };
   if (!host.config.options.addr_fallback.neighbour) return;
@@ -39,8 +39,6 @@ void Witness::see(PortEvent event, TimePoint raised) {
   if (event == PortEvent::reregister) {
     horizon_ = std::max(horizon_, raised);
     open_.clear();
-    unanswered_ = 0;
-    turned_away_ = false;
   }
   if (info.active() && (event == PortEvent::was_down || !seen_.active() || seen_.gid != info.gid)) {
     open_.clear();
@@ -55,71 +53,113 @@ void Witness::see(PortEvent event, TimePoint raised) {
 }
 
 void Witness::see_flush() {
-  horizon_ = history_.now();
+  horizon_ = emptied_ = history_.now();
   evidence = {};
 }
 
-bool Witness::sa_seems_out() const {
-  return (turned_away_ || unanswered_ >= kSeveralTries) && history_.now() - last_try_ <= kLongestProbeGap;
+bool Witness::may_be_answered(const Try& open) const {
+  return history_.now() - open.sent <= kLongestExchange;
 }
 
-bool Witness::replies_in_order() const {
-  return !history_.ever(history_.now() - kLongestExchange,
-                        [](const Moment& moment) { return moment.sa_faults; });
+size_t Witness::open_tries() const {
+  return static_cast<size_t>(
+      std::ranges::count_if(open_, [this](const Try& open) { return may_be_answered(open); }));
 }
 
-void Witness::on_sa_request(const SaHeader& header) {
-  open_.insert(static_cast<uint32_t>(header.transaction));
-  if (unanswered_ > 0 && history_.now() - last_try_ < kBetweenTries) return;
-  ++unanswered_;
-  last_try_ = history_.now();
+bool Witness::is_asking_for(Gid gid, Lid lid) const {
+  return std::ranges::any_of(open_, [&](const Try& open) {
+    return open.query && (open.query->dgid ? open.query->dgid == gid : open.query->dlid == lid) &&
+           may_be_answered(open);
+  });
+}
+
+bool Witness::left_waiting(Gid gid, Duration duration) const {
+  const TimePoint then = history_.now() - duration;
+  return turned_away_ || (owed_since_ && *owed_since_ <= then) ||
+         std::ranges::any_of(open_, [&](const Try& open) {
+           return open.sent <= then && open.query && (open.query->dgid == gid || !open.query->dgid);
+         });
+}
+
+void Witness::on_sa_request(const SaMessage& message) {
+  const SaHeader& header = message.header;
+  open_.erase(open_.begin(),
+              std::ranges::find_if(open_, [this](const Try& open) { return may_be_answered(open); }));
+  Try& open = open_.emplace_back(static_cast<uint32_t>(header.transaction), history_.now());
+  if (header.attribute == SaAttribute::path_record && header.method == SaMethod::get)
+    open.query = PathQuery::of(PathRecord::load(message.payload), header.mask);
+  if (!owed_since_) owed_since_ = history_.now();
 }
 
 void Witness::on_sa_message(const SaMessage& message) {
   const SaHeader& header = message.header;
-  if (header.method == SaMethod::report) {
-    const Gid gid = GidNotice::parse(message.payload).value().gid;
-    const auto there = [gid](const Moment& moment) {
-      const Node* const node = moment.with_gid(gid);
-      return node != nullptr && node->port.info.active();
-    };
-    const bool there_now = there(history_.present());
-    return evidence.of_port.raise(
-        gid, history_.unbroken_since([&](const Moment& moment) { return there(moment) == there_now; }));
-  }
+  if (header.method == SaMethod::report) return on_report(GidNotice::parse(message.payload).value().gid);
   if (header.status == SaStatus::attribute_unsupported || header.status == SaStatus::busy) {
     turned_away_ = true;
     return;
   }
-  if (header.attribute == SaAttribute::path_record) paths_answered_.push_back(history_.now());
+  last_answer_ = history_.now();
+  if (header.attribute == SaAttribute::path_record) last_path_answer_ = history_.now();
   // The echo of an earlier reply is no sign of life, and nor is the old SM's last word.
-  if (open_.erase(static_cast<uint32_t>(header.transaction)) == 0) return;
-  unanswered_ = 0;
+  const auto found = std::ranges::find(open_, static_cast<uint32_t>(header.transaction), &Try::transaction);
+  if (found == open_.end()) return;
+  const Try answered = *found;
+  open_.erase(found);
+  owed_since_.reset();
   turned_away_ = false;
 
-  if (header.attribute != SaAttribute::class_port_info || header.status != SaStatus::ok) return;
-  const bool qos = SaFeatures::load(message.payload).qos;
-  if (qos_ == !qos && replies_in_order() && history_.present().qos.has_value() == qos) {
-    qos_horizon_ =
-        history_.unbroken_since([qos](const Moment& moment) { return moment.qos.has_value() == qos; });
+  if (answered.query) on_path(answered, message);
+  if (header.attribute == SaAttribute::class_port_info && header.status == SaStatus::ok)
+    on_features(answered, SaFeatures::load(message.payload).qos);
+}
+
+void Witness::on_report(Gid gid) {
+  const auto there = [gid](const Moment& moment) {
+    const Node* const node = moment.with_gid(gid);
+    return node != nullptr && node->port.info.active();
+  };
+  const bool there_now = there(history_.present());
+  evidence.reported.raise(
+      gid, history_.unbroken_since([&](const Moment& moment) { return there(moment) == there_now; }));
+}
+
+void Witness::on_path(const Try& answered, const SaMessage& message) {
+  const PathQuery& query = *answered.query;
+  const bool found = message.header.status == SaStatus::ok;
+  const Gid gid = found ? PathRecord::load(message.payload).dgid : query.dgid;
+  if (!gid || (!found && (query.dlid || message.header.status != SaStatus::no_records))) return;
+  // "No path" to a question with bounds says nothing of the port.
+  const PathConstraints& wish = query.constraints;
+  if (found || (!wish.mtu && !wish.rate && !wish.sl && !wish.tclass.value_or(0)))
+    evidence.of_place.raise({gid, query.pkey.full().value}, answered.sent);
+
+  std::vector<SaWord>& words = evidence.of_path[gid];
+  const auto same = std::ranges::find_if(words, [&](const SaWord& word) {
+    return word.pkey.same_partition(query.pkey) && word.constraints == wish;
+  });
+  if (same == words.end()) return words.push_back({query.pkey, wish, answered.sent});
+  same->sent = std::max(same->sent, answered.sent);
+}
+
+void Witness::on_features(const Try& answered, bool qos) {
+  if (answered.sent < qos_asked_) return;
+  qos_asked_ = answered.sent;
+  if (std::exchange(qos_, qos) == !qos && history_.present().qos.has_value() == qos) {
+    qos_horizon_ = std::min(answered.sent, history_.unbroken_since([qos](const Moment& moment) {
+      return moment.qos.has_value() == qos;
+    }));
   }
-  qos_ = qos;
 }
 
 void Witness::on_datagram(const Datagram& datagram) {
   const PeerSender& sender = datagram.sender;
   if (sender.gid == port_.info.gid) return;
-  if (std::exchange(evidence.last_lid[sender.gid], sender.lid) != sender.lid ||
-      evidence.at_lid[sender.lid][sender.gid] < horizon_) {
-    evidence.came_to_lid[sender.lid].raise(sender.gid, datagram.sent);
-  }
-  evidence.of_port.raise(sender.gid, datagram.sent);
-  evidence.at_lid[sender.lid].raise(sender.gid, datagram.sent);
+  evidence.of_place.raise({sender.gid, datagram.pkey.full().value}, datagram.sent);
 
   const PeerMessage message = PeerMessage::parse(datagram.bytes).value();
-  if (message.kind != PeerMessage::Kind::request) return;
-  evidence.of_address.raise(message.source, datagram.sent);
-  overheard_.push_back({message.source, sender, datagram.sent, history_.now()});
+  const bool is_request = message.kind == PeerMessage::Kind::request;
+  if (is_request) evidence.of_address.raise(message.source, datagram.sent);
+  overheard_.push_back({is_request ? message.source : Address{}, sender, datagram.sent, history_.now()});
 }
 
 }  // namespace acmd::sim

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "tests/sim/judged/history.h"
@@ -20,26 +20,32 @@ class Newest {
     const auto found = times_.find(key);
     return found == times_.end() ? TimePoint{} : found->second;
   }
-  void raise(const Key& key, TimePoint time) { times_[key] = std::max((*this)[key], time); }
-  const auto& all() const { return times_; }
+  void raise(const Key& key, TimePoint time) {
+    TimePoint& newest = times_[key];
+    newest = std::max(newest, time);
+  }
 
  private:
   absl::flat_hash_map<Key, TimePoint> times_;
 };
 
+// The SA has answered a question about one path, perhaps with "no path".
+struct SaWord {
+  PKey pkey;
+  PathConstraints constraints;
+  TimePoint sent;  // The request.
+};
+
 struct Evidence {
-  Newest<Gid> of_port;                           // That it is there, and at which LID.
-  absl::flat_hash_map<Lid, Newest<Gid>> at_lid;  // Which ports have been heard from there.
-  // The same, without those that were last heard there too, since the horizon.
-  absl::flat_hash_map<Lid, Newest<Gid>> came_to_lid;
-  absl::flat_hash_map<Gid, Lid> last_lid;
-  Newest<Gid> of_path;  // In the default partition, with no constraint.
+  Newest<Gid> reported;                       // A trap.
+  Newest<std::pair<Gid, uint16_t>> of_place;  // Whether it is in that partition, and at which LID.
+  absl::flat_hash_map<Gid, std::vector<SaWord>> of_path;
   Newest<Address> of_address;
 };
 
-// A peer's request. It has no date, so its receiver can only take it for as new as its arrival.
+// A peer's message. It has no date, so its receiver can only take it for as new as its arrival.
 struct Overheard {
-  Address source;
+  Address source;  // Of a request.
   PeerSender sender;
   TimePoint sent;
   TimePoint arrived;
@@ -47,12 +53,6 @@ struct Overheard {
 
 class Witness {
  public:
-  // So many tries in a row, each this long after the last, are more than a lost packet.
-  static constexpr int kSeveralTries = 3;
-  static constexpr Duration kBetweenTries = 10ms;
-  // A daemon may take the SA for out for this long after its last sign of that.
-  static constexpr Duration kLongestProbeGap = 1min;
-
   // It taps the host for as long as it lives.
   Witness(const History& history, Host& host, size_t number);
   Witness(const Witness&) = delete;
@@ -66,6 +66,8 @@ class Witness {
 
   size_t number() const { return number_; }
   TimePoint started() const { return started_; }
+  // The start, or the last flush.
+  TimePoint emptied() const { return emptied_; }
   // As of its last event.
   const PortInfo& port() const { return seen_; }
   TimePoint port_seen_at() const { return seen_at_; }
@@ -73,42 +75,55 @@ class Witness {
   TimePoint horizon() const { return horizon_; }
   // The same for paths alone, which a change of QoS bears on too.
   TimePoint path_horizon() const { return std::max(horizon_, qos_horizon_); }
-  ptrdiff_t paths_answered_since(TimePoint since) const {
-    return paths_answered_.end() - std::ranges::lower_bound(paths_answered_, since);
-  }
+  TimePoint last_sa_answer() const { return last_answer_; }
+  TimePoint last_path_answer() const { return last_path_answer_; }
+  // Oldest first.
   const std::vector<Overheard>& overheard() const { return overheard_; }
   const std::vector<const Moment*>& files() const { return files_; }
-  const Kernel& kernel() const { return kernel_; }
-  bool sa_seems_out() const;
-  // Whether the SA's replies come in the order in which they were made. Else nobody can tell which is newer.
-  bool replies_in_order() const;
+
+  // Tries that the SA may yet answer: all, and those for one destination.
+  size_t open_tries() const;
+  bool is_asking_for(Gid gid, Lid lid) const;
+  // Whether the SA has turned it away, or has owed it an answer for so long, since its last one or for `gid`.
+  bool left_waiting(Gid gid, Duration duration) const;
 
   Evidence evidence;
 
  private:
-  void on_sa_request(const SaHeader& header);
+  struct Try {
+    uint32_t transaction = 0;
+    TimePoint sent;
+    std::optional<PathQuery> query;  // For a single path.
+  };
+
+  bool may_be_answered(const Try& open) const;
+  void on_sa_request(const SaMessage& message);
   void on_sa_message(const SaMessage& message);
+  void on_report(Gid gid);
+  void on_path(const Try& answered, const SaMessage& message);
+  void on_features(const Try& answered, bool qos);
   void on_datagram(const Datagram& datagram);
 
   const History& history_;
   Port& port_;
-  const Kernel& kernel_;
   Ticket neighbour_events_;
   size_t number_;
   PortInfo seen_;
   TimePoint seen_at_;
   TimePoint started_;
+  TimePoint emptied_;
   TimePoint horizon_;
   TimePoint qos_horizon_;
   std::optional<bool> qos_;
+  TimePoint qos_asked_;
   std::vector<Overheard> overheard_;
   std::vector<const Moment*> files_;
 
-  absl::flat_hash_set<uint32_t> open_;  // The transactions that the present SM has yet to answer.
-  int unanswered_ = 0;
+  std::vector<Try> open_;  // Oldest first.
+  std::optional<TimePoint> owed_since_;
   bool turned_away_ = false;
-  TimePoint last_try_;
-  std::vector<TimePoint> paths_answered_;
+  TimePoint last_answer_;
+  TimePoint last_path_answer_;
 };
 
 }  // namespace acmd::sim

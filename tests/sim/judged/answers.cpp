@@ -1,23 +1,24 @@
-#include "tests/sim/judged/judge.h"
+#include "tests/sim/judged/answers.h"
 
 namespace acmd::sim {
 namespace {
 
-// A failure may be remembered for 2 s, and a reply takes at most as long.
-constexpr Duration kNoPathMemory = 5s;
-// A question may also join a look-up that is at the end of its tries.
-constexpr Duration kSilenceMemory = 15s;
-// After trouble with the SA, a daemon's next join may wait for its back-off.
-constexpr Duration kRejoining = 75s;
-
-// No question waits longer than the first, unless a lossy SA holds up a job's queue: each may use all its
-// tries. The SA must meanwhile have answered a job's worth of others.
-constexpr Duration kLongestWait = 1min;
-constexpr Duration kLongestQueue = 10min;
-constexpr ptrdiff_t kJob = 16;
+// A question may share a request that was sent so long before it, and take "no path" for an answer.
+constexpr Duration kNoPathAge = 250ms;
+// An address that nobody has is remembered for 2 s, and a question may join a search at the end of its tries.
+constexpr Duration kSilenceMemory = 2s;
 constexpr Duration kMapLease = 10s;
+// The SA counts as out once it has owed an answer for this long.
+constexpr Duration kOutAfter = 1s;
+// A port that is down is down for the daemon until it has read the next event.
+constexpr Duration kEventAge = 100ms;
 
-bool sa_error(const Moment& moment) { return moment.sa_out || moment.sa_faults; }
+bool sa_troubled(const Moment& moment) { return moment.sa_troubled(); }
+
+// The start of the shorter lease, where there is any.
+TimePoint leased_since(TimePoint asked, std::optional<Duration> one, std::optional<Duration> other) {
+  return std::max(one ? asked - *one : TimePoint{}, other ? asked - *other : TimePoint{});
+}
 
 bool same_terms(const PathRecord& one, const PathRecord& other) {
   return one.pkey.same_partition(other.pkey) && one.sl == other.sl && one.mtu == other.mtu &&
@@ -36,46 +37,44 @@ class Hearing {
         answer_(answer),
         path_(answer.path),
         asked_(asked),
-        lease_began_(options.route_refresh ? asked - *options.route_refresh : TimePoint{}),
-        path_since_(std::max(answer.path_origin == PathOrigin::fabric_map ? asked - kMapLease : lease_began_,
-                             witness.path_horizon())),
+        lease_began_(leased_since(asked, options.route_refresh, options.addr_timeout)),
+        path_since_(std::max({leased_since(asked, options.route_refresh, options.route_timeout),
+                              from_map() ? asked - kMapLease : TimePoint{}, witness.path_horizon()})),
         pkey_(question.pkey ? question.pkey : kDefaultPKey) {}
 
   // The kind of fault, or nothing.
   std::string_view fault() {
-    if (history_.now() - asked_ > longest_wait()) return "waited too long";
     if (answer_.failure == Failure::no_path && !address_fair()) return "no path, to an old address";
     if (!answer_.ok()) return has_cause() ? "" : "failure without a cause";
-    if (answer_.stale && !sa_out()) return "stale, though the SA is not out";
+    if (answer_.stale && !left_waiting()) return "stale, though the SA answers";
     if (!address_fair()) return "old address";
     if (question_.gid_only) return {};
     if (!source_fair()) return "old source";
     if (witness_.port().grh_required && path_.hop_limit == 0) return "no GRH";
-    if (!place_fair()) return "old LID, or a port that has gone";
+    if (!place_fair())
+      return question_.lasting ? "IPoIB keeps an old LID" : "old LID, or a port that has gone";
     if (!terms_fair()) return "old SL, MTU, rate or partition";
     return {};
   }
 
  private:
   const Node& asker(const Moment& moment) const { return moment.node(witness_.number()); }
-  Duration longest_wait() const {
-    const bool queued = witness_.paths_answered_since(asked_) >= kJob &&
-                        history_.ever(asked_, [](const Moment& moment) { return moment.sa_faults; });
-    return queued ? kLongestQueue : kLongestWait;
-  }
   bool from_file() const { return answer_.path_origin == PathOrigin::route_file; }
-  bool plain() const { return pkey_ == kDefaultPKey && question_.constraints == PathConstraints{}; }
-  bool sa_out() const {
-    return witness_.sa_seems_out() ||
-           history_.ever(asked_, [](const Moment& moment) { return moment.sa_out; });
+  bool from_map() const { return answer_.path_origin == PathOrigin::fabric_map; }
+  // What was true at some moment since the question is as good as what the twin gets.
+  TimePoint known_since(TimePoint newest_evidence) const { return std::min(asked_, newest_evidence); }
+
+  bool left_waiting() const {
+    return witness_.left_waiting(path_.dgid, kOutAfter) &&
+           (history_.ever(asked_ - kOutAfter, sa_troubled) || port_was_unusable());
   }
-  bool excused_as_stale(const auto& holds) const { return answer_.stale && history_.ever({}, holds); }
 
   bool overheard_since(TimePoint since, const auto& says, const auto& holds) const {
-    return std::ranges::any_of(witness_.overheard(), [&](const Overheard& word) {
-      return word.arrived >= since && word.sender.gid == path_.dgid && says(word) &&
-             holds(history_.at(word.sent));
-    });
+    const auto& all = witness_.overheard();
+    return std::any_of(std::ranges::lower_bound(all, since, {}, &Overheard::arrived), all.end(),
+                       [&](const Overheard& word) {
+                         return word.sender.gid == path_.dgid && says(word) && holds(history_.at(word.sent));
+                       });
   }
 
   // Whether a file says so, and the evidence as of `newest` does not speak against it.
@@ -95,7 +94,8 @@ class Hearing {
           return moment.path(from, gid) == written;
         });
       };
-      return witness_.paths_answered_since(path_since_) > 0 && std::ranges::any_of(file.nodes, agrees);
+      return answer_.stale ||
+             (witness_.last_path_answer() >= path_since_ && std::ranges::any_of(file.nodes, agrees));
     };
     return from_file() && file_says(newest, holds, vouched_for);
   }
@@ -121,28 +121,21 @@ class Hearing {
       return node != nullptr && node->owns(destination);
     };
     const TimePoint newest = newest_on_address();
-    const TimePoint since = std::max({lease_began_, witness_.horizon(), newest});
+    const TimePoint since =
+        std::max(answer_.stale ? TimePoint{} : std::max(lease_began_, witness_.horizon()), newest);
     const bool in_file = answer_.address_origin == AddressOrigin::hosts_file;
     if (const auto when = history_.first(since, holds)) {
-      if (!in_file &&
-          !history_.ever(asked_ - kSilenceMemory, [](const Moment& moment) { return moment.peer_faults; })) {
+      if (!in_file && !lately(search_memory(), [](const Moment& moment) { return moment.peer_faults; })) {
         evidence_.of_address.raise(destination, *when);
       }
       return true;
     }
     return overheard_since(
                since, [&](const Overheard& word) { return word.source == destination; }, holds) ||
-           (in_file && file_says(newest, holds, [](const Moment&) { return true; })) ||
-           excused_as_stale(holds);
+           (in_file && file_says(newest, holds, [](const Moment&) { return true; }));
   }
 
   // The path.
-
-  // The word of a file, the map or a peer shows nothing of what the SA has said.
-  bool shows_what_the_sa_said() const {
-    return !from_file() && answer_.path_origin != PathOrigin::group &&
-           answer_.path_origin != PathOrigin::fabric_map && !answer_.stale && witness_.replies_in_order();
-  }
 
   bool source_fair() const {
     const auto ours = [&](const PortInfo& port) {
@@ -153,37 +146,43 @@ class Hearing {
     });
   }
 
-  // When another port was last heard at the path's LID. Virtual functions that share it are no rivals.
-  TimePoint newest_rival() const {
-    // A port that has never spoken cannot be told from a function of one that seems to have stayed there.
-    auto& heard_at = evidence_.last_lid.contains(path_.dgid) ? evidence_.at_lid : evidence_.came_to_lid;
-    TimePoint newest;
-    for (const auto& [gid, heard] : heard_at[path_.dlid].all()) {
-      const auto siblings = [&, other = gid](const Moment& moment) {
-        const Node* const one = moment.with_gid(path_.dgid);
-        const Node* const two = moment.with_gid(other);
-        return one != nullptr && two != nullptr && one->port.info.lid == two->port.info.lid;
-      };
-      if (heard > newest && !history_.ever({}, siblings)) newest = heard;
-    }
-    return newest;
+  TimePoint newest_on_place() const {
+    return known_since(
+        std::max(evidence_.of_place[{path_.dgid, pkey_.full().value}], evidence_.reported[path_.dgid]));
   }
 
-  bool place_fair() {
+  bool place_fair() const {
     const auto holds = [&](const Moment& moment) {
       const Node* const node = moment.with_gid(path_.dgid);
-      return node != nullptr && node->port.info.active() && node->port.info.has_lid(path_.dlid);
+      return node != nullptr && node->port.info.active() && node->port.info.has_lid(path_.dlid) &&
+             node->port.info.pkey_index(pkey_);
     };
-    if (path_.dgid == path_.sgid) return witness_.port().has_lid(path_.dlid) || history_.ever(asked_, holds);
-    const TimePoint newest = std::max(evidence_.of_port[path_.dgid], newest_rival());
-    const TimePoint since = std::max(path_since_, newest);
-    if (const auto when = history_.first(since, holds)) {
-      if (shows_what_the_sa_said()) evidence_.of_port.raise(path_.dgid, *when);
-      return true;
+    if (path_.dgid == path_.sgid && witness_.port().has_lid(path_.dlid)) return true;
+    const TimePoint since = std::max(question_.lasting ? asked_ : asked_ - kEvidenceAge, newest_on_place());
+    const auto says = [&](const Overheard& word) {
+      return word.sender.lid == path_.dlid || witness_.port().lmc != 0;
+    };
+    return history_.ever(since, holds) || (!question_.lasting && overheard_since(since, says, holds));
+  }
+
+  // When the SA last answered the same question. Without QoS, it does not tell services and classes apart.
+  TimePoint newest_on_path() const {
+    const bool qos = history_.ever({}, [](const Moment& moment) { return moment.qos.has_value(); });
+    const auto what_counts = [qos](PathConstraints wish) {
+      wish.reversible = true;
+      if (wish.tclass == 0) wish.tclass.reset();
+      if (!qos) wish.service_id = wish.qos_class = std::nullopt;
+      return wish;
+    };
+    TimePoint newest;
+    const auto found = evidence_.of_path.find(path_.dgid);
+    if (found == evidence_.of_path.end()) return newest;
+    for (const SaWord& word : found->second) {
+      if (word.pkey.same_partition(pkey_) &&
+          what_counts(word.constraints) == what_counts(question_.constraints))
+        newest = std::max(newest, word.sent);
     }
-    const auto says = [&](const Overheard& word) { return word.sender.lid == path_.dlid; };
-    return (answer_.path_origin == PathOrigin::group && overheard_since(since, says, holds)) ||
-           route_file_says(newest, holds) || excused_as_stale(holds);
+    return known_since(newest);
   }
 
   bool may_believe_qos_off() const {
@@ -192,12 +191,12 @@ class Hearing {
   }
 
   // That QoS is off is a fact of its own. While it may be believed, so may a path that was asked for without
-  // the service ID.
+  // the service ID and class.
   bool sa_would_say(const Moment& moment, const auto& expected) const {
     PathConstraints wish = question_.constraints;
     if (expected(moment.path(witness_.number(), destination_in(moment), pkey_, wish))) return true;
-    if (!wish.service_id) return false;
-    wish.service_id.reset();
+    if (!wish.service_id && !wish.qos_class) return false;
+    wish.service_id = wish.qos_class = std::nullopt;
     return may_believe_qos_off() &&
            expected(moment.path(witness_.number(), destination_in(moment), pkey_, wish));
   }
@@ -221,7 +220,7 @@ class Hearing {
            path_.sl == 0;
   }
 
-  bool terms_fair() {
+  bool terms_fair() const {
     const PathConstraints& wish = question_.constraints;
     if ((wish.mtu && !wish.mtu->accepts(path_.mtu.value)) ||
         (wish.rate && !wish.rate->accepts(path_.rate.value))) {
@@ -229,12 +228,12 @@ class Hearing {
     }
     if (answer_.path_origin == PathOrigin::group) {
       const auto holds = [&](const Moment& moment) { return group_allows(moment); };
-      const TimePoint since = std::max(lease_began_, witness_.horizon());
+      const TimePoint since =
+          answer_.stale ? witness_.emptied()
+                        : std::max(leased_since(asked_, options_.route_refresh, {}), witness_.horizon());
       return options_.route_prot == RouteProtocol::acm &&
-             (history_.ever(since, holds) ||
-              overheard_since(
-                  since, [](const Overheard&) { return true; }, holds) ||
-              excused_as_stale(holds));
+             (history_.ever(since, holds) || overheard_since(
+                                                 since, [](const Overheard&) { return true; }, holds));
     }
     if (answer_.path_origin == PathOrigin::loopback && path_.dgid == witness_.port().gid) {
       // Both its ends are the source, which the host knows as of its last event.
@@ -245,26 +244,30 @@ class Hearing {
     const auto holds = [&](const Moment& moment) {
       return sa_would_say(moment, [&](const auto& truth) { return truth && same_terms(*truth, path_); });
     };
-    const TimePoint newest = plain() ? evidence_.of_path[path_.dgid] : TimePoint{};
-    if (const auto when = history_.first(std::max(path_since_, newest), holds)) {
-      if (plain() && shows_what_the_sa_said()) evidence_.of_path.raise(path_.dgid, *when);
-      return true;
-    }
-    return route_file_says(newest, holds) || excused_as_stale(holds);
+    const TimePoint newest = newest_on_path();
+    return history_.ever(std::max(terms_since(), newest), holds) || route_file_says(newest, holds);
+  }
+
+  TimePoint terms_since() const {
+    if (question_.force_sa || options_.observe_only) return asked_ - kEvidenceAge;
+    if (answer_.stale) return from_map() ? witness_.emptied() - kMapLease : witness_.emptied();
+    return std::max(path_since_, known_since(evidence_.reported[path_.dgid]));
   }
 
   // Failures.
 
   bool lately(Duration memory, const auto& holds) const { return history_.ever(asked_ - memory, holds); }
 
+  Duration search_memory() const { return kSilenceMemory + patience(history_, options_); }
+
   bool port_was_unusable() const {
     const auto unusable = [&](const PortInfo& port) { return !port.active() || !port.pkey_index(pkey_); };
-    return unusable(witness_.port()) || history_.ever(asked_ - 1s, [&](const Moment& moment) {
+    return unusable(witness_.port()) || history_.ever(asked_ - kEventAge, [&](const Moment& moment) {
       return unusable(asker(moment).port.info);
     });
   }
 
-  bool there_was_no_path() {
+  bool there_was_no_path() const {
     // The daemon has yet to see that its own port has changed, and has asked in the name of the old one.
     const PortInfo& port = asker(history_.present()).port.info;
     if (port.gid != witness_.port().gid || port.lid != witness_.port().lid) return true;
@@ -272,12 +275,9 @@ class Hearing {
     const auto holds = [&](const Moment& moment) {
       return sa_would_say(moment, [](const auto& truth) { return !truth; });
     };
-    const TimePoint since =
-        std::max({asked_ - kNoPathMemory, witness_.horizon(), evidence_.of_port[path_.dgid]});
-    const auto when = history_.first(since, holds);
-    if (when && plain() && path_.dgid && witness_.replies_in_order())
-      evidence_.of_port.raise(path_.dgid, *when);
-    return when.has_value();
+    // The kernel asks the SA itself after any but a conclusive one, and that is judged as a wait and a cost.
+    if (question_.asker == Asker::kernel && !answer_.conclusive) return true;
+    return history_.ever(asked_ - kNoPathAge, holds);
   }
 
   bool owner_could_not_answer() const {
@@ -285,14 +285,19 @@ class Hearing {
     const bool by_kernel = destination.is_ip() && options_.addr_fallback.neighbour;
     const auto unreachable = [&](const Moment& moment) {
       const Node* const owner = moment.owner_of(destination);
-      return owner == nullptr || !owner->port.info.active() || !asker(moment).port.info.active() ||
+      return owner == nullptr || !moment.path(witness_.number(), owner->port.info.gid, pkey_) ||
              (!by_kernel && (!owner->daemon || moment.peer_faults));
     };
-    return history_.ever(std::max(asked_ - kSilenceMemory, newest_on_address()), unreachable) ||
-           (!by_kernel && lately(kRejoining, sa_error));
+    return history_.ever(std::max(asked_ - search_memory(), newest_on_address()), unreachable) ||
+           (!by_kernel && lately(kRejoining, sa_troubled));
   }
 
-  bool has_cause() {
+  bool sa_failed() const {
+    return lately(kOutAfter, [](const Moment& moment) { return moment.sa_out || moment.sa_faults; }) ||
+           history_.longest_round_trip(asked_) >= patience(history_, options_);
+  }
+
+  bool has_cause() const {
     switch (answer_.failure) {
       case Failure::no_endpoint:
       case Failure::unknown_source:
@@ -301,15 +306,12 @@ class Hearing {
       case Failure::no_path:
       case Failure::constraints_unmet: return there_was_no_path();
       case Failure::no_peer_answered: return owner_could_not_answer();
-      case Failure::group_not_joined: return lately(kRejoining, sa_error) || owner_could_not_answer();
+      case Failure::group_not_joined: return lately(kRejoining, sa_troubled) || owner_could_not_answer();
       case Failure::sa_silent:
-      case Failure::sa_refused:
-        return witness_.sa_seems_out() || lately(kSilenceMemory, sa_error) || port_was_unusable();
+      case Failure::sa_refused: return sa_failed() || port_was_unusable();
       case Failure::not_cached: return question_.no_delay;
-      case Failure::declined:
-        return question_.unhinted &&
-               (lately(kRejoining, sa_error) ||
-                history_.ever(path_since_, [](const Moment& moment) { return moment.qos.has_value(); }));
+      // librdmacm then asks the kernel, which costs it nothing.
+      case Failure::declined: return question_.unhinted;
       default: return false;
     }
   }
@@ -329,34 +331,18 @@ class Hearing {
 
 }  // namespace
 
-std::optional<Objection> judge(const History& history, Witness& witness, const ResolveOptions& options,
-                               const Question& question, TimePoint asked, const Answer& answer) {
+Duration patience(const History& history, const ResolveOptions& options) {
+  return (options.timeout + history.present().lifetime.duration()) * (options.retries + 1);
+}
+
+std::optional<Objection> judge_answer(const History& history, Witness& witness, const ResolveOptions& options,
+                                      const Question& question, TimePoint asked, const Answer& answer) {
   const std::string_view kind = Hearing{history, witness, options, question, asked, answer}.fault();
   if (kind.empty()) return std::nullopt;
   const std::string_view how = answer.ok() ? name_of(answer.path_origin) : name_of(answer.failure);
   return Objection{fmt::format("{} ({}, {})", kind, name_of(answer.address_origin), how),
                    fmt::format("node{} was asked for {}, and after {} gave {}", witness.number(),
                                describe(question), human(history.now() - asked), describe(answer))};
-}
-
-std::string describe(const Question& question) {
-  const std::string constraints = question.constraints.to_string();
-  return fmt::format("{}{}{}{}{}{}{}", question.destination.to_string(),
-                     question.pkey ? fmt::format(" in {}", question.pkey) : "",
-                     constraints.empty() ? "" : " with " + constraints, question.no_delay ? ", at once" : "",
-                     question.force_sa ? ", from the SA" : "", question.gid_only ? ", GID only" : "",
-                     question.unhinted ? ", unhinted" : "");
-}
-
-std::string describe(const Answer& answer) {
-  const PathRecord& path = answer.path;
-  const std::string what = answer.ok()
-                               ? fmt::format("LID {} from LID {}, SL {}, {}, {}", path.dlid, path.slid,
-                                             path.sl, path.mtu.value.to_string(), path.rate.value.to_string())
-                               : std::string{name_of(answer.failure)};
-  return fmt::format("{}{}: {} (address: {}, {} old; path: {}, {} old)", answer.stale ? "stale " : "",
-                     path.dgid, what, name_of(answer.address_origin), human(answer.address_age),
-                     name_of(answer.path_origin), human(answer.path_age));
 }
 
 }  // namespace acmd::sim

@@ -1,0 +1,125 @@
+#include "tests/sim/judged/waits.h"
+
+#include "tests/sim/judged/answers.h"
+
+namespace acmd::sim {
+namespace {
+
+// A daemon asks the SA for its features at least this often.
+constexpr Duration kFeaturesAge = 10min;
+
+class Stopwatch {
+ public:
+  Stopwatch(const History& history, const ResolveOptions& options, const Trial& trial,
+            const Setbacks& setbacks)
+      : history_(history),
+        options_(options),
+        trial_(trial),
+        question_(trial.question),
+        setbacks_(setbacks),
+        asked_(trial.asked),
+        round_trip_(history.longest_round_trip(trial.asked)) {}
+
+  std::string_view fault() const {
+    if (trial_.kernel && !failure_fair()) return "the kernel's question failed";
+    if (history_.now() - asked_ <= kLongerThanTwin) return {};
+    if (question_.no_delay) return "waited, though it was not to";
+    if (history_.now() <= due() + kLongerThanTwin) return {};
+    return by_address() ? "waited too long for an address" : "waited longer than the twin";
+  }
+
+ private:
+  bool by_address() const {
+    return question_.destination.is_ip() || question_.destination.type() == Address::Type::name;
+  }
+  PKey pkey() const { return question_.pkey ? question_.pkey : kDefaultPKey; }
+  std::optional<PathRecord> path_in(const Moment& moment) const {
+    return moment.path(trial_.number, trial_.destination, pkey(), question_.constraints);
+  }
+
+  // A refusal sends the kernel to the SA, whose "no path" is true; the daemon's own is judged as an answer.
+  bool failure_fair() const {
+    const SaQuery::Status status = trial_.kernel->status();
+    if (status == SaQuery::Status::path || status == SaQuery::Status::no_path) return true;
+    const bool port_down = history_.ever(
+        asked_, [&](const Moment& moment) { return !moment.node(trial_.number).port.info.active(); });
+    if (port_down || setbacks_.bill.last_loss >= asked_ || setbacks_.bill.held_until >= asked_) return true;
+    // Only a daemon can outlast the caller's time-out.
+    const bool on_its_own =
+        setbacks_.last_event >= asked_ ||
+        history_.ever(asked_, [&](const Moment& moment) { return !moment.node(trial_.number).daemon; });
+    return round_trip_ >= trial_.kernel->longest() &&
+           (on_its_own || round_trip_ >= patience(history_, options_) || options_.sa_depth ||
+            shared_in_vain());
+  }
+
+  bool shared_in_vain() const {
+    if (!trial_.found_request) return false;
+    return history_.ever(asked_ - round_trip_, [&](const Moment& moment) { return !path_in(moment); }) ||
+           (history_.present().qos &&
+            history_.ever(asked_ - kFeaturesAge, [](const Moment& moment) { return !moment.qos; }));
+  }
+
+  TimePoint due() const {
+    if (trial_.twin && trial_.twin->status() == SaQuery::Status::open) return history_.now();
+    const Bill& bill = setbacks_.bill;
+    const auto path = path_in(history_.present());
+    const TimePoint changed =
+        history_.unbroken_since([&](const Moment& moment) { return path_in(moment) == path; });
+
+    TimePoint due = std::max({asked_ + (shared_in_vain() ? 2 : 1) * round_trip_,
+                              trial_.twin ? trial_.twin->ended() : asked_,
+                              bill.last_loss + kRepeat + 2 * round_trip_, bill.held_until + round_trip_,
+                              setbacks_.last_event + round_trip_, changed + 2 * round_trip_});
+    if (options_.sa_depth) due = std::max(due, setbacks_.last_sa_answer + round_trip_);
+    return by_address() ? due + search_time() : due;
+  }
+
+  Duration search_time() const {
+    const Address& destination = question_.destination;
+    const bool by_kernel = destination.is_ip() && options_.addr_fallback.neighbour;
+    const auto in_doubt = [&](const Moment& moment) {
+      const Node* const owner = moment.owner_of(destination);
+      return owner == nullptr || owner->port.info.gid != trial_.destination || moment.peer_faults ||
+             !moment.path(trial_.number, trial_.destination, pkey()) || (!by_kernel && !owner->daemon);
+    };
+    const Duration tries = patience(history_, options_);
+    if (history_.ever({}, in_doubt)) return 2 * tries + 2 * round_trip_;
+    // Peers are asked in a group, and both sides must have joined it.
+    const bool joining =
+        history_.ever(asked_ - kRejoining, [](const Moment& moment) { return moment.sa_troubled(); });
+    return joining ? 2 * tries + 2 * round_trip_ : Duration{};
+  }
+
+  const History& history_;
+  const ResolveOptions& options_;
+  const Trial& trial_;
+  const Question& question_;
+  const Setbacks& setbacks_;
+  TimePoint asked_;
+  Duration round_trip_;
+};
+
+std::string outcome_of(const SaQuery& query, TimePoint asked) {
+  static constexpr std::array<std::string_view, 5> kOutcomes{"nothing yet", "a path", "no path", "an error",
+                                                             "a time-out"};
+  const std::string_view what = kOutcomes.at(static_cast<size_t>(query.status()));
+  if (query.status() == SaQuery::Status::open) return std::string{what};
+  return fmt::format("{} after {} and {} tries", what, human(query.ended() - asked), query.tries());
+}
+
+}  // namespace
+
+std::optional<Objection> judge_wait(const History& history, const ResolveOptions& options, const Trial& trial,
+                                    const Setbacks& setbacks) {
+  const std::string_view kind = Stopwatch{history, options, trial, setbacks}.fault();
+  if (kind.empty()) return std::nullopt;
+  return Objection{std::string{kind},
+                   fmt::format("node{} was asked for {}, and had {}; its twin had {}", trial.number,
+                               describe(trial.question),
+                               trial.kernel ? outcome_of(*trial.kernel, trial.asked)
+                                            : "an answer after " + human(history.now() - trial.asked),
+                               trial.twin ? outcome_of(*trial.twin, trial.asked) : "no question")};
+}
+
+}  // namespace acmd::sim
