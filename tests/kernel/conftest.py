@@ -38,7 +38,10 @@ def fabric(shared_fabric):
 def hosts(request, fabric):
     """The hosts, with the one that is to ask first: node0, which the kernel serves, or node1, which it cannot."""
     one, two, *others = fabric.hosts
-    return [one, two, *others] if request.param == "kernel" else [two, one, *others]
+    if request.param == "kernel":
+        return [one, two, *others]
+    two.options["librdmacm"] = "socket"
+    return [two, one, *others]
 
 
 @pytest.hookimpl(hookwrapper=True)

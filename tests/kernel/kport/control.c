@@ -7,6 +7,8 @@
  *   unplug, plug       its ib_device
  *   lose-requests N    its next N requests to the SA
  *   lose-segments N    every Nth RMPP segment on the way to it; 0 for none
+ *   delay-requests N   its requests to the SA arrive N ms late
+ *   ignore-probes N    1 loses the probes on the way to it, and 0 ends that
  */
 #include "kport.h"
 
@@ -36,6 +38,10 @@ static int control(const char *line, const struct kernel_param *param)
 		n->requests_to_lose = count;
 	else if (!strcmp(verb, "lose-segments"))
 		n->lose_each_segment = count;
+	else if (!strcmp(verb, "delay-requests"))
+		n->request_delay_ms = count;
+	else if (!strcmp(verb, "ignore-probes"))
+		n->ignores_probes = count;
 	else
 		return -EINVAL;
 	return 0;
@@ -52,9 +58,10 @@ static int show_counters(char *out, const struct kernel_param *param)
 		size += scnprintf(
 			out + size, PAGE_SIZE - size,
 			"{\"path_gets\": %u, \"path_tables\": %u, \"memberships\": %u, \"other_requests\": %u, "
+			"\"probes\": %u, \"probes_answered\": %u, "
 			"\"multicasts\": %u, \"segments\": %u, \"no_buffer\": %u, \"lost\": %u}\n",
-			c->path_gets, c->path_tables, c->memberships, c->other_requests, c->multicasts, c->segments,
-			c->no_buffer, c->lost);
+			c->path_gets, c->path_tables, c->memberships, c->other_requests, c->probes, c->probes_answered,
+			c->multicasts, c->segments, c->no_buffer, c->lost);
 	}
 	return size;
 }

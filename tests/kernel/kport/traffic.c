@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Counts, traces and loses the MADs of QP1. */
+/* Counts, traces, loses and delays the MADs of QP1. */
 #include <rdma/ib_sa.h>
 
 #include "kport.h"
@@ -7,8 +7,42 @@
 static bool trace;
 module_param(trace, bool, 0644);
 
-static bool observe_request(struct subnet_node *from, const struct ib_mad_hdr *header)
+struct delayed_mad {
+	struct delayed_work work;
+	struct packet packet;
+	u8 data[];
+};
+
+static void deliver_delayed(struct work_struct *work)
 {
+	struct delayed_mad *mad = container_of(to_delayed_work(work), struct delayed_mad, work);
+
+	scoped_guard(spinlock_irqsave, &big_lock) {
+		struct port *to = adapter_with_lid(mad->packet.dlid);
+
+		if (to)
+			deliver_datagram(to, &mad->packet);
+	}
+	kfree(mad);
+	module_put(THIS_MODULE);
+}
+
+static void deliver_later(const struct packet *p, u32 milliseconds)
+{
+	struct delayed_mad *mad = kmalloc(struct_size(mad, data, p->length), GFP_ATOMIC);
+
+	if (WARN_ON(!mad))
+		return;
+	mad->packet = *p;
+	mad->packet.data = memcpy(mad->data, p->data, p->length);
+	__module_get(THIS_MODULE);
+	INIT_DELAYED_WORK(&mad->work, deliver_delayed);
+	schedule_delayed_work(&mad->work, msecs_to_jiffies(milliseconds));
+}
+
+static bool observe_request(struct subnet_node *from, const struct packet *p)
+{
+	const struct ib_mad_hdr *header = (void *)p->data;
 	u16 attribute = be16_to_cpu(header->attr_id);
 
 	if (attribute == IB_SA_ATTR_MC_MEMBER_REC)
@@ -19,11 +53,24 @@ static bool observe_request(struct subnet_node *from, const struct ib_mad_hdr *h
 		from->counts.path_gets++;
 	else
 		from->counts.path_tables++;
-	if (!from->requests_to_lose)
-		return true;
-	from->requests_to_lose--;
-	from->counts.lost++;
-	return false;
+	if (from->requests_to_lose) {
+		from->requests_to_lose--;
+		from->counts.lost++;
+		return false;
+	}
+	if (from->request_delay_ms)
+		deliver_later(p, from->request_delay_ms);
+	return !from->request_delay_ms;
+}
+
+/* The destination's MAD layer answers a probe, and so it is the kernel that checks the GID. */
+static bool observe_probe(struct port *from, struct port *to, const struct ib_mad_hdr *header)
+{
+	if (header->method == IB_MGMT_METHOD_GET)
+		from->node->counts.probes++;
+	else if (header->method == IB_MGMT_METHOD_GET_RESP && to)
+		to->node->counts.probes_answered++;
+	return !to || header->method != IB_MGMT_METHOD_GET || !to->node->ignores_probes;
 }
 
 static bool observe_segment(struct subnet_node *to)
@@ -35,7 +82,7 @@ static bool observe_segment(struct subnet_node *to)
 	return false;
 }
 
-/* False if the MAD is to be lost. */
+/* False if the MAD is not to be delivered now. */
 bool observe_mad(struct port *from, struct port *to, const struct packet *p)
 {
 	const struct ib_rmpp_mad *m = (void *)p->data;
@@ -49,6 +96,9 @@ bool observe_mad(struct port *from, struct port *to, const struct packet *p)
 			be16_to_cpu(header->status), be64_to_cpu(header->tid), rmpp,
 			rmpp ? be32_to_cpu(m->rmpp_hdr.seg_num) : 0);
 	if (sa && !rmpp && !(header->method & IB_MGMT_METHOD_RESP))
-		return observe_request(from->node, header);
+		return observe_request(from->node, p);
+	if (header->mgmt_class >= IB_MGMT_CLASS_VENDOR_RANGE2_START &&
+	    header->mgmt_class <= IB_MGMT_CLASS_VENDOR_RANGE2_END)
+		return observe_probe(from, to, header);
 	return rmpp != IB_MGMT_RMPP_TYPE_DATA || !to || observe_segment(to->node);
 }

@@ -1,6 +1,6 @@
-"""The real kernel's InfiniBand stack in an emulated guest. docs/lab.md says how to write tests with it."""
+"""The real kernel's InfiniBand stack in an emulated guest. docs/kernel-tests.md says how to write tests with it."""
 
-from .adapter import Adapter, Counters, port_guid
+from .adapter import EVIDENCE_SECONDS, Adapter, Counters, port_guid
 from .fabric import Fabric
 from .guest import Guest, Process, wait_until
 from .host import Host
@@ -8,5 +8,5 @@ from .job import Job, Outcome, Route
 from .parts import Unavailable
 from .systemd import Systemd
 
-__all__ = ["Adapter", "Counters", "Fabric", "Guest", "Host", "Job", "Outcome", "Process", "Route", "Systemd",
-           "Unavailable", "port_guid", "wait_until"]
+__all__ = ["EVIDENCE_SECONDS", "Adapter", "Counters", "Fabric", "Guest", "Host", "Job", "Outcome", "Process", "Route",
+           "Systemd", "Unavailable", "port_guid", "wait_until"]

@@ -49,8 +49,11 @@ class Outcome:
 class Job:
     """One process, which librdmacm connects to a daemon at most once. SIGALRM ends it after `limit` seconds."""
 
-    def __init__(self, host: "Host", limit: int = 10 * LIMIT) -> None:
-        self.process: Process = host.spawn(parts.program("job", "-lrdmacm", "-libverbs"), limit=limit)
+    def __init__(self, host: "Host", limit: int = 10 * LIMIT, timeout_ms: int = 5000) -> None:
+        # Once a daemon answers on the socket, rdma_getaddrinfo puts an AF_IB address first, and most programs fail.
+        function = "getaddrinfo" if host.options.get("librdmacm") == "socket" else "rdma_getaddrinfo"
+        self.process: Process = host.spawn(parts.program("job", "-lrdmacm", "-libverbs"), timeout_ms, function,
+                                           limit=limit)
         self._answers = 0
 
     def __enter__(self) -> "Job":

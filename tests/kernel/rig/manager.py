@@ -4,11 +4,14 @@ import re
 import signal
 from collections.abc import Sequence
 
-from .adapter import Adapter
-from .guest import Process
+from .adapter import EVIDENCE_SECONDS, Adapter
+from .guest import Process, wait_until
 from .host import Host
+from .parts import BUSYBOX
 
 FOLDER = "/dev/rig/opensm"  # All hosts see it.
+# It ignores traps that come too often, so it must also look by itself. It flushes its log for those who wait.
+_OPTIONS = "sweep_interval 2\nforce_log_flush TRUE\n"
 
 
 class SubnetManager:
@@ -17,15 +20,15 @@ class SubnetManager:
         self.process: Process | None = None
         self._flags = ["--lmc", str(lmc)] + ([] if qos is None else ["--qos", "--qos_policy_file", f"{FOLDER}/qos"])
         self.host.sh(f"mkdir {FOLDER}")
-        # It ignores traps that come too often, so it must also look by itself. It flushes its log for those who wait.
-        for name, text in (("options", "sweep_interval 2\nforce_log_flush TRUE\n"), ("partitions", partitions),
-                           ("qos", qos or "")):
+        for name, text in (("options", _OPTIONS), ("quiet", _OPTIONS + "no_clients_rereg TRUE\n"),
+                           ("partitions", partitions), ("qos", qos or "")):
             self.host.write(f"{FOLDER}/{name}", text)
 
-    def start(self) -> None:
-        """Returns when the subnet is up."""
+    def start(self, *, quietly: bool = False) -> None:
+        """Returns when the subnet is up. With `quietly`, no port is told to register again."""
+        options = "quiet" if quietly else "options"
         self.process = self.host.spawn(
-            "env", f"OSM_CACHE_DIR={FOLDER}", "OSM_TMP_DIR=/run", "opensm", "--config", f"{FOLDER}/options",
+            "env", f"OSM_CACHE_DIR={FOLDER}", "OSM_TMP_DIR=/run", "opensm", "--config", f"{FOLDER}/{options}",
             "--log_file", "stdout", "--Pconfig", f"{FOLDER}/partitions", *self._flags)
         self.process.name = f"opensm on {self.host}"
         self.process.wait_for_log("SUBNET UP")
@@ -55,14 +58,20 @@ class SubnetManager:
         self.host, self._standby = self._standby, self.host
         self.start()
 
-    def move_lid(self, adapter: Adapter, lid: int) -> None:
+    def move_lid(self, adapter: Adapter, lid: int, *, quietly: bool = False) -> None:
         """As an administrator would: by editing guid2lid and restarting."""
         self.kill()
         file = f"{FOLDER}/guid2lid"
         self.host.write(file, re.sub(rf"(?m)^({adapter.guid:#018x}) .*", rf"\1 {lid:#06x} {lid:#06x}",
                                      self.host.read(file)))
-        self.start()
+        self.start(quietly=quietly)
         assert adapter.lid == lid
+
+    def wait_until_gone(self, adapter: Adapter) -> None:
+        """Until the SA has had no path to it for longer than acmd relies on a sign of life."""
+        wait_until(lambda: adapter.gid not in self.host.run("saquery", "-p", "--slid", self.host.lid).stdout,
+                   f"the SA to forget {adapter.name}")
+        self.host.run(BUSYBOX, "sleep", EVIDENCE_SECONDS + 0.2)
 
     def members(self, mgid: str) -> set[str]:
         """The GIDs of the group's ports."""
