@@ -50,20 +50,14 @@ def test_a_port_that_is_down_gives_no_path(fabric, hosts):
     asker, _, bare = hosts
     asker.start_acmd()
     assert asker.route(bare.gid, source=asker.gid, pkey=0xFFFF).route
-    asker.adapter.pull_cable()
-    try:
+    with asker.adapter.without_cable():
         assert fabric.then_without(lambda: asker.route(bare.gid, source=asker.gid, pkey=0xFFFF)).error
-    finally:
-        asker.adapter.restore_cable()
 
 
-def test_a_peer_that_left_has_no_path_once_the_lease_is_over(fabric, hosts):
+def test_a_peer_that_left_has_no_path(fabric, hosts):
     asker, _, bare = hosts
-    asker.start_acmd({"route_refresh": 0.02})
+    asker.start_acmd()
     assert asker.route(bare.gid, source=asker.gid, pkey=0xFFFF).route
-    bare.adapter.pull_cable()
-    try:
-        fabric.pass_time(2)
+    with bare.adapter.without_cable():
+        fabric.sm.wait_until_gone(bare.adapter)
         assert fabric.then_without(lambda: asker.route(bare.gid, source=asker.gid, pkey=0xFFFF)).error
-    finally:
-        bare.adapter.restore_cable()

@@ -9,13 +9,9 @@ FAULTS = {"dead": ("kill", "start"), "hung": ("freeze", "thaw")}
 @pytest.fixture(params=FAULTS)
 def outage(request, fabric):
     """Its beginning and its end."""
-    # Without the SA, IPoIB could find no new neighbour.
-    for asker in fabric.hosts[:2]:
-        for peer in fabric.hosts:
-            assert asker.ping(peer.ipv4)
-        asker.sh("ip neighbour show dev ib0 nud reachable nud stale nud delay | while read -r address _ link _; do "
-                 "ip neighbour replace $address dev ib0 lladdr $link nud permanent; done")
-    return [getattr(fabric.sm, name) for name in FAULTS[request.param]]
+    one, two, bare = fabric.hosts
+    with one.knowing(bare), two.knowing(bare):
+        yield [getattr(fabric.sm, name) for name in FAULTS[request.param]]
 
 
 def test_a_known_path_outlives_the_sm_and_its_lease(fabric, hosts, outage):

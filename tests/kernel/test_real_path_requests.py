@@ -17,8 +17,7 @@ def test_ipoib_gets_its_path_from_the_cache_after_a_flush(fabric):
     one, _, bare = fabric.hosts
 
     def scenario():
-        one.ip("link set ib0 down", "link set ib0 up")
-        one.adapter.wait_for_carrier()
+        one.adapter.restart_ipoib()
         before = one.adapter.counters()
         assert one.ping(bare.ipv4)
         return (one.adapter.counters() - before).path_requests
@@ -85,13 +84,13 @@ def test_a_job_outlives_the_daemon_and_is_served_by_the_next(fabric, number):
             assert job.connect(two).route == route
 
 
-def test_one_lost_request_costs_under_half_a_second(fabric):
+def test_one_lost_request_costs_one_more_try(fabric):
     one, two, bare = fabric.hosts
     assert one.ping(bare.ipv4)
     one.start_acmd()
     assert one.route(two.ipv4).route.dlid == two.lid
-    before = one.adapter.counters()
     one.adapter.lose_requests(1)
-    outcome = one.route(bare.ipv4)
-    assert (one.adapter.counters() - before).lost == 1
-    assert outcome.route.dlid == bare.lid and outcome.seconds < 0.5
+    outcome, sent = one.adapter.counting(lambda: one.route(bare.ipv4))
+    assert (outcome.route.dlid, sent.lost, sent.path_requests) == (bare.lid, 1, 2)
+    with one.adapter.sparing_the_sa():  # So the second try was the daemon's, and not the kernel's.
+        assert one.route(bare.ipv4) == outcome

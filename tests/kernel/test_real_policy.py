@@ -70,3 +70,13 @@ def test_a_limited_member_finds_names_and_every_lid(fabric):
     assert one.lid_of(fabric.sm.host) == fabric.sm.host.lid  # By its node description.
     paths = one.acmctl("paths", server)["paths"]
     assert {path["dlid"] for path in paths} == set(range(server.lid, server.lid + 4))
+
+
+def test_probes_pass_between_a_limited_member_and_a_full_one(fabric):
+    limited, _, full = fabric.hosts
+    route = fabric.both_ways(lambda: limited.connect(full)).route
+    assert limited.adapter.by_probe(lambda: limited.connect(full)).route == route
+    limited.stop_acmd()
+    full.start_acmd()
+    assert full.lid_of(f"gid:{limited.gid}") == limited.lid
+    assert full.adapter.by_probe(lambda: full.lid_of(f"gid:{limited.gid}")) == limited.lid

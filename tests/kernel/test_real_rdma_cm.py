@@ -26,6 +26,11 @@ def test_a_peer_needs_no_daemon(fabric, hosts):
     assert outcome.route.dlid == bare.lid and outcome.seconds < 1
 
 
+def test_by_default_the_socket_leaves_the_first_address_of_rdma_getaddrinfo_usable(fabric):
+    peer, asker, _ = fabric.hosts
+    assert fabric.both_ways(lambda: asker.connect(peer), asker, peer).route.dlid == peer.lid
+
+
 def test_each_rail_has_its_own_paths(fabric, hosts):
     asker, peer, _ = hosts
     outcomes = fabric.both_ways(lambda: [asker.connect(peer, far.ipv4) for far in peer.adapters], asker, peer)
