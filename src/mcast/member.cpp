@@ -47,8 +47,8 @@ SaStatus Member::screen(const MemberRequest& request) const {
   return SaStatus::ok;
 }
 
-// A GID of the member's own stays with the port on which it joined, even once another is the first active
-// one.
+// A member that names no port of this host stays on the port where it joined, even if a new join would now go
+// to another.
 GroupSeat* Member::find_seat(const MemberRequest& request) const {
   const MemberRecord& record = request.record;
   if (!record.mgid) return nullptr;

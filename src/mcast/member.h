@@ -86,7 +86,8 @@ class Member {
   void submit(const MemberRequest& request);
 
  private:
-  friend class Group;
+  friend class Seats;
+  friend struct GroupSeat;
 
   SaStatus screen(const MemberRequest& request) const;
   GroupSeat* find_seat(const MemberRequest& request) const;

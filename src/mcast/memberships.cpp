@@ -11,7 +11,8 @@ namespace {
 
 // Every host sees the SA come back at about the same time.
 constexpr Duration kRecoverySpread = 1s;
-// All daemons may restart together. Even so, what has no member is left soon after its grace.
+// All daemons may restart together, so their requests are spread. This bounds how long a group with no member
+// lasts.
 constexpr Duration kLongestRestoreSpread = 4s;
 
 }  // namespace
@@ -71,6 +72,13 @@ void Memberships::attach(Journal& journal, KernelGroups& kernel,
     }
   }
   if (!unclaimed_.empty()) grace_timer_.start(kReturnGrace);
+}
+
+// The daemon's own groups need no entry: the next one joins them anyway.
+void Memberships::write_down(uint64_t connection, const Journal::Entry& entry) {
+  const Gid mgid = entry.record.mgid;
+  if (journal_ != nullptr && mgid && !is_resolution_group(mgid))
+    journal_->put({guid_, mgid, connection}, entry);
 }
 
 void Memberships::end_grace() {

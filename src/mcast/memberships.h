@@ -70,8 +70,11 @@ class Memberships {
 
  private:
   friend class Group;
+  friend class GroupTransaction;
   friend class HeldGroup;
+  friend class KernelJoins;
   friend class Member;
+  friend class Seats;
   using Groups = std::multimap<Gid, std::unique_ptr<Group>>;
 
   bool reachable() const { return !suspended_ && !frozen_ && port().active(); }
@@ -83,6 +86,8 @@ class Memberships {
   void refile(const Group& group, Gid mgid);
   void erase(const Group& group);
   void each_group(const std::function<void(Group&)>& visit);
+  // `connection` is a member's, or zero for the port's own entry.
+  void write_down(uint64_t connection, const Journal::Entry& entry);
   void check_closed();
   void close_if_done();
   void end_grace();
@@ -101,7 +106,7 @@ class Memberships {
   bool frozen_ = false;
   Duration spread_{};
   std::vector<Journal::Key> unclaimed_;
-  // A try of theirs may still be on its way, and undo the next join.
+  // Groups whose last leave had an unanswered try. That may still arrive, and undo the next join.
   RecentFailures<Gid, bool> stray_leaves_;
   Timer grace_timer_;
   std::function<void()> on_closed_;

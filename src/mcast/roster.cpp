@@ -7,8 +7,8 @@
 
 namespace acmd {
 
-// It asks nothing and hears nothing. Its account is its own, so that its program can join again within the
-// user's limits.
+// Holds the groups of a member that is still connected to an earlier daemon. It has an account of its own, so
+// that its program can join again within the user's limits.
 class Roster::AbsentMember : private MemberListener {
  public:
   explicit AbsentMember(const MemberIdentity& identity)
@@ -93,8 +93,8 @@ Result<Memberships*, Ruling> Roster::choose(const std::vector<Memberships*>& por
     return tl::unexpected(Ruling{status, std::move(cause)});
   };
 
-  // The GID of a port that members have used must never pass for a member's own, whatever has become of the
-  // port or its subnet prefix: a rejoin would land on another adapter.
+  // A GID that no port has is taken for a virtual function's, and goes to any port. That must not happen to
+  // the GID of a port that members have used and that is gone: their rejoin would land on another adapter.
   const bool used = ports_used_.contains(gid.guid);
   if (Memberships* named = first([&](const PortInfo& port) {
         return gid && (port.has_gid(gid) || (used && port.gid.guid == gid.guid));
