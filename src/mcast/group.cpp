@@ -127,8 +127,15 @@ void Group::end_inheritance(Duration spread) {
   on_kernel_change(spread);  // The kernel now leaves whatever this daemon could not join through it.
 }
 
-// The bits that are to be left.
-JoinState Group::surplus() const { return sa_.possible().without(seats_.wanted() | spared_ | inherited_); }
+// The bits that are to be left. Where a group's only full member leaves that bit and keeps the send-only full
+// one, OpenSM drops the port but goes on counting it, and never frees the MLID (osm_mgrp_remove_port()). So
+// the send-only bit goes along, and is joined again.
+JoinState Group::surplus() const {
+  const JoinState kept = spared_ | inherited_;
+  const JoinState bits = sa_.possible().without(seats_.wanted() | kept);
+  if (!bits.contains(kFullMember) || !sa_.possible().contains(kSendOnlyFullMember)) return bits;
+  return kept.contains(kSendOnlyFullMember) ? bits.without(kFullMember) : bits | kSendOnlyFullMember;
+}
 
 void Group::advance() {
   if (port_.frozen_) return;
@@ -203,7 +210,11 @@ void Group::send_leave(JoinState surplus) {
   // kernel's.
   const bool by_kernel = (surplus & kernel_.held()) || (surplus.keeps_group() && kernel_.serves(mgid_));
   JoinState bits = surplus & sa_.held;
-  if (by_kernel || !bits) bits = JoinState::bit(first_bit(by_kernel ? surplus & kKeepingBits : surplus));
+  if (surplus.contains(kKeepingBits) && (by_kernel || !bits.contains(kKeepingBits))) {
+    bits = kSendOnlyFullMember;  // Never after the full member's: see surplus().
+  } else if (by_kernel || !bits) {
+    bits = JoinState::bit(first_bit(by_kernel ? surplus & kKeepingBits : surplus));
+  }
   const std::optional<MemberRecord> known = sa_.held.contains(bits) ? sa_.record : std::nullopt;
   sa_.doubt(bits);
   // The group may end with this leave, and take the port's other bits with it.

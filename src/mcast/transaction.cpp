@@ -139,7 +139,8 @@ void GroupTransaction::leave_through_kernel(const std::optional<MemberRecord>& k
 // A leave of our own could cut off the kernel's users. So we join there and drop that join, and the kernel
 // leaves if it counts no other user. It must hold the bits that stay as well, or it would leave those too.
 void GroupTransaction::join_kernel_to_leave(const MemberRecord& group) {
-  context_.kernel.join(group, bits_ | (context_.sa.held & context_.seats.wanted()), [this](KernelJoin news) {
+  const JoinState staying = context_.sa.held & (context_.seats.wanted() | kFullMember);
+  context_.kernel.join(group, bits_ | staying, [this](KernelJoin news) {
     if (news == KernelJoin::held) return drop_kernel_join();
     news == KernelJoin::broken ? context_.done({}) : leave_directly();
   });

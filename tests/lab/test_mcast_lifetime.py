@@ -7,7 +7,7 @@ import sys
 import libacmd as lib
 import pytest
 from harness import Topology, sa, wait_until
-from group_member import ACMCTL, FULL, GROUP, GUEST, SEND_ONLY, Member, at_sa, listed, traffic
+from group_member import ACMCTL, FULL, GROUP, GUEST, SEND_ONLY, SEND_ONLY_FULL, Member, at_sa, listed, traffic
 
 CREATE = {"given": lib.GIVEN_TO_CREATE, "pkey": 0xFFFF, "qkey": 7}
 ends = pytest.mark.parametrize("end", ["stop", "kill"])
@@ -89,6 +89,16 @@ def test_a_program_that_waits_for_the_next_daemon_stays_in_its_group(lab, end):
     wait_until(lambda: not at_sa(one), "the leave")
     assert one.daemon.stop() == 0
     assert not (one.run_dir / "acmd/mcast.journal").exists()
+
+
+def test_a_group_ends_with_its_sender_though_the_receiver_left_first(lab):
+    (node,) = lab.start_acmd("node1")
+    receiver, sender = join(node, "--create", GROUP), join(node, "--state", "send-only-full", GROUP)
+    receiver.stop()
+    wait_until(lambda: at_sa(node) == {node.gid: SEND_ONLY_FULL}, "the sender's rejoin")
+    sender.stop()
+    wait_until(lambda: not listed(node), "the leave")
+    assert lab.ask_sa(node, sa.Mad.of(sa.GET, sa.Member(mgid=GROUP))).status != 0
 
 
 FORKER = f"""

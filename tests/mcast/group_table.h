@@ -43,6 +43,7 @@ class GroupTable {
     };
     // Where its only full member stops being one, OpenSM drops that port's other bits too.
     const bool last = record.join_state.contains(kFullMember) && !kept();
+    if (last && held.without(record.join_state).keeps_group()) ++leaked_mlids;
     record.join_state = last ? JoinState{} : held.without(record.join_state);
     if (record.join_state) ports[port] = record.join_state;
     if (!kept()) groups.erase(record.mgid);
@@ -72,6 +73,8 @@ class GroupTable {
 
   std::map<Gid, Entry> groups;
   bool keeps_mlids = true;
+  // OpenSM goes on counting a send-only full member that it has dropped, and so never frees the group.
+  size_t leaked_mlids = 0;
 
  private:
   void create(MemberRecord& record) {

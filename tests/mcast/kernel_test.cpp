@@ -38,6 +38,40 @@ TEST_F(WithTheKernel, EachOutlastsTheOthersLeave) {
   EXPECT_EQ(rig.scheduler.running_timers(), 0U);
 }
 
+TEST_F(WithTheKernel, NoMlidLeaksWhenTheFullMemberGoesBeforeTheSendOnlyOne) {
+  // The kernel cannot join a group with the second Q_Key.
+  for (const uint32_t qkey : {kQKey, kQKey + 1}) {
+    TestMember sender{rig};
+    member.ask(join_of(mgid(1), kFullMember, qkey));
+    sender.ask(join_of(mgid(1), kSendOnlyFullMember, qkey));
+    member.ask(leave_of(mgid(1)));
+    rig.pass(300ms);
+    EXPECT_EQ(rig.sa.bits(mgid(1)), kSendOnlyFullMember);
+    EXPECT_TRUE(sender.reports.empty());
+    sender.ask(leave_of(mgid(1), kSendOnlyFullMember));
+    rig.pass(5s);
+    EXPECT_TRUE(rig.sa.groups.empty());
+    EXPECT_EQ(std::exchange(rig.subnet->table.leaked_mlids, 0), 0U) << qkey;
+  }
+}
+
+TEST_F(WithTheKernel, NoMlidLeaksWhenBothGoAtOnceOrAfterARestart) {
+  for (const bool restart : {false, true}) {
+    TestMember both{rig};
+    both.ask(join_of(mgid(1), kFullMember | kSendOnlyFullMember));
+    if (restart) {
+      rig.kernel.has_interface = false;
+      rig.kill_daemon();
+      rig.start_daemon({});
+    } else {
+      both.ask(leave_of(mgid(1), kFullMember | kSendOnlyFullMember));
+    }
+    rig.pass(1min);
+    EXPECT_TRUE(rig.sa.groups.empty());
+    EXPECT_EQ(std::exchange(rig.subnet->table.leaked_mlids, 0), 0U) << restart;
+  }
+}
+
 TEST_F(WithTheKernel, UndoingAJoinOfUnknownFateCutsOffNobody) {
   const Ticket program = rig.kernel.join_directly(mgid(1));
   rig.sa.answer_loss = 100;
