@@ -85,11 +85,12 @@ uint32_t take_replies(const Fd& socket) {
   const ssize_t size = ::recv(socket.get(), buffer.data(), buffer.size(), 0);
   if (size < 0) throw std::system_error(errno, std::generic_category(), "no reply");
   uint32_t count = 0;
-  for (size_t at = 0; at + sizeof(nlmsghdr) <= static_cast<size_t>(size); ++count) {
+  for (size_t at = 0; at + sizeof(nlmsghdr) <= static_cast<size_t>(size);) {
     const auto& header = *reinterpret_cast<const nlmsghdr*>(&buffer[at]);
     if ((header.nlmsg_flags & RDMA_NL_LS_F_ERR) != 0 || header.nlmsg_len < sizeof header) {
       throw std::runtime_error("a request was refused");
     }
+    if (RDMA_NL_GET_OP(header.nlmsg_type) == RDMA_NL_LS_OP_RESOLVE) ++count;  // Else it sets the time-out.
     at += header.nlmsg_len;
   }
   return count;

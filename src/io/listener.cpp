@@ -40,7 +40,8 @@ bool Listener::accept_one() {
   if (auto share = quota_.admit(peer.requester)) {
     accepted_({std::move(connected), peer, std::move(*share)});
   } else {
-    log_.warning(Topic::daemon, "turned away {}, who holds too many of the {} possible connections", peer,
+    log_.warning({Topic::daemon, peer.requester},
+                 "turned away {}, who holds too many of the {} possible connections", peer,
                  quota_.capacity());
   }
   return true;

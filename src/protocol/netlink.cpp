@@ -12,6 +12,7 @@ namespace acmd::kernel {
 namespace {
 
 constexpr uint16_t kResolveType = RDMA_NL_GET_TYPE(RDMA_NL_LS, RDMA_NL_LS_OP_RESOLVE);
+constexpr uint16_t kSetTimeoutType = RDMA_NL_GET_TYPE(RDMA_NL_LS, RDMA_NL_LS_OP_SET_TIMEOUT);
 constexpr uint16_t kIpResolveType = RDMA_NL_GET_TYPE(RDMA_NL_LS, RDMA_NL_LS_OP_IP_RESOLVE);
 
 // Netlink is in host order.
@@ -113,8 +114,9 @@ void start_message(MutableBytes space, RequestId id, uint16_t flags, size_t size
 }
 
 // Returns the place of the attribute's value.
-MutableBytes start_answer(MutableBytes space, RequestId id, uint16_t attribute_type, size_t value_size) {
-  start_message(space, id, 0, kValueAt + value_size);
+MutableBytes start_attribute(MutableBytes space, RequestId id, uint16_t attribute_type, size_t value_size,
+                             uint16_t flags = 0) {
+  start_message(space, id, flags, kValueAt + value_size);
   const nlattr attribute{static_cast<uint16_t>(sizeof(nlattr) + value_size), attribute_type};
   store_host(space, sizeof(nlmsghdr), attribute);
   return space.subspan(kValueAt, value_size);
@@ -150,7 +152,8 @@ Reply encode_path_reply(RequestId id, const PathRecord& path, bool reversible) {
   const uint32_t flags =
       reversible ? IB_PATH_PRIMARY | IB_PATH_GMP | IB_PATH_BIDIRECTIONAL : IB_PATH_PRIMARY | IB_PATH_OUTBOUND;
   Reply reply{.size = Reply::kLongest};
-  const MutableBytes data = start_answer(reply.buffer, id, LS_NLA_TYPE_PATH_RECORD, sizeof(ib_path_rec_data));
+  const MutableBytes data =
+      start_attribute(reply.buffer, id, LS_NLA_TYPE_PATH_RECORD, sizeof(ib_path_rec_data));
   store_host(data, 0, std::array<uint32_t, 2>{flags, 0});
   path.store(data.subspan(offsetof(ib_path_rec_data, path_rec)));
   return reply;
@@ -158,7 +161,7 @@ Reply encode_path_reply(RequestId id, const PathRecord& path, bool reversible) {
 
 Reply encode_address_reply(RequestId id, Gid gid) {
   Reply reply{.size = kValueAt + Gid::kSize};
-  gid.store(start_answer(reply.buffer, id, LS_NLA_TYPE_DGID, Gid::kSize));
+  gid.store(start_attribute(reply.buffer, id, LS_NLA_TYPE_DGID, Gid::kSize));
   return reply;
 }
 
@@ -166,6 +169,23 @@ Reply encode_refusal(RequestId id) {
   Reply reply{.size = sizeof(nlmsghdr)};
   start_message(reply.buffer, id, RDMA_NL_LS_F_ERR, reply.size);
   return reply;
+}
+
+// A success that holds no record. ib_nl_process_good_resolve_rsp() then ends the query with -EIO, where the
+// SA's "no records" gives -EINVAL. rdma_cm, IPoIB and SRP take any status but zero for a failed look-up.
+Reply encode_no_path(RequestId id) {
+  Reply reply{.size = sizeof(nlmsghdr)};
+  start_message(reply.buffer, id, 0, reply.size);
+  return reply;
+}
+
+Reply encode_timeout(std::chrono::milliseconds timeout) {
+  const auto value = static_cast<uint32_t>(timeout.count());
+  Reply message{.size = kValueAt + sizeof value};
+  store_host(
+      start_attribute(message.buffer, {kSetTimeoutType}, LS_NLA_TYPE_TIMEOUT, sizeof value, NLM_F_REQUEST), 0,
+      value);
+  return message;
 }
 
 // The kernel numbers its requests from 1.

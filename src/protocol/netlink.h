@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "base/bytes.h"
+#include "base/time.h"
 #include "ib/address.h"
 #include "ib/path.h"
 
@@ -72,6 +73,11 @@ Reply encode_path_reply(RequestId id, const PathRecord& path, bool reversible);
 Reply encode_address_reply(RequestId id, Gid gid);
 // The kernel then asks the SA for the path itself. For an address it has nobody else to ask.
 Reply encode_refusal(RequestId id);
+// The kernel fails the request, and does not ask the SA.
+Reply encode_no_path(RequestId id);
+// How long the kernel waits for a path before it asks the SA itself. It holds for the whole machine, until it
+// is set again or ib_core is unloaded.
+Reply encode_timeout(std::chrono::milliseconds timeout);
 // It changes nothing. The kernel answers only where it takes no replies from the sender, with the reason.
 Reply encode_probe();
 

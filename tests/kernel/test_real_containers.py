@@ -32,6 +32,7 @@ def test_the_daemon_serves_the_kernel_from_a_container_on_the_hosts_network(fabr
 
 def test_a_pod_with_its_own_adapter_is_served_by_a_sidecar(fabric):
     host, pod, peer = fabric.hosts
+    pod.options["librdmacm"] = "socket"
     application = pod.container("/run")
     route = application.connect(peer).route
     fabric.forget_neighbours()
@@ -49,6 +50,7 @@ def test_a_pod_with_its_own_adapter_is_served_by_a_sidecar(fabric):
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_a_pods_job_outlives_the_sidecars_daemon(fabric, end):
     _, pod, peer = fabric.hosts
+    pod.options["librdmacm"] = "socket"
     sidecar = pod.container("/run", SIDECAR)
     daemon = sidecar.start_acmd()
     with pod.container("/run").job() as job:

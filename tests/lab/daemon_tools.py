@@ -11,6 +11,9 @@ from harness import BUILD, Host, Process, clock, sa, wait_until
 ACMD = BUILD / "bin/acmd"
 HERE = Path(__file__).parent
 
+# Without it, librdmacm's socket declines the addresses that IPoIB resolves.
+ON_SOCKET = {"librdmacm": "socket"}
+
 # SL 3 for one service ID, and SL 0 for all else.
 QOS_SERVICE = 0x1234
 QOS_POLICY = f"qos-ulps\n  default : 0\n  any, service-id {QOS_SERVICE:#x} : 3\nend-qos-ulps\n"

@@ -1,11 +1,10 @@
-"""Stands in for systemd: it holds the listening sockets, hears notices, and keeps a descriptor store."""
+"""Stands in for systemd: it holds the listening sockets, and hears notices."""
 
 import os
 import socket
 import sys
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 
 from daemon_tools import ACMD, spawn_through
 from harness import Host, Process
@@ -30,7 +29,6 @@ class ServiceManager:
         self.sockets = [socket.create_server(str(host.run_dir / name), family=socket.AF_UNIX, backlog=4096)
                         for name in sockets]
         self.states: list[str] = []
-        self.store: list[tuple[str, int]] = []
         self._notify = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._notify.bind(str(host.run_dir / "notify"))
         self._thread = threading.Thread(target=self._listen)
@@ -38,15 +36,10 @@ class ServiceManager:
 
     def _listen(self) -> None:
         while True:
-            text, fds, _, _ = socket.recv_fds(self._notify, 4096, 768)
+            text, fds, _, _ = socket.recv_fds(self._notify, 4096, 1)
             if not text:
                 return
             fields = dict(line.split("=", 1) for line in text.decode().splitlines())
-            if "FDSTORE" in fields:
-                self.store += [(fields["FDNAME"], fd) for fd in fds]
-                continue
-            if "FDSTOREREMOVE" in fields:
-                self.release(fields["FDNAME"])
             self.states += [state for state in ("READY", "RELOADING", "STOPPING", "WATCHDOG") if state in fields]
             for fd in fds:
                 os.close(fd)
@@ -60,33 +53,24 @@ class ServiceManager:
                 socket.send_fds(sender, [b"BARRIER=1"], [far.fileno()])
             near.recv(1)
 
-    def release(self, name: str | None = None) -> None:
-        """Closes what the store holds under this name, or all."""
-        gone = [entry for entry in self.store if name in (None, entry[0])]
-        self.store = [entry for entry in self.store if name not in (None, entry[0])]
-        for _, fd in gone:
-            os.close(fd)
-
-    def spawn(self, program: Path = ACMD, **env: str) -> Process:
-        fds = [each.fileno() for each in self.sockets] + [fd for _, fd in self.store]
-        return spawn_through(self.host, sys.executable, "-c", LAUNCHER, " ".join(map(str, fds)), program,
+    def spawn(self, **env: str) -> Process:
+        fds = [each.fileno() for each in self.sockets]
+        return spawn_through(self.host, sys.executable, "-c", LAUNCHER, " ".join(map(str, fds)), ACMD,
                              "--systemd", env={"NOTIFY_SOCKET": "/run/notify", **env}, pass_fds=fds)
 
-    def start(self, program: Path = ACMD, **env: str) -> Process:
+    def start(self, **env: str) -> Process:
         self.states.clear()
-        daemon = self.spawn(program, **env)
+        daemon = self.spawn(**env)
         daemon.wait_for(lambda: "READY" in self.states, "telling that it is ready")
         self.catch_up()
         return daemon
 
     def stop(self) -> None:
-        """The first half of a restart: the store keeps what it is given."""
         assert self.host.daemon and self.host.daemon.stop() == 0
         self.catch_up()
 
     def close(self) -> None:
         self._notify.shutdown(socket.SHUT_RD)
         self._thread.join()
-        self.release()
         for each in (self._notify, *self.sockets):
             each.close()

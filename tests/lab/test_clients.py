@@ -10,7 +10,7 @@ import sys
 
 import pytest
 from acmctl import metric
-from daemon_tools import HERE, QOS_POLICY, QOS_SERVICE, Librdmacm, start_through, status_field, wait_asleep
+from daemon_tools import HERE, ON_SOCKET, QOS_POLICY, QOS_SERVICE, Librdmacm, start_through, status_field, wait_asleep
 from harness import BUILD, STOCK_ACME, Topology, acm, clock, sa, wait_until
 
 
@@ -61,8 +61,8 @@ def test_ib_acme_reads_the_counters(pair):
         assert (counters["Resolve Count"], counters["Route Cache Count"]) == ("3", "2"), flags
 
 
-def test_librdmacm_gets_routes_with_and_without_hints(lab, pair):
-    one, two = pair
+def test_librdmacm_gets_routes_with_and_without_hints(lab):
+    one, two = lab.start_acmd("node1", "node2", options=ON_SOCKET)
     program = Librdmacm(one)
     assert program.route(two.ipv4) == program.route(two.ipv6) == lab.sa_path(one, two)
     small = {"mtu_selector": sa.EXACTLY, "mtu": 3}
@@ -73,7 +73,7 @@ def test_librdmacm_gets_routes_with_and_without_hints(lab, pair):
 @pytest.mark.parametrize("mode", ["unix", "loop"])
 def test_under_qos_librdmacm_needs_a_hint_and_other_clients_do_not(make_lab, mode):
     lab = make_lab(qos=QOS_POLICY)
-    one, two = lab.start_acmd("node1", "node2", options={"server_mode": mode})
+    one, two = lab.start_acmd("node1", "node2", options=ON_SOCKET | {"server_mode": mode})
     program = Librdmacm(one)
     assert program.route(two.ipv4) is None
     assert program.route(two.ipv4, sa.Path(service_id=QOS_SERVICE)).sl == 3
@@ -199,7 +199,7 @@ def test_sockets_and_port_files_follow_the_options(lab, options, loopback, outsi
     one.up()
     (one.run_dir / "ibacm-tcp.port").write_text("1\n")
     (one.run_dir / "ibacm.port").symlink_to("ibacm-tcp.port")
-    one.start_acmd(options)
+    one.start_acmd(ON_SOCKET | options)
     assert {path.name for path in one.run_dir.glob("ibacm*")} == {"ibacm-unix.sock", "ibacm.pid"} | files
     ports = {name: int((one.run_dir / name).read_text()) for name in files if name.endswith(".port")}
     assert ports.get("ibacm-tcp.port", 6200) == 6200 != ports.get("ibacm.port")

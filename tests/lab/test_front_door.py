@@ -3,11 +3,12 @@
 import re
 
 import pytest
-from harness import acm
+from harness import acm, sa
 from jobs import Job, status_of
 from test_kernel_requests import Kernel
 
 FAR_GID = "fe80::99"
+ONLY = "; the socket answers only for addresses that IPoIB cannot resolve, unless the option file says 'librdmacm socket'"
 
 
 @pytest.fixture
@@ -47,6 +48,30 @@ def test_the_socket_is_offered_where_the_kernel_cannot_ask(lab):
     assert reloaded(one, {"librdmacm": "kernel"}) == "kernel: the option librdmacm is kernel"
 
 
+@pytest.mark.parametrize("mode", ["unix", "loop"])
+def test_by_default_the_socket_answers_only_what_ipoib_cannot_resolve(lab, mode):
+    one, two, gateway = lab.hosts[:3]
+    two.run("ip", "addr", "add", "10.8.0.2/16", "dev", "ib0")
+    one.run("ip", "route", "add", "10.8.0.0/16", "dev", "ib0")
+    one.run("ip", "route", "add", "10.9.0.0/16", "via", gateway.ipv4)
+    on_link, beyond = [one.ipv4, two.ipv4, "10.8.0.2"], ["10.9.0.2"]
+    one.write_config(hosts=f"10.9.0.2 {two.gid}\n10.7.0.2 {two.gid}\n")
+    two.start_acmd()
+    options = {"server_mode": mode, "addr_preload": "acm_hosts"}
+    one.start_acmd(options)
+    assert way(one).endswith(ONLY)
+    job = Job(one)
+    assert [job.route(address) for address in on_link] == [None] * len(on_link)
+    assert [job.route(address).dlid for address in beyond] == [two.lid]
+    with one.client("ibacm.sock") as client:
+        assert client.resolve(sa.Path(dgid=two.gid)).status == acm.ENODATA
+        assert client.resolve(two.ipv4, one.ipv4).status == acm.ENODATA
+        assert client.resolve("10.7.0.2", one.ipv4).path.dlid == two.lid  # There is no route to it.
+
+    assert reloaded(one, options | {"librdmacm": "socket"}) == "socket: the option librdmacm is socket"
+    assert [job.route(address).dlid for address in on_link + beyond] == [one.lid, two.lid, two.lid, two.lid]
+
+
 def test_the_options_decide_at_a_reload_and_a_job_survives_the_change(one):
     assert reloaded(one, {"librdmacm": "socket", "acme_plus_kernel_only": "no"}).startswith("socket: the option")
     job = Job(one)
@@ -72,7 +97,7 @@ def test_an_address_that_no_interface_has_needs_the_socket_until_one_has_it(one)
     addresses = f"name mlx5_0 1 default\n{one.ipv4} mlx5_0 1 default\n"
     assert reloaded(one, "", addresses).startswith("kernel")
     addresses += "10.7.0.1 mlx5_0 1 default\n"
-    assert reloaded(one, "", addresses) == "socket: 10.7.0.1 in the address file is on no IPoIB interface"
+    assert reloaded(one, "", addresses) == f"socket: 10.7.0.1 in the address file is on no IPoIB interface{ONLY}"
     assert Job(one).route("10.7.0.1").dlid == one.lid
 
     one.run("ip", "addr", "add", "10.7.0.1/24", "dev", "ib0")
@@ -95,7 +120,7 @@ def test_a_host_beyond_ipoibs_links_needs_the_socket(one):
 
     assert with_hosts(*near).startswith("kernel")
     for far in ("10.6.255.255", "10.7.2.0", "10.9.0.2", "a07::1", "fd00:7:0:1::"):
-        assert with_hosts(*near, far) == f"socket: {far} in the hosts file is on no IPoIB link"
+        assert with_hosts(*near, far) == f"socket: {far} in the hosts file is on no IPoIB link{ONLY}"
     # What an unreadable file held stays in force.
     (one.etc_dir / "ibacm_hosts.data").unlink()
     one.run("acmctl", "reload", check=False)

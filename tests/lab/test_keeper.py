@@ -5,7 +5,8 @@ import os
 import signal
 
 import pytest
-from daemon_tools import ACMD, status_field, wait_asleep
+from daemon_tools import ACMD, ON_SOCKET, status_field, wait_asleep
+from group_member import GROUP, Member, at_sa
 from harness import acm, wait_until
 from jobs import Job, keeper_has_caller, keeper_of, kill_keepers, spare_of, status_of, wait_gone
 
@@ -27,7 +28,7 @@ def nobody_beside(host):
 @MODES
 @ENDS
 def test_jobs_survive_idle_waiting_or_not_yet_accepted(lab, mode, end):
-    (one,) = lab.start_acmd("node1", options={"server_mode": mode})
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET | {"server_mode": mode})
     keeper = keeper_of(one.daemon)
     idle, waiting, unaccepted = served_job(lab), served_job(lab), Job(one)
     waiting.start_waiting(nobody_beside(one))
@@ -47,7 +48,7 @@ def test_jobs_survive_idle_waiting_or_not_yet_accepted(lab, mode, end):
 
 @MODES
 def test_a_job_is_still_served_after_restarts_and_a_start_that_fails(lab, mode):
-    (one,) = lab.start_acmd("node1", options={"server_mode": mode})
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET | {"server_mode": mode})
     job = served_job(lab)
     first_keeper = keeper_of(one.daemon)
     assert one.daemon.stop() == 0
@@ -59,21 +60,30 @@ def test_a_job_is_still_served_after_restarts_and_a_start_that_fails(lab, mode):
     one.write_config("retries many\n")
     assert one.run(ACMD, check=False).returncode == 1
     assert job.route(one.ipv4) is None
-    one.start_acmd({"server_mode": mode})
+    one.start_acmd(ON_SOCKET | {"server_mode": mode})
     assert job.route(one.ipv4).dlid == one.lid
 
 
-def test_a_start_that_fails_after_it_has_taken_the_jobs_kills_none(lab):
-    (one,) = lab.start_acmd("node1")
+@pytest.mark.parametrize("obstacle", ["ibacm.pid", "ibacm.sock", "acmd/mcast.sock", "acmd/control.sock"])
+def test_starts_that_fail_after_taking_over_leave_jobs_and_members_to_the_next(lab, obstacle):
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     job = served_job(lab)
-    assert one.daemon.stop() == 0
-    (one.run_dir / "ibacm.sock").write_text("")
-    assert "is in the way" in one.run(ACMD, check=False).stderr
-    assert job.carries_on_alone(one.ipv4)
+    with contextlib.closing(Member(one)) as member:
+        member.join(GROUP)
+        assert one.daemon.stop() == 0
+        (one.run_dir / obstacle).unlink(missing_ok=True)
+        (one.run_dir / obstacle).mkdir()
+        for _ in range(2):
+            assert obstacle in one.run(ACMD, check=False).stderr
+            assert job.route(one.ipv4) is None
+        (one.run_dir / obstacle).rmdir()
+        assert "took over 1 members" in one.start_acmd().log()
+        assert job.route(one.ipv4).dlid == one.lid
+        assert one.gid in at_sa(one)
 
 
 def test_a_start_right_after_a_crash_waits_for_the_keeper_and_keeps_its_jobs_alive(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     job = served_job(lab)
     keeper = keeper_of(one.daemon)
     os.kill(keeper, signal.SIGSTOP)  # It still holds the lock and the sockets.
@@ -90,7 +100,7 @@ def test_a_start_right_after_a_crash_waits_for_the_keeper_and_keeps_its_jobs_ali
 
 
 def test_a_job_survives_the_way_back_to_ibacm(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     job = served_job(lab)
     assert one.daemon.stop() == 0
     one.start_stock()
@@ -99,7 +109,7 @@ def test_a_job_survives_the_way_back_to_ibacm(lab):
 
 
 def test_hundreds_of_connections_pass_on_and_no_closed_one(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(one.client("ibacm.sock")) for _ in range(620)]
         for client in clients[:20]:
@@ -110,7 +120,7 @@ def test_hundreds_of_connections_pass_on_and_no_closed_one(lab):
 
 
 def test_a_second_daemon_takes_nothing_from_a_live_one(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     job = served_job(lab)
     assert "already running" in one.run(ACMD, check=False).stderr
     assert job.route(one.ipv4).dlid == one.lid
@@ -119,7 +129,7 @@ def test_a_second_daemon_takes_nothing_from_a_live_one(lab):
 
 @ENDS
 def test_a_job_outlives_a_daemon_whose_keeper_was_killed(lab, end):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     job = served_job(lab)
     keeper = keeper_of(one.daemon)
     spare_of(keeper)
@@ -133,7 +143,7 @@ def test_a_job_outlives_a_daemon_whose_keeper_was_killed(lab, end):
 
 
 def test_the_keeper_and_its_spare_replace_each_other_and_end_together(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     job = served_job(lab)
     keeper = keeper_of(one.daemon)
     for _ in range(3):
@@ -151,7 +161,7 @@ def test_the_keeper_and_its_spare_replace_each_other_and_end_together(lab):
 
 
 def test_a_job_outlives_a_keeper_that_is_killed_while_it_holds_the_job(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     job = served_job(lab)
     keeper = keeper_of(one.daemon)
     spare_of(keeper)
@@ -163,7 +173,7 @@ def test_a_job_outlives_a_keeper_that_is_killed_while_it_holds_the_job(lab):
 
 
 def test_the_keeper_sleeps_heeds_no_signal_and_is_missed_once_killed_with_its_spare(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     keeper = keeper_of(one.daemon)
     spare_of(keeper)
     wait_asleep(keeper)

@@ -21,12 +21,14 @@ PRELOAD = {"LD_PRELOAD": str(BUILD / "tests/netlink_stand_in.so")}
 KERNELS_PORT = 0x7FFFFF00
 GROUP_MASK = 4
 
-RESOLVE, IP_RESOLVE = 0x1000, 0x1002
+RESOLVE, SET_TIMEOUT, IP_RESOLVE = 0x1000, 0x1001, 0x1002
 REQUEST, FAILED, MANDATORY = 1, 0x100, 0x2000
 PATH_RECORD, TIMEOUT, SERVICE_ID, DGID, SGID, TCLASS, PKEY, QOS_CLASS, IPV4, IPV6 = range(1, 11)
 ANY_USE, ONE_WAY, BOTH_WAYS = range(3)
 FLAGS_FOR_USE = {ANY_USE: 0x2B, ONE_WAY: 0x0A, BOTH_WAYS: 0x2B}
 TCP_SERVICE = 0x0106_0000
+NO_PATH = b""  # A reply that succeeds and holds no record. The kernel then fails the request, and spares the SA.
+SHORT, DEFAULT, LONG = 200, 2000, 12000  # The kernel's time-outs, in milliseconds.
 
 sequences = itertools.count(1)
 
@@ -70,6 +72,7 @@ class Kernel:
         self.socket = netlink_socket_on(host)
         self.socket.bind((KERNELS_PORT, 0))
         self.unread = b""
+        self.timeout = DEFAULT
 
     def start_acmd(self, *args, **environment):
         self.host.start_acmd(*args, env=PRELOAD | environment)
@@ -77,8 +80,25 @@ class Kernel:
         return self
 
     def take_probe(self):
-        """All that a daemon says unasked is a refusal of no request. It sets no time-out."""
+        """A daemon that starts refuses a request that was never made, and then sets the time-out."""
         assert self.socket.recv(999) == struct.pack("=IHHII", 16, RESOLVE, FAILED, 0, 0)
+        self.wait_for_timeout(SHORT)
+
+    def take_message(self):
+        """The next reply, or None where the next message sets the time-out."""
+        self.unread = self.unread or self.socket.recv(1 << 16)
+        size, kind, flags = struct.unpack_from("=IHH", self.unread)
+        message, self.unread = self.unread[:size], self.unread[size:]
+        assert size == len(message)
+        if kind != SET_TIMEOUT:
+            return message
+        *header, self.timeout = struct.unpack("=16xHHI", message)
+        assert (flags, header) == (REQUEST, [8, TIMEOUT])
+        return None
+
+    def wait_for_timeout(self, milliseconds):
+        while self.timeout != milliseconds:
+            assert self.take_message() is None
 
     def counted(self, metric):
         """What is not zero, by its one label."""
@@ -96,14 +116,16 @@ class Kernel:
         multicast(self.socket, message)
 
     def reply_to(self, message):
-        """The one attribute of the next reply, or None for a refusal."""
-        self.unread = self.unread or self.socket.recv(1 << 16)
-        size, kind, flags, sequence = struct.unpack_from("=IHHI", self.unread)
-        reply, self.unread = self.unread[:size], self.unread[size:]
-        assert (size, kind, sequence) == (len(reply), *struct.unpack_from("=4xH2xI", message))
+        """The one attribute of the next reply, NO_PATH, or None for a refusal."""
+        while not (reply := self.take_message()):
+            pass
+        size, kind, flags, sequence = struct.unpack_from("=IHHI", reply)
+        assert (kind, sequence) == struct.unpack_from("=4xH2xI", message)
         if flags == FAILED:
             return None
         assert flags == 0
+        if (size, kind) == (16, RESOLVE):
+            return NO_PATH
         assert struct.unpack_from("=HH", reply, 16) == (size - 16, PATH_RECORD if kind == RESOLVE else DGID)
         return reply[20:]
 
@@ -113,8 +135,8 @@ class Kernel:
 
     def path(self, dest, port=None, use=BOTH_WAYS, **fields):
         data = self.ask(path_request(port or self.host.port, dest if isinstance(dest, str) else dest.gid, use, **fields))
-        if data is None:
-            return None
+        if not data:
+            return data
         assert struct.unpack("=II64x", data) == (FLAGS_FOR_USE[use], 0)
         return sa.Path.unpack(data[8:])
 
@@ -180,7 +202,6 @@ def test_the_request_names_device_port_and_partition(make_lab):
 
 def test_what_cannot_be_answered_is_refused(lab, kernel):
     far = lab.host("node2")
-    assert kernel.path("fe80::dead") is None
     assert kernel.path(far, pkey=0x8123) is None
     assert kernel.path(far, more=attribute(99, b"new!")) is None
     assert kernel.ask(request(RESOLVE, b"\xff" * 20)) is None
@@ -227,7 +248,46 @@ def test_stopping_refuses_open_requests(lab, kernel):
     wait_until(lambda: path_queries(lab))
     assert kernel.host.daemon.stop() == 0
     assert kernel.reply_to(message) is None
+    kernel.wait_for_timeout(DEFAULT)
     assert not kernel.unread and not select.select([kernel.socket], [], [], 0)[0]
+
+
+def waiting_request(lab, kernel):
+    lab.drop("sa", attribute="PathRecord")
+    message = path_request(kernel.host.port, lab.host("node2").gid)
+    kernel.send(message)
+    kernel.wait_for_timeout(LONG)
+    return message
+
+
+def test_the_time_out_is_long_only_while_a_request_waits(lab, kernel):
+    message = waiting_request(lab, kernel)
+    lab.heal()
+    assert kernel.reply_to(message) and kernel.timeout == SHORT
+
+
+def test_the_keeper_shortens_the_time_out_of_a_hung_daemon_which_lengthens_it_again(lab, kernel):
+    waiting_request(lab, kernel)
+    kernel.host.daemon.signal(signal.SIGSTOP)
+    kernel.wait_for_timeout(SHORT)
+    kernel.host.daemon.signal(signal.SIGCONT)
+    kernel.wait_for_timeout(LONG)
+
+
+def test_the_keeper_restores_the_time_out_of_a_killed_daemon(lab, kernel):
+    waiting_request(lab, kernel)
+    kernel.host.daemon.kill()
+    kernel.wait_for_timeout(SHORT)
+    kernel.wait_for_timeout(DEFAULT)
+
+
+def test_with_no_keeper_the_time_out_is_never_above_the_kernels_own(lab):
+    kernel = Kernel(lab.host("node1"))
+    kernel.host.start_acmd(args=["--no-keeper"], env=PRELOAD)
+    kernel.take_probe()
+    lab.drop("sa", attribute="PathRecord")
+    kernel.send(path_request(kernel.host.port, lab.host("node2").gid))
+    assert kernel.take_message() is None and kernel.timeout == DEFAULT
 
 
 def test_paths_come_from_an_sm_that_took_over_with_no_event(lab):

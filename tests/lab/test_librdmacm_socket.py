@@ -3,7 +3,8 @@
 import signal
 
 import pytest
-from harness import acm, sa, wait_until
+from daemon_tools import ON_SOCKET
+from harness import acm, clock, sa, wait_until
 from jobs import Job, open_questions
 
 LET_GO = "goes through the kernel from now on: "
@@ -11,7 +12,7 @@ LET_GO = "goes through the kernel from now on: "
 
 def start(lab, **options):
     """node1 and a job on it know the path to node3, and not that to node2."""
-    one, two, three = lab.start_acmd("node1", "node2", "node3", options=options)
+    one, two, three = lab.start_acmd("node1", "node2", "node3", options=ON_SOCKET | options)
     job = Job(one)
     assert job.route(three.ipv4) == lab.sa_path(one, three)
     return job, one, two, three
@@ -38,7 +39,7 @@ def test_a_question_that_follows_an_interrupted_one_does_not_get_its_answer(lab,
 
 
 def test_a_second_question_while_one_is_open_ends_both(lab):
-    (one,) = lab.start_acmd("node1")
+    (one,) = lab.start_acmd("node1", options=ON_SOCKET)
     with one.client("ibacm.sock") as client:
         client.send(acm.resolve_request("ghost"))
         assert open_questions(one) == 1
@@ -47,13 +48,33 @@ def test_a_second_question_while_one_is_open_ends_both(lab):
         assert open_questions(one) == 0
 
 
+def wait_until_refused(host):
+    """And for longer than a waiting program takes to read that."""
+    clock.sleep(2.5)
+    assert 'reason="client_too_slow"} 1' in host.run("acmctl", "metrics").stdout
+
+
 def test_an_answer_that_nobody_waited_for_does_not_pass_for_the_next(lab):
     job, one, two, three = start(lab)
     ask_and_give_up(job, one.daemon, two.ipv4)
     one.daemon.signal(signal.SIGCONT)
-    one.daemon.wait_for_log(LET_GO + "it did not wait")
-    assert job.route(three.ipv4) is None
+    wait_until_refused(one)
+    for host in (three, one, two, three):
+        assert job.route(host.ipv4) in (None, lab.sa_path(one, host))
     assert job.carries_on_alone(three.ipv4)
+
+
+def test_a_job_that_is_suspended_while_it_waits_keeps_its_connection(lab):
+    job, one, two, three = start(lab, timeout=600000)
+    lab.drop("to-sa", attribute="PathRecord")
+    job.start_waiting(two.ipv4)
+    job.process.signal(signal.SIGSTOP)
+    lab.heal()
+    wait_until_refused(one)
+    job.process.signal(signal.SIGCONT)
+    assert job.answer() is None
+    for host in (three, two, three):
+        assert job.route(host.ipv4) == lab.sa_path(one, host)
 
 
 @pytest.mark.parametrize("cached", [True, False], ids=["hit", "miss"])

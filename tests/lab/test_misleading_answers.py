@@ -2,7 +2,7 @@
 
 import pytest
 from acmctl import ctl_json
-from daemon_tools import QOS_POLICY
+from daemon_tools import ON_SOCKET, QOS_POLICY
 from harness import Topology, acm, sa, wait_until
 from resolving import GBPS, by_gid, route_file, start, wait_serving
 
@@ -12,7 +12,7 @@ TWO_PARTITIONS = "Default=0x7fff,ipoib : ALL=full;\ntenant=0x0001,ipoib : ALL=fu
 @pytest.mark.parametrize("partitions", [None, TWO_PARTITIONS], ids=["one-partition", "two"])
 def test_two_gids_alone_are_declined_where_the_partition_is_in_doubt(make_lab, partitions):
     lab = make_lab(partitions=partitions)
-    one, = start(lab, "node1")
+    one, = start(lab, "node1", options=ON_SOCKET)
     two = lab.host("node2")
     with one.client("ibacm.sock") as client:
         question = sa.Path(sgid=one.gid, dgid=two.gid)
@@ -27,7 +27,7 @@ def test_a_source_that_two_partitions_have_is_declined(make_lab):
         host.add_interface("ib0.8001", pkey=0x8001)
         for interface in ("ib0", "ib0.8001"):
             host.run("ip", "address", "add", f"fe80::77:{number}/64", "dev", interface, "nodad")
-    one, two = start(lab, "node1", "node2")
+    one, two = start(lab, "node1", "node2", options=ON_SOCKET)
     wait_serving(one, "fe80::77:1", endpoints=2)
     with one.client("ibacm.sock") as client:
         assert client.resolve("fe80::77:2", "fe80::77:1").path is None

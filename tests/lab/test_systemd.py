@@ -9,7 +9,7 @@ import socket
 import subprocess
 
 import pytest
-from daemon_tools import ACMD, HERE, QOS_POLICY, Librdmacm, spawn_through
+from daemon_tools import ACMD, HERE, ON_SOCKET, QOS_POLICY, Librdmacm, spawn_through
 from harness import acm, wait_until
 from jobs import Job, keeper_has_caller, keeper_of
 from service_manager import ServiceManager
@@ -29,6 +29,7 @@ def manage(make_lab):
 def manager(lab, manage):
     lab.start_acmd("node2")
     manager = manage(lab.host("node1"))
+    manager.host.write_config(ON_SOCKET)
     manager.start()
     manager.host.wait_joined()
     return manager
@@ -57,6 +58,7 @@ def test_socket_activation(make_lab):
     lab = make_lab(qos=QOS_POLICY)
     one, two = lab.hosts[:2]
     two.start_acmd()
+    one.write_config(ON_SOCKET)
     # It passes on only the variables that it is told to, and the lab's adapter needs its own.
     script = 'exec systemd-socket-activate $(env | grep -Eo "^(ACMLAB\\w*|LD_PRELOAD)" | sed "s/^/-E /") "$@"'
     daemon = spawn_through(one, "sh", "-c", script, "sh", "--listen=/run/ibacm-unix.sock", ACMD, "--systemd")
@@ -92,6 +94,7 @@ def test_with_stocks_socket_and_link_librdmacm_is_still_known(make_lab, manage):
     (two,) = lab.start_acmd("node2")
     manager = manage(lab.host("node1"))
     (manager.host.run_dir / "ibacm.sock").symlink_to("ibacm-unix.sock")
+    manager.host.write_config(ON_SOCKET)
     manager.start()
     assert manager.host.resolve("node2").status == acm.OK
     assert Librdmacm(manager.host).route(two.ipv4) is None
@@ -144,8 +147,6 @@ def test_a_question_that_is_asked_during_a_restart_waits_for_the_next_daemon(lab
     finally:
         os.kill(keeper, signal.SIGCONT)
     assert job.answer() == lab.sa_path(one, two)
-    manager.catch_up()
-    assert manager.store == []
 
 
 def test_tools_stay_connected_over_a_restart_unless_they_are_in_the_middle_of_a_request(manager):

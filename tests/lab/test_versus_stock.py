@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from daemon_tools import ON_SOCKET
 from jobs import Job
 from resolving import BRISK, SHORT_LEASE, by_gid, outlive_lease
 
@@ -55,7 +56,7 @@ def test_a_known_path_while_the_subnet_manager_is_dead(lab, stock):
 
 @BOTH
 def test_a_job_whose_daemon_is_killed(lab, stock):
-    one = start_one(lab, stock)
+    one = start_one(lab, stock, ON_SOCKET)
     job = Job(one)
     assert job.route(one.ipv4).dlid == one.lid
     one.daemon.kill()

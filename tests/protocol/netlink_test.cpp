@@ -154,6 +154,8 @@ TEST(KernelCodec, WritesWhatTheKernelLooksFor) {
   EXPECT_EQ(sent(encode_address_reply(kIpResolveId, kFarGid)),
             NetlinkBytes(kIpResolveId, 0).attribute(4, wire_gid(kFarGid)).bytes());
   EXPECT_EQ(sent(encode_refusal(kResolveId)), NetlinkBytes(kResolveId, 0x100).bytes());
+  EXPECT_EQ(sent(encode_no_path(kResolveId)), NetlinkBytes(kResolveId, 0).bytes());
+  EXPECT_EQ(sent(encode_timeout(200ms)), NetlinkBytes({0x1001, 0}, 1).attribute(2, uint32_t{200}).bytes());
   EXPECT_EQ(sent(encode_probe()), NetlinkBytes({0x1000, 0}, 0x100).bytes());
 }
 

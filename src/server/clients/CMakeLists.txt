@@ -1,1 +1,1 @@
-acmd_library(server_clients acmd_host acmd_protocol acmd_io)
+acmd_library(server_clients acmd_server_librdmacm acmd_host acmd_protocol acmd_io)

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "server/clients/connections.h"
+#include "server/librdmacm/connections.h"
+#include "server/librdmacm/ipoib_resolves.h"
 
 namespace acmd {
 namespace {
@@ -145,7 +146,11 @@ void ClientSockets::choose_way() {
     socket_files_.erase(run_dir_ + kLibrdmacmSocket);
     error_.clear();
   }
-  service_.serve_librdmacm(offered);
+  const auto declines = [this](const Question& question) {
+    return facts_.option == LibrdmacmWay::automatic &&
+           ipoib_resolves(ip_stack_, facts_.interfaces, question.destination, question.source);
+  };
+  service_.serve_librdmacm(offered ? ClientContext::Filter{declines} : nullptr);
   if (!offered || !librdmacm_files_.empty()) return;
 
   const Result<> opened = open_for_librdmacm();

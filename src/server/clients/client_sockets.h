@@ -10,15 +10,15 @@
 #include "config/configuration.h"
 #include "io/files.h"
 #include "server/clients/client_service.h"
-#include "server/clients/librdmacm_way.h"
+#include "server/librdmacm/librdmacm_way.h"
 #include "status/findings.h"
 
 namespace acmd {
 
 class ClientSockets {
  public:
-  ClientSockets(Log& log, ClientService& service, std::string run_dir)
-      : log_(log), service_(service), run_dir_(std::move(run_dir)) {}
+  ClientSockets(Log& log, IpStack& ip_stack, ClientService& service, std::string run_dir)
+      : log_(log), ip_stack_(ip_stack), service_(service), run_dir_(std::move(run_dir)) {}
 
   // What librdmacm's way depends on. Once the sockets are open, these choose it anew. Without `host_ips`,
   // those of the last call stay.
@@ -26,7 +26,7 @@ class ClientSockets {
   void set_interfaces(std::vector<InterfaceAddress> interfaces);
   void set_kernel_error(std::string error);
 
-  // Makes the service listen, also on what systemd has passed. `kernel_trouble` is empty where the kernel can
+  // Makes the service listen, also on what systemd has passed. `kernel_error` is empty where the kernel can
   // ask us.
   Result<> open(std::vector<Fd> inherited, std::string kernel_error);
   // Removes the files that lead librdmacm here, for good.
@@ -44,6 +44,7 @@ class ClientSockets {
   void choose_way();
 
   Log& log_;
+  IpStack& ip_stack_;
   ClientService& service_;
   std::string run_dir_;
   WayFacts facts_;

@@ -1,2 +1,1 @@
-pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
-acmd_library(server acmd_server_clients acmd_server_kernel acmd_server_map acmd_server_mcast acmd_server_control acmd_fabric PkgConfig::SYSTEMD)
+acmd_library(server acmd_keeper acmd_server_clients acmd_server_kernel acmd_server_map acmd_server_mcast acmd_server_control acmd_fabric)

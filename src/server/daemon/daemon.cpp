@@ -31,11 +31,11 @@ Result<std::unique_ptr<Daemon>> Daemon::start(Invocation invocation) {
   DaemonFiles files = DaemonFiles::read(invocation.paths);
   if (!files.errors.empty()) return tl::unexpected(files.errors);
 
-  // Only now, so that a bad file leaves them with a keeper that still holds them good. And before the lock is
-  // asked for, which a crashed daemon's keeper may not have released yet.
-  for (const int kept : Keeper::take_over(invocation.run_dir)) inheritance->connections.push_back(kept);
+  // Before the lock is asked for, which a crashed daemon's keeper may not have released yet.
+  std::vector<int> connections = keeper->take_over(invocation.run_dir);
   std::unique_ptr<Daemon> daemon{new Daemon{std::move(invocation), files.configuration, std::move(*keeper)}};
-  if (auto opened = daemon->open(std::move(files), std::move(*inheritance)); !opened) {
+  if (auto opened = daemon->open(std::move(files), std::move(*inheritance), std::move(connections));
+      !opened) {
     LogFile& log = daemon->log_file_;
     log.stop_echoing();
     if (log.flush() && log.is_file()) log.write(Severity::error, opened.error());
@@ -67,7 +67,7 @@ Daemon::Daemon(Invocation invocation, Configuration configuration, Keeper keeper
   mask_signals(SIG_UNBLOCK, {SIGHUP, SIGTERM, SIGINT});
 }
 
-Result<> Daemon::open(DaemonFiles files, systemd::Inheritance inheritance) {
+Result<> Daemon::open(DaemonFiles files, systemd::Inheritance inheritance, std::vector<int> connections) {
   const Options& options = configuration_.options;
   auto lock = LockFile::acquire(options.lock_file.value_or(invocation_.run_dir + "/ibacm.pid"));
   if (!lock) return tl::unexpected(lock.error());
@@ -85,20 +85,21 @@ Result<> Daemon::open(DaemonFiles files, systemd::Inheritance inheritance) {
   }
   follow_interfaces();
   if (auto opened = open_services(inheritance); !opened) return opened;
-  mcast_.take_over(inheritance.connections);
+  keeper_.begin_serving();
+  mcast_.take_over(connections);
   follow_fabric();
 
-  if (!inheritance.connections.empty()) {
-    log_.info(Topic::daemon, "took over {} client connections", inheritance.connections.size());
+  if (!connections.empty()) {
+    log_.info(Topic::daemon, "took over {} client connections", connections.size());
   }
-  for (const int connection : inheritance.connections) clients_.adopt(Fd{connection});
+  for (const int connection : connections) clients_.adopt(Fd{connection});
   return {};
 }
 
 Result<> Daemon::open_services(systemd::Inheritance& inheritance) {
   const std::string& run_dir = invocation_.run_dir;
   const Options& options = configuration_.options;
-  kernel_.emplace(loop_, log_, resolver_, adapters_, std::move(inheritance.netlink));
+  kernel_.emplace(loop_, log_, resolver_, adapters_, keeper_.guard(), std::move(inheritance.netlink));
   if (auto opened = client_sockets_.open(std::move(inheritance.listeners), kernel_->why_idle()); !opened) {
     return opened;
   }
@@ -140,7 +141,7 @@ void Daemon::follow_fabric() {
 // The RDMA modules can be loaded after the start. The kernel has nothing to ask before there is a port.
 void Daemon::retry_kernel() {
   if (!kernel_ || kernel_->listening() || !KernelSocket::would_be_heard()) return;
-  if (kernel_.emplace(loop_, log_, resolver_, adapters_).listening()) {
+  if (kernel_.emplace(loop_, log_, resolver_, adapters_, keeper_.guard()).listening()) {
     log_.info(Topic::daemon, "serving the kernel from now on");
   }
   client_sockets_.set_kernel_error(kernel_->why_idle());

@@ -19,11 +19,11 @@
 #include "io/event_loop.h"
 #include "io/files.h"
 #include "io/quota.h"
+#include "keeper/keeper.h"
 #include "server/clients/client_service.h"
 #include "server/clients/client_sockets.h"
 #include "server/control/plane.h"
 #include "server/daemon/daemon_files.h"
-#include "server/daemon/keeper.h"
 #include "server/daemon/log_file.h"
 #include "server/daemon/route_preloader.h"
 #include "server/daemon/systemd_inheritance.h"
@@ -75,7 +75,7 @@ class Daemon {
  private:
   Daemon(Invocation invocation, Configuration configuration, Keeper keeper);
 
-  Result<> open(DaemonFiles files, systemd::Inheritance inheritance);
+  Result<> open(DaemonFiles files, systemd::Inheritance inheritance, std::vector<int> connections);
   Result<> open_services(systemd::Inheritance& inheritance);
   void follow_interfaces();
   void follow_fabric();
@@ -119,7 +119,7 @@ class Daemon {
   HostNameWatch host_name_;
   RoutePreloader routes_;
   ClientService clients_;
-  ClientSockets client_sockets_{log_, clients_, invocation_.run_dir};
+  ClientSockets client_sockets_{log_, ip_stack_, clients_, invocation_.run_dir};
   std::optional<KernelService> kernel_;
   MapService map_{loop_, resolver_, configuration_.options};
   McastService mcast_{loop_, log_, quota_, resolver_};

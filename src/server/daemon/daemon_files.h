@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "config/configuration.h"
-#include "server/clients/librdmacm_way.h"
+#include "server/librdmacm/librdmacm_way.h"
 
 namespace acmd {
 

@@ -6,6 +6,7 @@
 #include "fabric/adapters.h"
 #include "host/resolver.h"
 #include "protocol/netlink.h"
+#include "server/kernel/kernel_guard.h"
 #include "server/kernel/kernel_socket.h"
 
 namespace acmd {
@@ -13,8 +14,8 @@ namespace {
 
 // The kernel sends a request for an address before it has filed it, and drops an answer that overtakes that.
 constexpr Duration kAddressHeadStart = 2ms;
-static_assert(KernelService::kPathDeadline <= 2s - 500ms, "the refusal must reach a kernel that still waits");
-constexpr int kKernelBatchesAtClose = 1024;
+static_assert(KernelService::kPathDeadline < KernelGuard::kLongTimeout,
+              "the refusal must reach a kernel that still waits");
 
 Question kernel_question(const kernel::PathRequest& request) {
   const PathQuery& query = request.query;
@@ -27,6 +28,8 @@ Question kernel_question(const kernel::PathRequest& request) {
   }
   question.pkey = query.pkey;
   question.constraints = query.constraints;
+  // Only IPoIB asks for a one-way path, and it keeps the LID until its next flush.
+  question.lasting = !query.constraints.reversible;
   question.asker = Asker::kernel;
   question.requester = Requester::kernel();
   return question;
@@ -57,11 +60,13 @@ struct KernelService::State final : Outbox::Sender {
     Timer timer;  // First for the head start, then for the deadline.
   };
 
-  State(EventLoop& event_loop, Log& daemon_log, Resolver& host, const Adapters& own_adapters, Fd inherited)
+  State(EventLoop& event_loop, Log& daemon_log, Resolver& host, const Adapters& own_adapters,
+        KernelGuard* keepers_guard, Fd inherited)
       : loop(event_loop),
         log(daemon_log),
         resolver(host),
         adapters(own_adapters),
+        guard(keepers_guard),
         socket(KernelSocket::open(std::move(inherited))) {}
 
   // False where there was nothing to read.
@@ -87,14 +92,40 @@ struct KernelService::State final : Outbox::Sender {
     log.warning(Topic::failure, "missed requests of the kernel, which will ask the SA itself");
   }
 
-  // What stays in a socket that systemd holds starts the service again. A kernel that goes on asking has a
-  // right to that start.
+  void start() {
+    watch = loop.watch(socket->fd(), [this](EventLoop::Ready) { read_batch(); });
+    if (guard != nullptr) guard->set_socket(socket->fd());
+    send_now(kernel::encode_timeout(KernelGuard::kShortTimeout));
+  }
+
+  // A request that stayed in a socket which systemd holds would wait for the next daemon.
   void close_down() {
     closing = true;
-    for (const Open& entry : open) refuse(entry.id, KernelCount::refused);
-    for (int batches = 0; batches < kKernelBatchesAtClose && read_batch(); ++batches) {
+    stop_listening_to_kernel(socket->fd());
+    while (!open.empty()) refuse(close(open.front()), KernelCount::refused);
+    while (read_batch()) {
     }
-    if (bytes_in_outbox() != 0) loop.outbox().send_all();
+    send(kernel::encode_timeout(KernelGuard::kDefaultTimeout));
+    loop.outbox().send_all();
+    if (guard != nullptr) guard->set_socket(-1);
+  }
+
+  // Sent with each beat, since the keeper shortens the time-out after a stall. With no keeper, the default
+  // is the most that a hang may cost.
+  void lengthen_timeout() {
+    if (guard != nullptr) guard->put_off_alarm();
+    send(kernel::encode_timeout(guard != nullptr ? KernelGuard::kLongTimeout : KernelGuard::kDefaultTimeout));
+    lengthened = true;
+    heartbeat.start(KernelGuard::kHeartbeat);
+  }
+
+  // This goes before the last reply, in the same datagram. The kernel has one timer for all requests, and
+  // ib_nl_handle_set_timeout() brings it forward only while one is pending.
+  void shorten_timeout() {
+    heartbeat.stop();
+    if (!std::exchange(lengthened, false)) return;
+    send(kernel::encode_timeout(KernelGuard::kShortTimeout));
+    if (guard != nullptr) guard->stop_alarm();
   }
 
   void handle(const kernel::PathRequest& request) {
@@ -129,24 +160,36 @@ struct KernelService::State final : Outbox::Sender {
     }
     Open& entry = open.emplace_back(*this, id, question);
     entry.place = std::prev(open.end());
+    if (!question.gid_only && open_paths++ == 0) heartbeat.start(KernelGuard::kHeartbeat);
     return &entry;
+  }
+
+  // Call it before sending the reply. The resolver's work ends with the ticket.
+  kernel::RequestId close(Open& entry) {
+    if (!entry.question.gid_only && --open_paths == 0) shorten_timeout();
+    const kernel::RequestId id = entry.id;
+    open.erase(entry.place);
+    return id;
   }
 
   void ask(Open& entry) {
     entry.timer.start(entry.question.gid_only ? kAddressDeadline : kPathDeadline);
-    entry.ticket = resolver.resolve(entry.question, [this, &entry](const Answer& answer) {
-      reply(entry.id, entry.question, answer);
-      open.erase(entry.place);
-    });
+    entry.ticket =
+        resolver.resolve(entry.question, [this, &entry](const Answer& answer) { finish(entry, answer); });
   }
 
-  // The resolver's work ends with the ticket.
-  void expire(Open& entry) {
-    refuse(entry.id, KernelCount::too_slow);
-    open.erase(entry.place);
+  void finish(Open& entry, const Answer& answer) {
+    const Question question = entry.question;
+    reply(close(entry), question, answer);
   }
+
+  void expire(Open& entry) { refuse(close(entry), KernelCount::too_slow); }
 
   void reply(kernel::RequestId id, const Question& question, const Answer& answer) {
+    if (answer.failure == Failure::no_path && answer.conclusive && !question.gid_only) {
+      stats.counts.add(KernelCount::no_path);
+      return send(kernel::encode_no_path(id));
+    }
     if (!answer.ok()) return refuse(id, KernelCount::refused);
     stats.counts.add(KernelCount::answered);
     send(question.gid_only ? kernel::encode_address_reply(id, answer.path.dgid)
@@ -168,21 +211,25 @@ struct KernelService::State final : Outbox::Sender {
   Log& log;
   Resolver& resolver;
   const Adapters& adapters;
+  KernelGuard* guard;
   KernelStats stats;
   Result<KernelSocket> socket;
   EventLoop::Watch watch;
   std::list<Open> open;
+  size_t open_paths = 0;
+  Timer heartbeat{loop.scheduler(), [this] { lengthen_timeout(); }};
+  bool lengthened = false;
   bool closing = false;
 };
 
 KernelService::KernelService(EventLoop& loop, Log& log, Resolver& resolver, const Adapters& adapters,
-                             Fd inherited)
-    : state_(std::make_unique<State>(loop, log, resolver, adapters, std::move(inherited))) {
+                             KernelGuard* guard, Fd inherited)
+    : state_(std::make_unique<State>(loop, log, resolver, adapters, guard, std::move(inherited))) {
   if (!listening()) {
     log.info(Topic::daemon, "not serving the kernel: {}", why_idle());
     return;
   }
-  state_->watch = loop.watch(state_->socket->fd(), [this](EventLoop::Ready) { state_->read_batch(); });
+  state_->start();
 }
 
 KernelService::~KernelService() {  // NOLINT(bugprone-exception-escape): no variant is left valueless.

@@ -15,12 +15,14 @@
 namespace acmd {
 
 class Adapters;
+class KernelGuard;
 class Resolver;
 
-// How a request ended. The kernel asks about every adapter: a foreign one is in another network namespace.
-enum class KernelCount : uint8_t { answered, refused, too_slow, foreign };
+// How a request ended. After a refusal the kernel asks the SA itself, and after no_path it does not.
+// The kernel asks about every adapter: a foreign one is in another network namespace.
+enum class KernelCount : uint8_t { answered, refused, too_slow, foreign, no_path };
 constexpr auto names(KernelCount) {
-  return std::to_array<std::string_view>({"answered", "refused", "too_slow", "foreign"});
+  return std::to_array<std::string_view>({"answered", "refused", "too_slow", "foreign", "no_path"});
 }
 
 enum class KernelDrop : uint8_t { wrong_sender, malformed, overflow, send_failed };
@@ -36,19 +38,20 @@ struct KernelStats {
 
 class KernelService {
  public:
-  // A request still open by then is refused, and its work dropped. The kernel waits 2 s for a path, counted
-  // from before we read the request, and then asks the SA itself. That time-out is left alone: it is all
-  // that a daemon which hangs or dies can cost a job.
-  static constexpr Duration kPathDeadline = 1500ms;
-  // For an address it waits as long as its caller likes, and has nobody else to ask.
+  // A request still open by then is refused, and the kernel asks the SA itself. With the default options the
+  // resolver gives up sooner. kernel_guard.h tells how the kernel is made to wait so long.
+  static constexpr Duration kPathDeadline = 10s;
+  // For an address the kernel waits as long as its caller likes, and has nobody else to ask.
   static constexpr Duration kAddressDeadline = 7s;
   // Further requests are refused, unless the cache has their answer.
   static constexpr size_t kMaxOpenRequests = 16'384;
 
   // Takes the netlink socket that systemd has passed, or else opens one. Where the kernel cannot ask us, or
-  // would not hear the answer, it logs one line and stays idle.
-  KernelService(EventLoop& loop, Log& log, Resolver& resolver, const Adapters& adapters, Fd inherited = {});
-  // Refuses what is still open, so that the kernel need not wait for its time-out.
+  // would not hear the answer, it logs one line and stays idle. `guard` is null where there is no keeper.
+  KernelService(EventLoop& loop, Log& log, Resolver& resolver, const Adapters& adapters, KernelGuard* guard,
+                Fd inherited = {});
+  // Refuses what is still open, so that the kernel need not wait for its time-out, and restores that
+  // time-out.
   ~KernelService();
 
   bool listening() const;

@@ -24,12 +24,6 @@ Result<Fd> new_rdma_netlink() {
   return made;
 }
 
-bool send_to_kernel(int socket, Bytes messages) {
-  const sockaddr_nl kernel{.nl_family = AF_NETLINK};
-  return sendto(socket, messages.data(), messages.size(), MSG_DONTWAIT,
-                reinterpret_cast<const sockaddr*>(&kernel), sizeof(kernel)) >= 0;
-}
-
 // One can listen without being heard, and the kernel would then wait out its time-out for each path. It
 // objects to a message within the call that sends it. That takes a socket in which no request is waiting.
 Result<> check_that_kernel_hears_us() {
@@ -51,6 +45,17 @@ Result<> check_that_kernel_hears_us() {
 }
 
 }  // namespace
+
+bool send_to_kernel(int socket, Bytes messages) {
+  const sockaddr_nl kernel{.nl_family = AF_NETLINK};
+  return sendto(socket, messages.data(), messages.size(), MSG_DONTWAIT,
+                reinterpret_cast<const sockaddr*>(&kernel), sizeof(kernel)) >= 0;
+}
+
+void stop_listening_to_kernel(int socket) {
+  const int group = RDMA_NL_GROUP_LS;
+  setsockopt(socket, SOL_NETLINK, NETLINK_DROP_MEMBERSHIP, &group, sizeof group);
+}
 
 struct KernelSocket::Batch {
   Batch() {
@@ -89,7 +94,7 @@ Result<KernelSocket> KernelSocket::open(Fd inherited) {
       return fail_errno("cannot listen to NETLINK_RDMA, which needs CAP_NET_ADMIN");
     }
   }
-  // systemd::inherit() has left the group.
+  // systemd::inherit() has taken systemd's socket out of the group.
   const int group = RDMA_NL_GROUP_LS;
   if (setsockopt(listener.get(), SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, &group, sizeof group) != 0) {
     return fail_errno("cannot listen to NETLINK_RDMA");

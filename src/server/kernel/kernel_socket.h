@@ -44,4 +44,9 @@ class KernelSocket {
   std::unique_ptr<Batch> batch_;
 };
 
+// These need only the descriptor, so the keeper can use them too.
+bool send_to_kernel(int socket, Bytes messages);
+// The kernel then asks the SA at once, although systemd holds the socket open.
+void stop_listening_to_kernel(int socket);
+
 }  // namespace acmd

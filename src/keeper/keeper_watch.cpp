@@ -1,5 +1,6 @@
-#include "server/daemon/keeper_watch.h"
+#include "keeper/keeper_watch.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -9,7 +10,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "server/daemon/systemd_scope.h"
+#include "keeper/systemd_scope.h"
+#include "server/kernel/kernel_guard.h"
 
 namespace acmd {
 namespace {
@@ -26,9 +28,18 @@ void take_role(const char* name) {
   ::prctl(PR_SET_PDEATHSIG, SIGUSR1);
 }
 
-void sleep_while(auto condition) {
-  const sigset_t all = all_signals();
-  while (condition()) ::sigwaitinfo(&all, nullptr);
+// SIGUSR1 says that the parent has died, and SIGCHLD that the spare has. They are let in only during the
+// wait, so none is missed. A spare has no guard.
+void sleep_while(const KernelGuard* guard, auto condition) {
+  sigset_t blocked = all_signals();
+  for (const int signal : {SIGUSR1, SIGCHLD}) {
+    std::signal(signal, [](int) {});
+    ::sigdelset(&blocked, signal);
+  }
+  pollfd alarm{guard != nullptr ? guard->alarm() : -1, POLLIN, 0};
+  while (condition()) {
+    if (::ppoll(&alarm, 1, nullptr, &blocked) > 0 && guard != nullptr) guard->check_alarm();
+  }
 }
 
 }  // namespace
@@ -37,11 +48,11 @@ pid_t fork_sharing_descriptors() {
   return static_cast<pid_t>(::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
 }
 
-pid_t sleep_through_life_of(pid_t daemon, bool under_systemd) {
+pid_t sleep_through_life_of(pid_t daemon, const KernelGuard& guard, bool under_systemd) {
   // No signal but SIGKILL ends the keeper, and none that is meant for the daemon's process group reaches it.
   const sigset_t all = all_signals();
   ::sigprocmask(SIG_BLOCK, &all, nullptr);
-  std::signal(SIGCHLD, SIG_DFL);
+  std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, waitpid() would not find a dead spare.
   ::setsid();
   // The daemon adopts a spare whose keeper has died.
   const auto daemon_lives = [daemon] { return ::getppid() == daemon; };
@@ -52,14 +63,14 @@ pid_t sleep_through_life_of(pid_t daemon, bool under_systemd) {
     const pid_t spare = fork_sharing_descriptors();
     if (spare == 0) {
       take_role("rdma-spare");
-      sleep_while([keeper] { return ::getppid() == keeper; });
+      sleep_while(nullptr, [keeper] { return ::getppid() == keeper; });
       continue;
     }
     if (const auto moved = in_unit ? systemd::move_to_scope(keeper, spare) : Result<>{}; !moved) {
       std::fprintf(stderr, "the keeper stays in acmd's unit: %s\n", moved.error().c_str());
     }
     bool spare_died = false;
-    sleep_while([&] {
+    sleep_while(&guard, [&] {
       spare_died = spare > 0 && ::waitpid(spare, nullptr, WNOHANG) != 0;
       return !spare_died && daemon_lives();
     });

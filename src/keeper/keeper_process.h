@@ -14,17 +14,21 @@
 #include <string>
 
 #include "base/time.h"
+#include "server/kernel/kernel_guard.h"
 
 namespace acmd {
 
 // In the run directory.
 inline constexpr const char* kKeeperSocket = "/acmd-keeper.sock";
 
-// In memory that the two share. The keeper reads it only after the daemon's end.
+// In memory that the daemon and the keeper share. The keeper reads all but the guard only after the daemon's
+// end.
 struct KeeperNote {
   int listener = -1;
-  std::optional<TimePoint> unserved_since;  // Set by an orderly stop.
-  bool keeping = false;                     // Set by the keeper, for a spare that takes over from it.
+  // Set while no connection is in the middle of a request: after an orderly stop, and during a start.
+  std::optional<TimePoint> unserved_since;
+  bool keeping = false;  // Set by the keeper, for a spare that takes over from it.
+  KernelGuard guard;
 };
 
 [[noreturn]] void run_keeper(pid_t daemon, KeeperNote& note, const std::string& run_dir, bool under_systemd);

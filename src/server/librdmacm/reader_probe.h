@@ -1,4 +1,4 @@
-// Finds out whether a program still waits for its answer, so that none is left lying for its next question.
+// Finds out whether a program still waits for its answer, so that no path stays unread in its socket.
 //
 // It sends one byte out of band. A recv() that has not asked for such bytes discards it and goes on waiting,
 // and the kernel tells the sender that its data has been taken.
@@ -18,6 +18,8 @@ class ReaderProbe {
 
   // False where the kernel's unix sockets cannot show it.
   bool works() const { return static_cast<bool>(poller_); }
+  // Nor can TCP show it.
+  bool works_on(int connection) const;
   // Calls `waiting` once the other side is reading, and has nothing left to read. The ticket is empty where
   // that cannot be told, as over TCP. It must not outlast this object or the connection.
   Ticket call(int connection, std::function<void()> waiting);
@@ -27,8 +29,8 @@ class ReaderProbe {
 
   void on_ready() const;
 
-  Fd poller_;  // Edge-triggered: a socket is always writable, and is reported anew when data is taken from
-               // it.
+  // Edge-triggered: a socket is always writable, and is reported anew when its peer takes data from it.
+  Fd poller_;
   EventLoop::Watch watch_;
 };
 

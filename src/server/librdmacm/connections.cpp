@@ -1,4 +1,4 @@
-#include "server/clients/connections.h"
+#include "server/librdmacm/connections.h"
 
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -10,8 +10,8 @@
 namespace acmd {
 namespace {
 
-// A unix socket counts the memory of what is unread, hundreds of bytes for each message. It wakes the sender
-// while one byte of a message that has been read is still counted.
+// On a unix socket, SIOCOUTQ gives the memory of the unread messages: hundreds of bytes for each. Just after
+// the last is read it can still give 1, since sock_wfree() wakes the sender before it drops the last byte.
 constexpr int kLessThanAMessage = 64;
 
 int bytes_in(int connection, unsigned long queue) {

@@ -1,6 +1,7 @@
 // librdmacm connects once, and its program dies of SIGPIPE once the connection is closed. So the daemon has a
 // keeper: a process that shares its descriptor table, and sleeps until the daemon has ended, however that
-// comes about. A connection costs it nothing, and there is no moment at which it lacks one.
+// comes about. No connection need be passed to it, so none can be missed. It also guards the kernel's
+// requests: see server/kernel/kernel_guard.h.
 //
 // This is the daemon's side. keeper_watch.h and keeper_process.h have the other.
 #pragma once
@@ -16,6 +17,7 @@
 
 namespace acmd {
 
+class KernelGuard;
 struct KeeperNote;
 
 class Keeper {
@@ -23,8 +25,6 @@ class Keeper {
   // Call it before there is a second thread, an open device or much memory: the keeper is a copy of this
   // process.
   static Result<Keeper> start(const std::string& run_dir, bool under_systemd);
-  // The connections of the last daemon's keeper, which has then ended. They are never to be closed unasked.
-  static std::vector<int> take_over(const std::string& run_dir);
 
   // With no process.
   Keeper() = default;
@@ -32,15 +32,23 @@ class Keeper {
   Keeper& operator=(Keeper&&) = default;
   ~Keeper();
 
+  // The connections of the last daemon's keeper, which has then ended. They are never to be closed unasked.
+  // If this process ends before begin_serving(), its keeper holds them for the next daemon, as the last did.
+  std::vector<int> take_over(const std::string& run_dir);
+  void begin_serving();
   // Opens the socket on which the next daemon finds the keeper. The caller holds the daemon's lock.
   Result<> listen(EventLoop& loop, const std::string& run_dir);
   // The connections that are still open when this process ends are each between two requests, and are to be
   // held for the next daemon. Without this, the keeper lets go of them.
   void leave_for_successor(TimePoint unserved_since);
+  // Null with no process.
+  KernelGuard* guard() const;
   // Together with its spare.
   bool was_killed() const;
 
  private:
+  Result<> open_socket(const std::string& run_dir);
+
   pid_t pid_ = 0;
   KeeperNote* note_ = nullptr;
   ListeningSocket socket_;

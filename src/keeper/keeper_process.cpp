@@ -1,4 +1,4 @@
-#include "server/daemon/keeper_process.h"
+#include "keeper/keeper_process.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -11,10 +11,10 @@
 
 #include "base/open_descriptors.h"
 #include "io/socket.h"
+#include "keeper/hand_over.h"
+#include "keeper/keeper_watch.h"
 #include "protocol/client.h"
-#include "server/clients/connections.h"
-#include "server/daemon/hand_over.h"
-#include "server/daemon/keeper_watch.h"
+#include "server/librdmacm/connections.h"
 #include "server/mcast/member_connections.h"
 
 namespace acmd {
@@ -29,11 +29,11 @@ bool is_listener(int socket) {
   return ::getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) == 0 && listens != 0;
 }
 
-// To any other client, being let go is the same as being closed. So this may err on the side of keeping.
-std::set<int> close_all_but_clients(pid_t daemon, int own_listener) {
+// Returns the clients' connections. It may keep a tool's too: a tool takes being let go for a close.
+std::set<int> close_all_but_clients(pid_t daemon, const KeeperNote& note) {
   std::set<int> kept;
   for (const int fd : open_descriptors()) {
-    if (fd == own_listener) continue;
+    if (fd == note.listener || fd == note.guard.socket()) continue;
     if (!is_listener(fd)) {
       if (open_to_librdmacm(fd) || local_path(fd).ends_with(kToolSocket) || holds_memberships(fd)) {
         kept.insert(fd);
@@ -95,21 +95,21 @@ void hold(int listener, std::set<int> connections) {
   };
   watch(listener);
   std::set<int> members;
-  std::vector<int> kernel_joins;  // They go with the last member.
+  std::vector<int> of_members;  // They go with the last member.
   const auto drop = [&](int fd) {
     ::epoll_ctl(poller.get(), EPOLL_CTL_DEL, fd, nullptr);
     ::close(fd);
     connections.erase(fd);
     members.erase(fd);
   };
-  const auto drop_idle_joins = [&] {
-    if (members.empty()) std::ranges::for_each(std::exchange(kernel_joins, {}), drop);
+  const auto drop_if_no_member = [&] {
+    if (members.empty()) std::ranges::for_each(std::exchange(of_members, {}), drop);
   };
   for (const int fd : connections) {
     if (is_member_connection(fd)) members.insert(fd);
-    is_rdma_cm_channel(fd) ? kernel_joins.push_back(fd) : watch(fd);
+    goes_with_last_member(fd) ? of_members.push_back(fd) : watch(fd);
   }
-  drop_idle_joins();
+  drop_if_no_member();
   while (poller && !connections.empty()) {
     epoll_event event{};
     if (::epoll_wait(poller.get(), &event, 1, -1) != 1) continue;
@@ -118,29 +118,34 @@ void hold(int listener, std::set<int> connections) {
       if (handed_over(listener, connections)) return;
     } else if (!(members.contains(fd) ? drain_member(fd) : refuse_request(fd))) {
       drop(fd);
-      drop_idle_joins();
+      drop_if_no_member();
     }
   }
 }
 
 void keep(pid_t daemon, KeeperNote& note, const std::string& run_dir) {
+  note.guard.release_requests();
+  const TimePoint released = Clock::now();
   const bool first = !std::exchange(note.keeping, true);
   // The listing of descriptors needs one, and the daemon may have used up all.
   if (first) ::close(STDIN_FILENO);
   const bool listening = note.listener >= 0;
   const OwnedPath socket_file = listening ? OwnedPath{run_dir + kKeeperSocket} : OwnedPath{};
-  // The daemon has crashed, and its lock is still held. Any program might get librdmacm's TCP port next.
+  // After a crash, these files would lead librdmacm to whichever program gets the TCP port next. They are
+  // still ours to remove, since the daemon's lock is among the open descriptors.
   if (first && listening && !note.unserved_since) {
     for (const char* name : {kLibrdmacmPortFile, kLibrdmacmSocket}) ::unlink((run_dir + name).c_str());
   }
-  std::set<int> connections = close_all_but_clients(daemon, note.listener);
+  std::set<int> connections = close_all_but_clients(daemon, note);
   for (const int fd : connections) {
     if (is_member_connection(fd)) {
       announce_absence(fd);
-    } else if (!note.unserved_since && !is_rdma_cm_channel(fd)) {
+    } else if (!note.unserved_since && !goes_with_last_member(fd)) {
       let_go(fd);
     }
   }
+  // Before the hand-over, for which the next daemon waits: that one sets a time-out of its own.
+  note.guard.restore_timeout(released);
   if (note.unserved_since &&
       handed_over_by(*note.unserved_since + kWaitForSuccessor, note.listener, connections)) {
     return;
@@ -154,7 +159,7 @@ void run_keeper(pid_t daemon, KeeperNote& note, const std::string& run_dir, bool
   pid_t spare = -1;
   int status = EXIT_SUCCESS;
   try {
-    spare = sleep_through_life_of(daemon, under_systemd);
+    spare = sleep_through_life_of(daemon, note.guard, under_systemd);
     keep(daemon, note, run_dir);
   } catch (const std::exception&) {
     status = EXIT_FAILURE;

@@ -1,4 +1,4 @@
-#include "server/daemon/systemd_scope.h"
+#include "keeper/systemd_scope.h"
 
 #include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>

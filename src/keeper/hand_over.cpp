@@ -1,4 +1,4 @@
-#include "server/daemon/hand_over.h"
+#include "keeper/hand_over.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-#include "server/clients/reader_probe.h"
+#include "server/librdmacm/reader_probe.h"
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -6,7 +6,7 @@
 #include <array>
 
 #include "io/socket.h"
-#include "server/clients/connections.h"
+#include "server/librdmacm/connections.h"
 
 namespace acmd {
 namespace {
@@ -47,14 +47,16 @@ ReaderProbe::ReaderProbe(EventLoop& loop) {
   if (poller_) watch_ = loop.watch(poller_.get(), [this](EventLoop::Ready) { on_ready(); });
 }
 
+bool ReaderProbe::works_on(int connection) const { return works() && local_port(connection) == 0; }
+
 Ticket ReaderProbe::call(int connection, std::function<void()> waiting) {
-  if (!poller_ || local_port(connection) != 0 || !send_out_of_band(connection)) return {};
+  if (!works_on(connection) || !send_out_of_band(connection)) return {};
   const auto call = std::make_shared<Call>(poller_.get(), connection, std::move(waiting));
   epoll_event event{EPOLLOUT | EPOLLET, {.ptr = call.get()}};
   return ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, connection, &event) == 0 ? Ticket{call} : Ticket{};
 }
 
-// One at a time, since each may end others.
+// One event at a time: a callback may destroy the calls that further events point to.
 void ReaderProbe::on_ready() const {
   epoll_event event{};
   for (int i = 0; i < kCallsPerTurn && ::epoll_wait(poller_.get(), &event, 1, 0) == 1; ++i) {

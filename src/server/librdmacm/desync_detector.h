@@ -16,28 +16,25 @@ class DesyncDetector {
   // A program that waits has read its reply by then, even one that is throttled or shares its processor.
   static constexpr Duration kTimeToRead = 250ms;
 
-  // `broken` gets the sign that was seen. It must not destroy this.
-  DesyncDetector(Scheduler& scheduler, Stream& stream, std::function<void(std::string_view sign)> broken);
+  // `probed` says that ReaderProbe works on the connection. `broken` gets the sign that was seen, and must
+  // not destroy this.
+  DesyncDetector(Scheduler& scheduler, Stream& stream, bool probed,
+                 std::function<void(std::string_view sign)> broken);
 
   // These two are false where they have called `broken`.
   bool may_serve(bool another_is_open);
   bool may_reply_late();
   // The answer to the last request will take a while.
   void keep_waiting() const;
-  void replied() {
-    replied_at_ = scheduler_.now();
-    if (!timer_.running()) timer_.start(kTimeToRead);
-  }
+  void replied(bool with_path);
   void stop() { timer_.stop(); }
 
  private:
   bool holds(bool condition, std::string_view sign);
-  void check_reply_was_read();
 
-  Scheduler& scheduler_;
   Stream& stream_;
+  bool probed_;
   std::function<void(std::string_view)> broken_;
-  TimePoint replied_at_;
   bool replied_late_ = false;
   Timer timer_;
 };

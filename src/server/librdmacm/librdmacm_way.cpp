@@ -1,4 +1,4 @@
-#include "server/clients/librdmacm_way.h"
+#include "server/librdmacm/librdmacm_way.h"
 
 #include <absl/container/flat_hash_set.h>
 
@@ -56,20 +56,25 @@ WayChoice WayFacts::choose() const {
   using enum LibrdmacmWay;
   if (kernel_only) return {kernel, "acme_plus_kernel_only is yes"};
   if (option != automatic) return {option, fmt::format("the option librdmacm is {}", name_of(option))};
+  const auto socket_since = [](const std::string& reason) {
+    return WayChoice{socket, reason +
+                                 "; the socket answers only for addresses that IPoIB cannot resolve, "
+                                 "unless the option file says 'librdmacm socket'"};
+  };
   if (tcp && tcp->published) {
-    return {socket, fmt::format("server_mode is {}", tcp->all_addresses ? "open" : "loop")};
+    return socket_since(fmt::format("server_mode is {}", tcp->all_addresses ? "open" : "loop"));
   }
-  if (!kernel_error.empty()) return {socket, "the kernel cannot ask acmd: " + kernel_error};
+  if (!kernel_error.empty()) return socket_since("the kernel cannot ask acmd: " + kernel_error);
 
   // The kernel finds a GID only by IPoIB's own look-up.
   absl::flat_hash_set<Address> on_ipoib;
   for (const InterfaceAddress& interface : interfaces) on_ipoib.insert(interface.address);
   for (const Address& own : own_ips) {
     if (on_ipoib.contains(own)) continue;
-    return {socket, fmt::format("{} in the address file is on no IPoIB interface", own)};
+    return socket_since(fmt::format("{} in the address file is on no IPoIB interface", own));
   }
   if (const auto far = host_ips.find_off_link(interfaces)) {
-    return {socket, fmt::format("{} in the hosts file is on no IPoIB link", *far)};
+    return socket_since(fmt::format("{} in the hosts file is on no IPoIB link", *far));
   }
   return {kernel, "the kernel can ask acmd, and no IP address needs the socket"};
 }

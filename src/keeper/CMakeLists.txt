@@ -1,0 +1,2 @@
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
+acmd_library(keeper acmd_server_kernel acmd_server_librdmacm acmd_server_mcast PkgConfig::SYSTEMD)

@@ -1,0 +1,1 @@
+acmd_library(server_librdmacm acmd_config acmd_io)
