@@ -4,7 +4,9 @@
 #include <infiniband/umad.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "fabric/umad_port.h"
 #include "ib/mad.h"
@@ -14,6 +16,10 @@ namespace {
 
 // A virtual function reaches the SA under this GUID, whichever port the SA runs on.
 constexpr Guid kSaWellKnownGuid{0x0200000000000002};
+// From Linux 6.17 on, an agent of the SA's class has 16 requests on the wire, and the rest wait for their
+// replies or time-outs (get_sol_fc_max_outstanding() in core/mad.c). Unlike the kernel's own client, we
+// cannot cancel a request, so lost ones would hold up all others. The link therefore has several agents.
+constexpr unsigned kSlotsOfAgent = 16;
 // Some adapters raise no event when another SM takes over, so this much silence is a reason to look.
 constexpr Duration kSuspiciousSilence = 100ms;
 
@@ -27,8 +33,8 @@ class UmadLink final : public SaLink {
     const Result<int> handle = open_umad_port(port_);
     if (!handle) return tl::unexpected(handle.error());
     handle_ = *handle;
-    agent_ = register_agent(nullptr);
-    if (agent_ < 0) return fail_errno("cannot register with the MAD layer of {}", port_);
+    agents_.clear();
+    if (!add_agent()) return fail_errno("cannot register with the MAD layer of {}", port_);
     watch_ = context_.loop.watch(umad_get_fd(handle_), [this](EventLoop::Ready) { on_readable(); });
     return {};
   }
@@ -38,7 +44,10 @@ class UmadLink final : public SaLink {
     if (port.grh_required) buffer.add_grh({port.gid.prefix, kSaWellKnownGuid});
     sm_lid_ = port.sm_lid;
     if (timeout > Duration::zero()) silence_.start_within(kSuspiciousSilence);
-    if (!buffer.send(handle_, agent_, timeout)) {
+    Agent& agent = free_agent();
+    if (buffer.send(handle_, agent.id, timeout)) {
+      if (timeout > Duration::zero()) ++agent.open;
+    } else {
       context_.drops.add(FabricDrop::sa_send_failed);
       context_.log.verbose(Topic::fabric, "{}: cannot send to the SA: {}", port_, std::strerror(errno));
     }
@@ -52,6 +61,25 @@ class UmadLink final : public SaLink {
   }
 
  private:
+  struct Agent {
+    int id = -1;
+    unsigned open = 0;
+  };
+
+  bool add_agent() {
+    agents_.push_back({register_agent(nullptr)});
+    if (agents_.back().id >= 0 || agents_.size() == 1) return agents_.back().id >= 0;
+    agents_.pop_back();
+    return false;
+  }
+
+  Agent& free_agent() {
+    const auto least_busy = [this] { return std::ranges::min_element(agents_, {}, &Agent::open); };
+    if (least_busy()->open >= kSlotsOfAgent && agents_.size() < kMostOpen / kSlotsOfAgent && handle_ >= 0)
+      add_agent();
+    return *least_busy();
+  }
+
   int register_agent(long* methods) const {
     return umad_register(handle_, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_RMPP_VERSION, methods);
   }
@@ -85,6 +113,8 @@ class UmadLink final : public SaLink {
         give_up(fmt::format("cannot read from the SA: {}", std::strerror(-result)));
       return false;
     }
+    const auto agent = std::ranges::find(agents_, result, &Agent::id);
+    if (agent != agents_.end() && agent->open > 0) --agent->open;
     // One with a status is a request of ours that has timed out.
     if (buffer.header().status == 0) {
       const Bytes message = buffer.message().first(static_cast<size_t>(length));
@@ -120,7 +150,7 @@ class UmadLink final : public SaLink {
   Receiver receiver_;
   Lid sm_lid_;  // Where the last message went.
   int handle_ = -1;
-  int agent_ = -1;
+  std::vector<Agent> agents_;
   bool has_reports_ = false;
   EventLoop::Watch watch_;
   Timer silence_{context_.loop.scheduler(), [this] { context_.on_unanswered(port_.number, sm_lid_); }};

@@ -75,12 +75,12 @@ void Resolver::preload_hosts(std::vector<HostEntry> hosts, TimePoint written) {
 void Resolver::preload_routes(const PortId& port, const std::vector<RouteEntry>& routes, TimePoint written) {
   Endpoint* const endpoint = state_->endpoints.find({port, kDefaultPKey});
   if (endpoint == nullptr || !endpoint->usable()) return;
-  endpoint->paths().routes().load(routes, written);
+  endpoint->paths().sources().routes().load(routes, written);
 }
 
 void Resolver::use_map(MapLink* link) {
   state_->env.map_link = link;
-  for (const auto& endpoint : state_->endpoints.all()) endpoint->paths().map().start_over();
+  for (const auto& endpoint : state_->endpoints.all()) endpoint->paths().sources().map().start_over();
 }
 
 void Resolver::shut_down(std::function<void()> done) {
@@ -97,12 +97,6 @@ void Resolver::shut_down(std::function<void()> done) {
   state.on_shut_down = std::move(done);
   state.shutdown_deadline = state.env.now() + kLongestShutdown;
   state.shutdown_timer.start(kShutdownCheck);
-}
-
-bool Resolver::hit(const Question& question, Hit& found) { return state_->inquiries.hit(question, found); }
-
-bool Resolver::hit(const PathQuery& from_kernel, Hit& found) {
-  return state_->inquiries.hit(from_kernel, found);
 }
 
 std::optional<Answer> Resolver::answer_now(const Question& question) {
@@ -140,7 +134,7 @@ std::vector<AddressConflict> Resolver::conflicts() const { return state_->names.
 std::vector<MapView> Resolver::maps() const {
   std::vector<MapView> views;
   for (const auto& endpoint : state_->endpoints.all()) {
-    views.push_back(endpoint->paths().map().view());
+    views.push_back(endpoint->paths().sources().map().view());
     views.back().endpoint = endpoint->id();
   }
   return views;
@@ -201,7 +195,7 @@ std::vector<CachedPath> Resolver::cached_paths(const EndpointId& endpoint, Gid d
 Resolver::Flushed Resolver::flush() {
   // For replies that are on their way, and the SA's features.
   for (const auto& port : state_->endpoints.ports().all()) {
-    port->horizons().move_all(state_->env.now());
+    port->trust().note(observed::Change{Reason::flushed, state_->env.now()});
     KnownFeatures& features = port->features();
     features.awaited() ? features.start_over({}) : features.doubt(state_->env.now());
   }
@@ -223,7 +217,8 @@ Resolver::Flushed Resolver::flush(const Address& destination) {
   for (const auto& endpoint : state_->endpoints.all()) {
     if (const AddressFact* const fact = endpoint->names().addresses().cache().learnt(destination))
       gids.push_back(fact->value.gid);
-    if (destination.type() == Address::Type::lid) gids.push_back(endpoint->paths().gid_at(destination.lid()));
+    if (destination.type() == Address::Type::lid)
+      gids.push_back(endpoint->paths().sources().gid_at(destination.lid()));
   }
 
   Flushed flushed;

@@ -51,11 +51,6 @@ class Resolver {
 
   // Questions.
 
-  // The quick way to the commonest answers: it gives what answer_now() would, and counts alike. Where it
-  // returns false, call that.
-  bool hit(const Question& question, Hit& found);
-  // The same for the kernel's question, which names no LID.
-  bool hit(const PathQuery& from_kernel, Hit& found);
   // The answer, where there is no need to wait. A hit allocates nothing. Where this gives nothing, it has
   // done nothing: call resolve().
   std::optional<Answer> answer_now(const Question& question);

@@ -20,8 +20,6 @@ struct PathRecord {
   // These need kSize bytes.
   static PathRecord load(Bytes bytes);
   void store(MutableBytes bytes) const;
-  // False where every field that could be a constraint is zero, which it mostly is.
-  static bool may_constrain(Bytes bytes);
 
   bool operator==(const PathRecord&) const = default;
 
@@ -83,22 +81,6 @@ inline void PathRecord::store(MutableBytes bytes) const {
   bytes[55] = rate.byte();
   store_be(bytes, 56, uint64_t{lifetime.byte()} << 56 | uint64_t{preference} << 48);
 }
-
-inline bool PathRecord::may_constrain(Bytes bytes) {
-  return (load_host<uint64_t>(bytes, 0) | load_host<uint32_t>(bytes, 44) | bytes[48] |
-          load_host<uint32_t>(bytes, 52) | bytes[56]) != 0;
-}
-
-// A record that is encoded already, and the P_Key to send it with.
-struct EncodedPath {
-  void store(MutableBytes bytes) const {
-    store_host(bytes, 0, *wire);
-    store_be(bytes, 50, pkey.value);
-  }
-
-  const PathRecord::Wire* wire;
-  PKey pkey;
-};
 
 // What a question asks of a path, besides its ends and its partition.
 struct PathConstraints {

@@ -15,6 +15,9 @@ class SaLink {
   // does not destroy the link. A request that times out brings no call.
   using Receiver = std::function<void(Bytes message, Lid sender)>;
 
+  // So many requests can wait for their answers at once.
+  static constexpr size_t kMostOpen = 256;
+
   virtual ~SaLink() = default;
 
   // Sends once, to the SM that `port` names. An answer is let through for `timeout`, which is zero where the

@@ -1,1 +1,2 @@
-acmd_library(paths acmd_port acmd_map)
+acmd_subfolders()
+acmd_library(paths acmd_path_sources)

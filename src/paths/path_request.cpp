@@ -3,8 +3,6 @@
 #include <memory>
 #include <utility>
 
-#include "paths/path_key.h"
-
 namespace acmd {
 namespace {
 
@@ -16,7 +14,9 @@ PathRecord load_answer(Bytes bytes) {
 }
 
 PathResult path_result(const SaReply& reply, const PathQuery& query) {
-  PathResult result{.failure = failure_of(reply), .fact = {.as_of = reply.sent}};
+  PathResult result{.failure = failure_of(reply),
+                    .said = {.as_of = reply.sent},
+                    .given_for = QosFields::of(query.constraints)};
   if (!reply.message) return result;
   result.sa_status = reply.message->header.status;
   if (!result.ok()) return result;
@@ -27,7 +27,7 @@ PathResult path_result(const SaReply& reply, const PathQuery& query) {
                         (!query.dlid || path.dlid == query.dlid);
   const bool for_group = query.dgid.is_multicast() || (query.dlid && !query.dlid.is_unicast());
   if (as_asked && (path.dlid.is_unicast() || for_group)) {
-    result.fact = {path, PathOrigin::sa_query, reply.sent};
+    result.said = {path, PathOrigin::sa_query, reply.sent};
   } else {
     result.failure = Failure::sa_refused;
   }
@@ -36,51 +36,42 @@ PathResult path_result(const SaReply& reply, const PathQuery& query) {
 
 class SaQuery {
  public:
-  SaQuery(Port& port, const PathQuery& query, Requester requester, bool background,
-          std::function<void(const PathResult&)> done)
+  SaQuery(Port& port, const PathQuery& query, SaRequest request, PathHandler done, PathHandler late)
       : port_(port),
         query_(query),
         wanted_(query.constraints),
-        requester_(requester),
-        background_(background),
+        request_(std::move(request)),
         done_(std::move(done)) {
+    if (late) {
+      request_.on_late = [query, late = std::move(late)](const SaReply& reply) {
+        const PathResult result = path_result(reply, query);
+        if (!result.ok() || !breaks_bound(result.said.path, query.constraints)) late(result);
+      };
+    }
     send();
   }
 
  private:
   // OpenSM's order of rates is never further than this from the true one.
   static constexpr unsigned kMostLowerings = 3;
-  static constexpr unsigned kMostRepeats = 3;
 
   void send() {
-    SaRequest request = path_request(SaMethod::get, query_, requester_);
-    request.background = background_;
-    request_ = port_.sa().send(std::move(request), [this](const SaReply& reply) { on_reply(reply); });
-  }
-
-  bool overtaken(const PathResult& result) const {
-    const PathFact& fact = result.fact;
-    if (result.failure == Failure::no_path) return horizon_of_absence(port_, query_).hides(fact.as_of);
-    const Lid base = fact.value.dlid.base(port_.info().lmc);
-    return result.ok() && port_.horizons().of_path(fact.value.dgid, base, fact.as_of).hides(fact.as_of);
+    ticket_ = port_.sa().send(path_request(SaMethod::get, query_, request_),
+                              [this](const SaReply& reply) { on_reply(reply); });
   }
 
   void on_reply(const SaReply& reply) {
     PathResult result = path_result(reply, query_);
-    if (overtaken(result)) {
-      // Events that keep coming, and change nothing in the SA's answer, must not deny the path.
-      const bool insists = same_attributes(std::exchange(overtaken_, result.fact.value), result.fact.value);
-      if (repeats_++ < kMostRepeats) return send();
-      if (result.ok() && !insists) result.failure = Failure::sa_refused;
-    }
     if (result.failure == Failure::sa_silent) port_.outage().on_silence();
 
-    if (const PathRecord& path = result.fact.value; result.ok() && breaks_bound(path, wanted_)) {
+    if (const PathRecord& path = result.said.path; result.ok() && breaks_bound(path, wanted_)) {
       // OpenSM takes 60 Gb/s to be below 50. Asked for less than what it gave, it goes on down.
       const bool too_fast = wanted_.rate && wanted_.rate->selector == Selector::less_than &&
                             !wanted_.rate->accepts(path.rate.value);
       if (too_fast && lowerings_++ < kMostLowerings) {
         query_.constraints.rate = {Selector::less_than, path.rate.value};
+        request_.on_late =
+            nullptr;  // "No path" to the lowered question would pass for the first one's answer.
         return send();
       }
       result.failure = Failure::constraints_unmet;
@@ -91,23 +82,19 @@ class SaQuery {
   Port& port_;
   PathQuery query_;
   PathConstraints wanted_;
-  Requester requester_;
-  bool background_;
-  unsigned repeats_ = 0;
-  PathRecord overtaken_;
+  SaRequest request_;
   unsigned lowerings_ = 0;
-  std::function<void(const PathResult&)> done_;
-  Ticket request_;
+  PathHandler done_;
+  Ticket ticket_;
 };
 
 }  // namespace
 
-SaRequest path_request(SaMethod method, const PathQuery& query, Requester requester) {
-  SaRequest request{.method = method,
-                    .attribute = SaAttribute::path_record,
-                    .mask = query.mask(),
-                    .record = std::vector<uint8_t>(PathRecord::kSize),
-                    .requester = requester};
+SaRequest path_request(SaMethod method, const PathQuery& query, SaRequest request) {
+  request.method = method;
+  request.attribute = SaAttribute::path_record;
+  request.mask = query.mask();
+  request.record.resize(PathRecord::kSize);
   query.record().store(request.record);
   return request;
 }
@@ -132,14 +119,8 @@ std::optional<std::vector<PathRecord>> path_table(const SaReply& reply, size_t l
   return paths;
 }
 
-Ticket ask_sa(Port& port, const PathQuery& query, Requester requester, bool background,
-              std::function<void(const PathResult&)> done) {
-  return Ticket{std::make_shared<SaQuery>(port, query, requester, background, std::move(done))};
-}
-
-Horizon horizon_of_absence(Port& port, const PathQuery& query) {
-  const Horizon horizon = port.horizons().of_absence(query.dgid, query.dlid.base(port.info().lmc));
-  return std::max(horizon, port.last_arrival());
+Ticket ask_sa(Port& port, const PathQuery& query, SaRequest request, PathHandler done, PathHandler late) {
+  return Ticket{std::make_shared<SaQuery>(port, query, std::move(request), std::move(done), std::move(late))};
 }
 
 }  // namespace acmd

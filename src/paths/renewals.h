@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/spaced_timer.h"
-#include "paths/path_key.h"
+#include "paths/sources/path_key.h"
 
 namespace acmd {
 
@@ -21,14 +21,11 @@ class Renewals {
   Renewals(Scheduler& scheduler, std::function<void(const PathQuery&)> renew)
       : scheduler_(scheduler), renew_(std::move(renew)), timer_(scheduler, [this] { renew_next(); }) {}
 
-  // Returns whether it was not due already.
-  bool add(const PathQuery& query, TimePoint by) {
-    if (due_.size() >= kLimit) return false;
-    const auto [place, is_new] = due_.insert(query);
-    if (!is_new) return false;
-    by_time_.emplace(by, &*place);
+  bool planned(const PathQuery& query) const { return due_.contains(query); }
+  void add(const PathQuery& query, TimePoint by) {
+    if (due_.size() >= kLimit || planned(query)) return;
+    by_time_.emplace(by, &*due_.insert(query).first);
     schedule();
-    return true;
   }
 
   void clear() {

@@ -16,20 +16,20 @@ constexpr Duration kLongestTrust = 1min;
 
 }  // namespace
 
-SaTable::SaTable(Environment& env, Port& port, PathCache& cache, std::function<void()> on_news)
+SaTable::SaTable(Environment& env, Port& port, PathCache& cache, PathLearner& learner,
+                 std::function<void()> on_news)
     : env_(env),
       port_(port),
       cache_(cache),
+      learner_(learner),
       on_news_(std::move(on_news)),
       cost_(port),
-      slow_timer_(env.scheduler, on_news_),
       load_timer_(env.scheduler, [this] { load_slice(); }) {}
 
 void SaTable::start_over(PKey pkey) {
   pkey_ = pkey;
   cost_.stop();
   fetch_.reset();
-  slow_timer_.stop();
   load_timer_.stop();
   records_ = std::vector<PathRecord>{};
   misses_.clear();
@@ -39,18 +39,22 @@ void SaTable::start_over(PKey pkey) {
 
 std::optional<PathConstraints> SaTable::kind_of(PathQuery query) const {
   query.constraints.reversible = true;
-  const PathKey key = cache_.key_of(query);
+  const PathKey key = cache_.key_of(cache_.shared_form(query));
   if (key.dlid || key.slid) return std::nullopt;
   return key.constraints;
 }
 
 bool SaTable::worth_counting(const PathConstraints& kind) const {
-  if (!env_.options.table_fetch || (env_.now() < not_before_ && failed_under_ == port_.horizon()))
+  if (!env_.options.table_fetch || (env_.now() < not_before_ && failed_under_ == port_.trust().horizon()))
     return false;
+  // OpenSM logs ERR 1F1A for each port that does not share the P_Key (pr_rcv_get_path_parms()). Only a full
+  // member of the default partition is sure to share it with all.
+  if (pkey_ != kDefaultPKey) return false;
   if (kind != kind_) return true;
   // What the last table lacked, the next would lack too.
   const Lease lease = shorter(env_.path_lease(), kLongestTrust);
-  const bool last_is_fresh = as_of_ && judge(*as_of_, port_.horizon(), lease, env_.now()) == Verdict::serve;
+  const bool last_is_fresh =
+      as_of_ && judge(*as_of_, port_.trust().horizon(), lease, env_.now()) == Verdict::serve;
   return !fetch_ && !load_timer_.running() && !last_is_fresh;
 }
 
@@ -70,15 +74,16 @@ void SaTable::note_miss(const PathQuery& query, bool others_waiting) {
   ++misses_[*kind];
 }
 
-bool SaTable::note_answer(const PathQuery& query, Duration latency) {
+void SaTable::note_answer(const PathQuery& query, Duration latency) {
   const std::optional<PathConstraints> kind = kind_of(query);
-  if (!kind || fetch_ || load_timer_.running()) return false;
+  if (!kind || fetch_ || load_timer_.running()) return;
   const auto misses = misses_.find(*kind);
-  if (misses == misses_.end() || misses->second < kLeastBurst || !cost_.reached_by(misses->second, pkey_))
-    return false;
+  if (misses == misses_.end() || misses->second < kLeastBurst) return;
+  cost_.search(misses->second, pkey_);
+  if (!cost_.reached_by(misses->second)) return;
   const double queries = static_cast<double>(cost_.records()) / TableCost::kRecordsPerQuery;
   chance_ += to_seconds(kSharedTableTime) / (to_seconds(std::max<Duration>(latency, 1us)) * queries);
-  if (chance_ < 1) return false;
+  if (chance_ < 1) return;
 
   misses_.erase(misses);
   chance_ = to_seconds(env_.scheduler.jitter(1s));
@@ -86,21 +91,19 @@ bool SaTable::note_answer(const PathQuery& query, Duration latency) {
   as_of_.reset();
   env_.stats.activity.add(Activity::table_fetch);
   const PathQuery all{.sgid = port_.info().gid, .pkey = pkey_, .path_count = 1, .constraints = kind_};
-  SaRequest request = path_request(SaMethod::get_table, all, Requester::daemon());
-  request.optional = true;
-  fetch_ = port_.sa().send(std::move(request), [this](const SaReply& reply) { on_reply(reply); });
-  slow_timer_.start(kSlow);
-  return true;
+  fetch_ = port_.sa().send(path_request(SaMethod::get_table, all, {.optional = true}),
+                           [this](const SaReply& reply) { on_reply(reply); });
+  fetch_began_ = env_.now();
+  on_news_();
 }
 
 void SaTable::on_reply(const SaReply& reply) {
   fetch_.reset();
-  slow_timer_.stop();
   std::optional<std::vector<PathRecord>> table = path_table(reply, env_.limits.paths / 2);
   if (!table || table->empty()) {
     misses_.clear();
     not_before_ = env_.now() + failure_backoff_.next(env_.scheduler);
-    failed_under_ = port_.horizon();
+    failed_under_ = port_.trust().horizon();
     env_.stats.activity.add(Activity::table_failure);
     env_.log.info(Topic::fabric, "{}: the SA gave no usable table of paths; asking for each path instead",
                   port_.info().id);
@@ -127,13 +130,9 @@ void SaTable::load_slice() {
       env_.stats.drops.add(ResolveDrop::sa_wrong_path);
       continue;
     }
-    port_.saw_lid(path.dlid);
-    // Such a record could otherwise be served while the SA is out, although it has since denied the path.
-    const bool overtaken =
-        port_.horizons().of_destination(path.dgid, path.dlid.base(port.lmc), as_of).hides(as_of);
-    if (overtaken || breaks_bound(path, kind_)) continue;
-    port_.features().saw_sl(path.sl, as_of);
-    cache_.store({.constraints = kind_}, {path, PathOrigin::sa_table, as_of}, std::nullopt);
+    if (breaks_bound(path, kind_)) continue;
+    learner_.learn({.dgid = path.dgid, .constraints = kind_}, {.said = {path, PathOrigin::sa_table, as_of}},
+                   std::nullopt);
   }
   if (loaded_ < records_.size()) return load_timer_.start({});
   records_ = std::vector<PathRecord>{};

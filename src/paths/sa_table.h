@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "paths/path_cache.h"
+#include "paths/path_learner.h"
 #include "paths/table_cost.h"
 
 namespace acmd {
@@ -22,20 +22,21 @@ class SaTable {
   // than anyone waits. The time that a single query takes shows how many hosts are asking. Each fetches with
   // a chance so small that their tables together add about this much to the SA's queue.
   static constexpr Duration kSharedTableTime = 200ms;
-  // After this the misses go to the SA one by one, though the table is still welcome.
-  static constexpr Duration kSlow = 300ms;
 
-  // `on_news`: what was promised has come, or will not come soon.
-  SaTable(Environment& env, Port& port, PathCache& cache, std::function<void()> on_news);
+  // `on_news`: a fetch has begun or ended.
+  SaTable(Environment& env, Port& port, PathCache& cache, PathLearner& learner,
+          std::function<void()> on_news);
 
   // Drops a fetch, and allows the next. Later ones ask with this P_Key.
   void start_over(PKey pkey);
   // A question that needs the SA, now or as a renewal. A burst goes on for as long as others are waiting.
   void note_miss(const PathQuery& query, bool others_waiting);
-  // The SA has answered one. Returns whether that has started a fetch.
-  bool note_answer(const PathQuery& query, Duration latency);
-  bool promises(const PathQuery& query) const {
-    return (slow_timer_.running() || load_timer_.running()) && kind_of(query) == kind_;
+  // The SA has answered one, which may start a fetch.
+  void note_answer(const PathQuery& query, Duration latency);
+  // Whether a table that would answer it is about to be there.
+  bool pending(const PathQuery& query) const {
+    return ((fetch_ && env_.now() - fetch_began_ < kLongestDetour) || load_timer_.running()) &&
+           kind_of(query) == kind_;
   }
 
  private:
@@ -48,6 +49,7 @@ class SaTable {
   Environment& env_;
   Port& port_;
   PathCache& cache_;
+  PathLearner& learner_;
   std::function<void()> on_news_;
   PKey pkey_;
   TableCost cost_;
@@ -60,10 +62,10 @@ class SaTable {
 
   PathConstraints kind_;
   Ticket fetch_;
+  TimePoint fetch_began_;
   std::vector<PathRecord> records_;
   size_t loaded_ = 0;
   std::optional<TimePoint> as_of_;
-  Timer slow_timer_;
   Timer load_timer_;
 };
 

@@ -16,27 +16,30 @@ class TableCost {
 
   explicit TableCost(Port& port) : port_(port) {}
 
-  // Whether so many single queries cost as much. While that is not known, it asks the SA and says no.
-  bool reached_by(size_t queries, PKey pkey);
+  // Whether so many single queries are known to cost as much.
+  bool reached_by(size_t queries) const;
+  // Where they may, takes the next step in finding that out.
+  void search(size_t queries, PKey pkey);
   // As far as is known.
   size_t records() const { return last_table_ != 0 ? last_table_ : port_.fabric_size(); }
   void saw_table(size_t records) { last_table_ = records; }
   void stop() {
-    probes_.clear();
+    samples_.clear();
     open_ = 0;
   }
 
  private:
-  void probe(size_t place, PKey pkey);
+  size_t last_place() const;
+  void sample(size_t place, PKey pkey);
 
   Port& port_;
   size_t last_table_ = 0;
-  size_t vacant_ = 0;    // A place in the order of LIDs that has no port; zero until one is found.
-  bool probed_ = false;  // With no vacant place since, so the next try goes twice as far.
+  size_t vacant_ = 0;     // A place in the order of LIDs that has no port; zero until one is found.
+  bool stepped_ = false;  // With no vacant place since, so the next try goes twice as far.
   size_t open_ = 0;
   size_t first_ = 0;  // The place that is being tried.
   size_t holes_ = 0;  // Found from there on.
-  std::vector<Ticket> probes_;
+  std::vector<Ticket> samples_;
 };
 
 }  // namespace acmd

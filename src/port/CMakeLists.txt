@@ -1,1 +1,1 @@
-acmd_library(port acmd_setup acmd_sa acmd_mcast)
+acmd_library(port acmd_setup acmd_trust acmd_mcast)

@@ -9,6 +9,9 @@ namespace {
 // However large the fabric, all its hosts together then start about 2,000 exchanges a second.
 constexpr Duration kSpreadPerPort = 500us;
 
+// With nothing saved, the features are asked for only once they are this old, or in doubt.
+constexpr Duration kOldFeatures = 10min;
+
 PortInfo as_down(PortInfo info) {
   info.state = PortState::down;
   return info;
@@ -34,16 +37,21 @@ Port::Port(Environment& env, Fabric& fabric, const PortInfo& info)
           {.on_report = [this](Bytes notice) { on_report(notice); },
            .on_error =
                [this] {
-                 features_.probe();
+                 features_.keep_asking();
                  outage_.on_silence();
                },
            .on_recovery = [this] { memberships_.on_sa_recovery(); }}),
       outage_(env.scheduler, sa_),
       features_(env.scheduler, env.log, sa_,
-                {.on_qos_changed = [this] { horizons_.move_all(env_.now()); },
+                {.on_qos_changed =
+                     [this] {
+                       trust_.note(observed::Change{Reason::qos_changed, env_.now()});
+                     },
                  .on_silence = [this] { outage_.on_silence(); }}),
       traps_(env.scheduler, env.log, *this, sa_),
-      memberships_(env.scheduler, env.log, sa_) {
+      memberships_(env.scheduler, env.log, sa_),
+      trust_(sa_.port(), env.path_term),
+      prober_(env.scheduler, sa_.port(), trust_) {
   apply_options();
   if (!info.active()) env.log.info(Topic::fabric, "{}: the port is {}", info.id, name_of(info.state));
 }
@@ -56,8 +64,16 @@ void Port::apply_options() {
 void Port::open_link() {
   auto link =
       fabric_.open_sa_link(info().id, [this](Bytes message, Lid from) { sa_.receive(message, from); });
+  auto probes =
+      link ? fabric_.open_probe_link(info().id, [this](uint32_t id, Lid from) { prober_.receive(id, from); })
+           : nullptr;
+  if (!probes) {
+    env_.log.warning(Topic::fabric, "{}: cannot probe destinations, so the SA is asked instead: {}",
+                     info().id, probes.error());
+  }
   if (link) {
     link_ = std::move(*link);
+    if (probes) prober_.set_link(std::move(*probes));
     error_.clear();
     return open_timer_.stop();
   }
@@ -65,6 +81,11 @@ void Port::open_link() {
     env_.log.error(Topic::fabric, "{}: cannot reach the SA: {}", info().id, error_);
   }
   open_timer_.start(open_backoff_.next(env_.scheduler));
+}
+
+void Port::disconnect() {
+  link_.reset();
+  prober_.set_link(nullptr);
 }
 
 void Port::send(const PortInfo& port, Bytes message, Duration timeout) {
@@ -87,10 +108,9 @@ PortChange Port::update(const PortInfo& info, PortEvent event) {
     open_link();
     change.rejoin = change.rejoin || link_;
   }
-  if (change.new_sm) horizons_.move_all(env_.now());
-  if (info.active()) {
-    const Lid last = std::exchange(last_lid_, info.lid);
-    if (last && last != info.lid) horizons_.took(info.lid, info.gid.guid, env_.now());
+  if (change.new_sm) {
+    const bool same_port = !change.came_up && info.lid == before.lid && info.gid == before.gid;
+    trust_.note(observed::Change{same_port ? Reason::new_sm : Reason::port_changed, env_.now()});
   }
   sa_.set_port(info, event);
   saw_lid(info.lid);
@@ -132,9 +152,17 @@ void Port::saw_lid(Lid lid) {
   if (lid.is_unicast()) highest_lid_ = std::max(highest_lid_, lid);
 }
 
-void Port::saw_peer(Gid gid, Lid lid) {
-  saw_lid(lid);
-  horizons_.sighted(gid, lid.base(info().lmc), env_.now());
+void Port::saw(const observed::Presence& presence) {
+  saw_lid(presence.place.lid);
+  trust_.note(presence);
+}
+
+void Port::renew_features(bool pressing) {
+  const Lease& lease = env_.options.route_refresh;
+  if (features_.verdict(lease) == Verdict::serve || features_.renewing()) return;
+  // The last one is for a path.
+  if (savings_.spend(/*keep=*/1) || (pressing && features_.verdict(kOldFeatures) == Verdict::confirm))
+    features_.renew(pressing ? Duration{} : renewal_time(lease.value_or(Duration{})) / 4);
 }
 
 void Port::on_report(Bytes bytes) {
@@ -142,8 +170,8 @@ void Port::on_report(Bytes bytes) {
   if (!notice) return;
   env_.log.verbose(Topic::fabric, "{}: the SA reports that {} has {}", info().id, notice->gid,
                    notice->trap == GidTrap::went ? "gone" : "come");
-  horizons_.move(notice->gid, env_.now());
-  if (notice->trap == GidTrap::came) last_arrival_.move_to(env_.now());
+  trust_.note(observed::Change{Reason::trap, env_.now(), notice->gid});
+  if (notice->trap == GidTrap::came) trust_.note(observed::Arrival{env_.now()});
 }
 
 Duration Port::spread() const { return kSpreadPerPort * static_cast<Duration::rep>(fabric_size()); }
@@ -158,7 +186,9 @@ PortView Port::view() const {
           .sa_window = sa_.window(),
           .sa_in_flight = sa_.in_flight(),
           .sa_queued = sa_.queued(),
-          .sa_stats = sa_.stats()};
+          .sa_stats = sa_.stats(),
+          .probes = prober_.counts(),
+          .ignored_probes = trust_.ignored_probes()};
 }
 
 }  // namespace acmd

@@ -1,5 +1,5 @@
-// An InfiniBand port, and what its endpoints share: the SA, the memberships, the horizons, and a guess at the
-// fabric's size.
+// An InfiniBand port, and what its endpoints share: the SA, the memberships, probes, trust in paths, and a
+// guess at the fabric's size.
 #pragma once
 
 #include <memory>
@@ -7,13 +7,15 @@
 
 #include "interfaces/fabric.h"
 #include "mcast/memberships.h"
-#include "port/horizons.h"
-#include "port/outage.h"
+#include "port/prober.h"
 #include "port/sa_features.h"
+#include "port/savings.h"
 #include "port/traps.h"
 #include "sa/client.h"
 #include "setup/environment.h"
 #include "status/views.h"
+#include "trust/outage.h"
+#include "trust/path_trust.h"
 
 namespace acmd {
 
@@ -33,8 +35,8 @@ class Port : private SaLink {
   // Turns to the SA anew, with all the groups that there are by now.
   void rejoin();
   void apply_options();
-  // Nothing more reaches the SA.
-  void disconnect() { link_.reset(); }
+  // Nothing more reaches the SA, or any destination.
+  void disconnect();
 
   const PortInfo& info() const { return sa_.port(); }
   SaClient& sa() { return sa_; }
@@ -43,18 +45,19 @@ class Port : private SaLink {
   TrapSubscription& traps() { return traps_; }
   Memberships& memberships() { return memberships_; }
   Fabric& fabric() { return fabric_; }
-  // A new SM, the link's return or a change of QoS: any path from before may have changed.
-  Horizon horizon() const { return horizons_.of_port(); }
-  PortHorizons& horizons() { return horizons_; }
-  // When the SA last reported a port that has come.
-  Horizon last_arrival() const { return last_arrival_; }
+  PathTrust& trust() { return trust_; }
+  Prober& prober() { return prober_; }
+  Savings& savings() { return savings_; }
+  // A question depends on the SA's features. Asks for them again in the background, where that is due
+  // and a hit has paid for it. `pressing`: at once, and now and then also with nothing saved.
+  void renew_features(bool pressing = false);
   bool reaches_sa() const { return link_ != nullptr; }
 
   // The number of ports on the fabric, judged by the highest LID seen. A table shows only one partition.
   size_t fabric_size() const { return size_t{highest_lid_.value} >> info().lmc; }
   void saw_lid(Lid lid);
-  // A peer's message has shown its GID and LID.
-  void saw_peer(Gid gid, Lid lid);
+  // The SA or a peer's message has shown a port.
+  void saw(const observed::Presence& presence);
   // The time over which to spread whatever all hosts do after one event.
   Duration spread() const;
 
@@ -78,9 +81,9 @@ class Port : private SaLink {
   KnownFeatures features_;
   TrapSubscription traps_;
   Memberships memberships_;
-  PortHorizons horizons_;
-  Horizon last_arrival_;
-  Lid last_lid_;  // While it was active.
+  PathTrust trust_;
+  Prober prober_;
+  Savings savings_;
   Lid highest_lid_;
 };
 

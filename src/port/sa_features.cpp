@@ -22,8 +22,8 @@ void KnownFeatures::suspend() {
   backoff_.reset();
 }
 
-void KnownFeatures::probe() {
-  if (!request_ && !timer_.running()) timer_.start(backoff_.next(scheduler_));
+void KnownFeatures::keep_asking() {
+  if (!renewing()) timer_.start(backoff_.next(scheduler_));
 }
 
 void KnownFeatures::saw_sl(uint8_t sl, TimePoint as_of) {
@@ -33,20 +33,21 @@ void KnownFeatures::saw_sl(uint8_t sl, TimePoint as_of) {
 }
 
 void KnownFeatures::renew(Duration spread) {
-  if (!request_ && !timer_.running()) timer_.start(scheduler_.jitter(spread));
+  if (!renewing()) timer_.start(scheduler_.jitter(spread));
 }
 
-Ticket KnownFeatures::confirm(std::function<void()> done) {
-  // A probe may be resting between its tries.
-  if (!request_ || (waiters_.empty() && client_.out())) ask();
+Ticket KnownFeatures::confirm(std::function<void()> done, bool urgent) {
+  // A request that nobody waited for may be resting between its tries.
+  if (!request_ || (waiters_.empty() && client_.out())) ask(urgent);
   return waiters_.add(std::move(done));
 }
 
-void KnownFeatures::ask() {
+void KnownFeatures::ask(bool urgent) {
   timer_.stop();
   request_ = client_.send({.method = SaMethod::get,
                            .attribute = SaAttribute::class_port_info,
-                           .record = std::vector<uint8_t>(SaFeatures::kSize)},
+                           .record = std::vector<uint8_t>(SaFeatures::kSize),
+                           .send_by = urgent ? std::optional{scheduler_.now()} : std::nullopt},
                           [this](const SaReply& reply) { on_reply(reply); });
 }
 
@@ -54,7 +55,7 @@ void KnownFeatures::on_reply(const SaReply& reply) {
   request_.reset();
   unanswered_ = !reply.message;
   if (!reply.message) {
-    probe();
+    keep_asking();
     hooks_.on_silence();
     return waiters_.notify();
   }

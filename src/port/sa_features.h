@@ -27,7 +27,7 @@ class KnownFeatures {
   // The port is down.
   void suspend();
   // The SA is out: asks it again now and then, until it answers.
-  void probe();
+  void keep_asking();
   // Something suggests that they have changed since.
   void doubt(TimePoint at) { horizon_.move_to(at); }
   // The SA has given a path with this SL. Without QoS, one that is new is a sign that QoS has come.
@@ -35,19 +35,22 @@ class KnownFeatures {
 
   // The last that any SA said.
   const std::optional<SaFeatures>& last() const { return features_; }
-  Verdict verdict(const Lease& lease) const {
-    return features_ ? judge(as_of_, horizon_, lease, scheduler_.now()) : Verdict::confirm;
+  bool last_without_qos() const { return features_ && !features_->qos; }
+  Verdict verdict(const Lease& lease) const { return verdict(lease, scheduler_.now()); }
+  Verdict verdict(const Lease& lease, TimePoint at) const {
+    return features_ ? judge(as_of_, horizon_, lease, at) : Verdict::confirm;
   }
+  bool renewing() const { return request_ || timer_.running(); }
   // Asks in the background, at some moment within `spread`.
   void renew(Duration spread);
-  // Asks now. Calls back once the SA has answered, or has failed to.
-  Ticket confirm(std::function<void()> done);
+  // Asks now. Calls back once the SA has answered, or has failed to. `urgent`: see SaRequest::send_by.
+  Ticket confirm(std::function<void()> done, bool urgent = false);
   // Whether the present SM has left the last such question without an answer.
   bool unanswered() const { return unanswered_; }
   bool awaited() const { return !waiters_.empty(); }
 
  private:
-  void ask();
+  void ask(bool urgent = false);
   void on_reply(const SaReply& reply);
 
   Scheduler& scheduler_;

@@ -2,7 +2,7 @@
 // question.
 #pragma once
 
-#include "resolve/attempt.h"
+#include "resolve/need.h"
 
 namespace acmd {
 
@@ -11,35 +11,31 @@ class Audits {
   // After its hit, so that hosts whose job has just started do not all ask at that moment.
   static constexpr Duration kLeastDelay = 5s;
   static constexpr Duration kLongestDelay = 30s;
-  // Some routing engines pick the SL at random. A difference in it alone counts only if the SA repeats it.
-  static constexpr unsigned kSlRepeats = 3;
 
   Audits(Environment& env, const Endpoints& endpoints);
 
-  // The next hit is to be audited.
-  bool due() const { return env_.now() >= not_before_ && env_.options.audit_interval; }
-  void on_hit(const Need& need, const Answer& answer) {
-    if (due()) plan(need, answer);
-  }
-  // The SA's answer to a question that went past the caches.
-  void observe(Endpoint& endpoint, const PathQuery& query, const PathResult& result, bool counts);
+  // A program has had a hit.
+  void on_hit(const Need& need, const Answer& answer);
+  // Asks the SA with all the question's fields, past the caches, which learn from it. Under observe_only it
+  // counts what they would have answered.
+  Ticket ask_uncached(Endpoint& endpoint, const PathQuery& whole, const Question& question,
+                      std::optional<TimePoint> send_by, PathHandler done);
   void on_disruption(const Port& port);
   void shut_down();
 
  private:
-  void plan(const Need& need, const Answer& answer);
   void ask();
-  void on_result(const PathResult& result);
-  void report(const Endpoint& endpoint, std::string_view what, const PathFact& ours,
-              const PathResult& result);
+  void observe(Endpoint& endpoint, const PathQuery& query, const PathResult& result, bool counts);
+  // Calls back with whether `ours` was wrong, unless only its destination has moved or gone, which a probe
+  // shows.
+  void judge(Endpoint& endpoint, const PathQuery& query, const Candidate& ours, const PathResult& result,
+             std::string_view what, std::function<void(std::optional<bool> wrong)> done);
 
   Environment& env_;
   const Endpoints& endpoints_;
   TimePoint not_before_;
   EndpointId endpoint_;
   PathQuery query_;
-  uint8_t other_sl_ = 0;
-  unsigned repeats_ = 0;
   Timer timer_;
   Ticket request_;
 };

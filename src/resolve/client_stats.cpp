@@ -5,7 +5,7 @@
 
 namespace acmd {
 
-[[gnu::noinline]] void ClientStats::look_up(Origin origin) {
+void ClientStats::look_up(Origin origin) {
   if (const auto known = clients_.find(origin); known != clients_.end()) {
     latest_ = &*known;
     return;
@@ -22,7 +22,7 @@ namespace acmd {
   if (namer_ && origin.pid != 0) latest_->second.program = namer_(origin.pid);
 }
 
-[[gnu::noinline]] void ClientStats::fail(const Question& question, Failure failure, Awaited awaited) {
+void ClientStats::fail(const Question& question, Failure failure, Awaited awaited) {
   const Origin origin = Origin::of(question);
   outcomes_[static_cast<size_t>(origin.asker)].add(Outcome::failure);
   Client& asker = client(origin);

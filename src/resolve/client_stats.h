@@ -16,9 +16,9 @@
 namespace acmd {
 
 // What an open question needs next.
-enum class Awaited : uint8_t { turn, address, sa_features, path };
+enum class Awaited : uint8_t { turn, address, sa_features, path, probe };
 constexpr auto names(Awaited) {
-  return std::to_array<std::string_view>({"turn", "address", "sa_features", "path"});
+  return std::to_array<std::string_view>({"turn", "address", "sa_features", "path", "probe"});
 }
 
 // The kernel and TCP clients have no process.

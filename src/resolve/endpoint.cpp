@@ -11,7 +11,7 @@ Endpoint::Endpoint(HostNames& host, Port& port, PKey partition)
       partition_(partition.full()),
       names_(host, port, partition,
              [this](const PeerSender& peer, const MemberRecord* group, TimePoint as_of) {
-               port_.saw_peer(peer.gid, peer.lid);
+               port_.saw({{peer.gid, peer.lid, partition_}, as_of});
                if (group != nullptr && env_.options.route_prot == RouteProtocol::acm)
                  group_paths_.hear(peer.gid, peer.lid, group->mgid, as_of);
              }),
@@ -54,19 +54,20 @@ EndpointView Endpoint::view() const {
           .addresses = names_.own().addresses(),
           .groups = names_.channel().view(),
           .cached_addresses = names_.addresses().cache().size(),
-          .cached_paths = paths_.size() + group_paths_.size(),
-          .pending = names_.addresses().pending() + paths_.pending(),
+          .cached_paths = paths_.sources().size() + group_paths_.size(),
+          .pending = names_.addresses().pending() + paths_.queries().size(),
           .counters = counters_};
 }
 
 void Endpoint::list(GidPage& page) const {
-  paths_.list(page);
+  paths_.sources().list(page);
   group_paths_.list(page);
 }
 
 std::vector<CachedPath> Endpoint::dump(Gid destination) const {
-  std::vector<CachedPath> paths = paths_.dump(destination);
-  if (const auto path = group_paths_.dump(destination, pkey())) paths.push_back(*path);
+  std::vector<CachedPath> paths = paths_.sources().dump(destination);
+  if (const auto path = group_paths_.dump(destination, pkey()))
+    paths.push_back(paths_.sources().judged(*path));
   return paths;
 }
 

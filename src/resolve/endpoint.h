@@ -5,7 +5,7 @@
 
 #include "names/endpoint_names.h"
 #include "paths/endpoint_paths.h"
-#include "paths/group_paths.h"
+#include "paths/sources/group_paths.h"
 #include "port/port.h"
 
 namespace acmd {

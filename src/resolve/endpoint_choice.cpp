@@ -18,7 +18,7 @@ bool on_named_port(const Endpoint& endpoint, const Question& question) {
                              &LocalAddress::interface_index) != 0);
 }
 
-[[gnu::noinline]] bool suits_better(const Endpoint& one, const Endpoint& other, const Question& question) {
+bool suits_better(const Endpoint& one, const Endpoint& other, const Question& question) {
   const auto merit = [&](const Endpoint& endpoint) {
     const Address& destination = question.destination;
     return std::tuple{question.pkey && endpoint.pkey().same_partition(question.pkey), endpoint.usable(),

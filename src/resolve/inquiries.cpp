@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "resolve/hit.h"
 #include "resolve/outcomes.h"
 
 namespace acmd {
@@ -15,12 +14,9 @@ bool awaits_ip_stack(const Answer& answer, IpStack& stack) {
 }
 
 bool under_way(const Question& question, const Need& need) {
-  switch (need.kind) {
-    case Need::Kind::sa_features: return need.endpoint->port().features().awaited();
-    case Need::Kind::address: return asking_since(*need.endpoint, question).has_value();
-    case Need::Kind::path: return need.endpoint->paths().awaited(need.query);
-    default: return false;
-  }
+  if (need.address) return asking_since(*need.endpoint, question).has_value();
+  if (need.sa == Need::Sa::shared) return need.endpoint->paths().queries().open(need.query);
+  return need.features && need.endpoint->port().features().awaited();
 }
 
 // A question that has waited out a silent SA does not do so again, only since its address needed confirming.
@@ -29,9 +25,16 @@ std::optional<Progress::OfPath> lasting_silence(const Progress& progress, Endpoi
   return silent && endpoint.port().sa().out() ? progress.path : std::nullopt;
 }
 
-Awaited awaited_for(Need::Kind kind) {
-  if (kind == Need::Kind::address) return Awaited::address;
-  return kind == Need::Kind::sa_features ? Awaited::sa_features : Awaited::path;
+void count_query(Environment& env, Endpoint& endpoint, Reason reason) {
+  endpoint.count(ClientCounter::route_query);
+  if (reason != Reason::unknown && reason != Reason::lease_ended && reason != Reason::unchecked)
+    env.stats.activity.add(Activity::path_doubted);
+}
+
+Awaited awaited_for(const Need& need) {
+  if (need.address) return Awaited::address;
+  if (need.only_probe()) return Awaited::probe;
+  return need.features && need.sa == Need::Sa::no ? Awaited::sa_features : Awaited::path;
 }
 
 }  // namespace
@@ -56,8 +59,18 @@ struct Inquiries::Inquiry {
   const Port* port = nullptr;
   TimePoint started;
   Duration address_wait{};
-  Ticket step;
-  Ticket outage;
+  // What it waits for. Whichever comes first wakes it.
+  struct Waits {
+    Ticket address;
+    Ticket features;
+    Ticket probe;
+    Ticket news;
+    Ticket outage;
+    Ticket path;
+    // Whom `path` asks for what, until that is answered.
+    const Endpoint* path_of = nullptr;
+    PathQuery query;
+  } waits;
   Timer timer;
 };
 
@@ -70,53 +83,45 @@ Inquiries::Inquiries(Environment& env, const Endpoints& endpoints, QuestionQuota
 
 Inquiries::~Inquiries() = default;
 
-// In a unity build, the resolver's part of a hit is one of these two functions.
-[[gnu::hot, gnu::flatten]] bool Inquiries::hit(const Question& question, Hit& found) {
-  if (shut_down_ || (question.asker != Asker::tool && audits_.due())) return false;
-  Endpoint* const endpoint = find_hit(env_, endpoints_, question, found);
-  if (endpoint != nullptr) record_hit(env_, client_stats_, Origin::of(question), *endpoint);
-  return endpoint != nullptr;
-}
-
-[[gnu::hot, gnu::flatten]] bool Inquiries::hit(const PathQuery& from_kernel, Hit& found) {
-  if (shut_down_ || audits_.due()) return false;
-  Endpoint* const endpoint = find_hit(env_, endpoints_, from_kernel, found);
-  if (endpoint != nullptr) record_hit(env_, client_stats_, {Asker::kernel, Requester::kernel()}, *endpoint);
-  return endpoint != nullptr;
-}
-
-[[gnu::flatten]] std::optional<Answer> Inquiries::answer_now(const Question& question) {
+std::optional<Answer> Inquiries::answer_now(const Question& question) {
   std::optional<Answer> result{std::in_place};
   Answer& answer = *result;
   if (shut_down_) {
     answer.failure = Failure::shutting_down;
-    record_outcome(env_, client_stats_, question, answer, nullptr, {});
+    record(question, {}, answer, {});
     return result;
   }
   static constexpr Progress kNone;
   const Need need = attempt(env_, endpoints_, question, kNone, answer);
-  const bool waits = need.kind != Need::Kind::nothing;
-  if (!question.no_delay &&
-      (waits || (!answer.ok() && awaits_ip_stack(answer, endpoints_.names().ip_stack)))) {
+  // A no-delay question does wait for a probe, or one that comes less than once a second would never succeed.
+  const bool waits = question.no_delay ? need.only_probe()
+                                       : need.any() || (!answer.ok() &&
+                                                        awaits_ip_stack(answer, endpoints_.names().ip_stack));
+  if (waits) {
     result.reset();
     return result;
   }
-  if (waits) go_on_behind(question, need, answer);
-  if (answer.path_cached && answer.ok() && question.asker != Asker::tool) audits_.on_hit(need, answer);
-  record_outcome(env_, client_stats_, question, answer, need.endpoint, {});
+  if (need.any()) go_on_behind(question, need, answer);
+  record(question, need, answer, {});
   return result;
 }
 
-[[gnu::noinline]] void Inquiries::go_on_behind(const Question& question, const Need& need, Answer& answer) {
+void Inquiries::record(const Question& question, const Need& need, const Answer& answer,
+                       std::optional<Duration> waited) {
+  if (answer.path_cached && answer.ok() && question.asker != Asker::tool) audits_.on_hit(need, answer);
+  record_outcome(env_, client_stats_, question, answer, need.endpoint, waited);
+}
+
+void Inquiries::go_on_behind(const Question& question, const Need& need, Answer& answer) {
+  // A client that polls must not pile up work, nor cause any that is of no use to its next question.
+  const bool cacheable = !question.force_sa && need.sa != Need::Sa::uncached;
+  if (cacheable && !under_way(question, need) && quota_.take(question.requester)) {
+    Inquiry& inquiry = admit(question);
+    inquiry.admitted = inquiry.background = true;
+    wait_for(inquiry, need, answer);
+  }
   answer.failure = Failure::not_cached;
   answer.stale = false;
-  // A client that polls must not pile up work, nor cause any that is of no use to its next question.
-  const bool cacheable =
-      !question.force_sa && need.kind != Need::Kind::uncached_path && need.kind != Need::Kind::observed_path;
-  if (!cacheable || under_way(question, need) || !quota_.take(question.requester)) return;
-  Inquiry& inquiry = admit(question);
-  inquiry.admitted = inquiry.background = true;
-  wait_for(inquiry, need, answer.source);
 }
 
 Inquiries::Inquiry& Inquiries::admit(const Question& question) {
@@ -135,23 +140,15 @@ Ticket Inquiries::resolve(const Question& question, std::function<void(const Ans
 
 void Inquiries::advance(Inquiry& inquiry) {
   const Question& question = inquiry.question;
-  if (!inquiry.background) {
-    if (inquiry.asker.empty()) {
-      client_stats_.note_given_up(question, inquiry.awaited);
-      return remove(inquiry);
-    }
-    if (question.no_delay) {
-      // Its place goes to the work that it may start.
-      if (std::exchange(inquiry.admitted, false)) quota_.give_back(question.requester);
-      inquiry.asker.notify(answer_now(question).value_or(Answer{}));
-      return remove(inquiry);
-    }
+  if (!inquiry.background && inquiry.asker.empty()) {
+    client_stats_.note_given_up(question, inquiry.awaited);
+    return remove(inquiry);
   }
 
   Answer answer;
   if (shut_down_) {
     answer.failure = Failure::shutting_down;
-    return finish(inquiry, answer, nullptr);
+    return finish(inquiry, {}, answer);
   }
   const Need need = attempt(env_, endpoints_, question, inquiry.progress, answer);
   if (IpStack& stack = endpoints_.names().ip_stack; !inquiry.caught_up && awaits_ip_stack(answer, stack)) {
@@ -159,87 +156,107 @@ void Inquiries::advance(Inquiry& inquiry) {
     stack.catch_up();
     return inquiry.wake();
   }
-  if (need.kind == Need::Kind::nothing) return finish(inquiry, answer, need.endpoint);
+  if (!need.any()) return finish(inquiry, need, answer);
+  if (question.no_delay && !inquiry.background && !need.only_probe()) {
+    // Its place goes to the work that it may start.
+    if (std::exchange(inquiry.admitted, false)) quota_.give_back(question.requester);
+    go_on_behind(question, need, answer);
+    return finish(inquiry, need, answer);
+  }
   inquiry.admitted = inquiry.admitted || quota_.take(question.requester);
-  if (inquiry.admitted) return wait_for(inquiry, need, answer.source);
+  if (inquiry.admitted) return wait_for(inquiry, need, answer);
   answer.failure = Failure::over_limit;
   answer.stale = false;
-  finish(inquiry, answer, need.endpoint);
+  finish(inquiry, need, answer);
 }
 
-// The last step's ticket goes only once the next is there, or a flight that both wait for would end.
-void Inquiries::wait_for(Inquiry& inquiry, const Need& need, const Address& source) {
+void Inquiries::wait_for(Inquiry& inquiry, const Need& need, const Answer& so_far) {
+  inquiry.port = &need.endpoint->port();
+  inquiry.awaited = awaited_for(need);
+  if (need.at_most) inquiry.timer.start(*need.at_most);
+  if (need.address) return wait_for_address(inquiry, need, so_far.source);
+  inquiry.progress.reason = so_far.reason;
+  wait_for_path(inquiry, need);
+}
+
+void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Address& source) {
+  Endpoint& endpoint = *need.endpoint;
+  const auto on_address = [this, &inquiry, &endpoint](const AddressResult& result) {
+    inquiry.progress = {.address = Progress::OfAddress{&endpoint, result},
+                        .path = lasting_silence(inquiry.progress, endpoint)};
+    inquiry.address_wait = env_.now() - inquiry.started;
+    inquiry.wake();
+  };
+  inquiry.waits = {.address = ask_for_address(endpoint, inquiry.question, source, on_address)};
+}
+
+// The last tickets go only once the next are there, or a look-up that both wait for would end.
+void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
   const Question& question = inquiry.question;
   Progress& progress = inquiry.progress;
   Endpoint& endpoint = *need.endpoint;
   Port& port = endpoint.port();
-  inquiry.port = &port;
-  inquiry.awaited = awaited_for(need.kind);
-  if (need.at_most) inquiry.timer.start(*need.at_most);
-  inquiry.outage = need.until_outage ? port.outage().await([&inquiry] { inquiry.wake(); }) : Ticket{};
-  if (need.kind != Need::Kind::address && !progress.at_sa_since) progress.at_sa_since = env_.now();
-  const auto on_path = [&inquiry, &endpoint, query = need.query](const PathResult& result) {
-    inquiry.progress.path = Progress::OfPath{&endpoint, query, result};
-    inquiry.wake();
-  };
+  const TimePoint since = progress.path_since.value_or(env_.now());
+  progress.path_since = since;
+  if (!progress.asked_sa && (need.sa != Need::Sa::no || need.features)) progress.asked_sa = env_.now();
+  const auto wake = [&inquiry] { inquiry.wake(); };
 
-  switch (need.kind) {
-    case Need::Kind::sa_features:
-      inquiry.step = port.features().confirm([&inquiry, &port] {
-        inquiry.progress.features_of = &port;
-        // A path that came before this wait is in the cache, and has to be judged anew.
-        if (auto& path = inquiry.progress.path; path && path->result.failure != Failure::sa_silent)
-          path.reset();
-        inquiry.wake();
-      });
-      break;
-    case Need::Kind::address:
-      inquiry.step = ask_for_address(
-          endpoint, question, source, [this, &inquiry, &endpoint](const AddressResult& result) {
-            inquiry.progress = {.address = Progress::OfAddress{&endpoint, result},
-                                .path = lasting_silence(inquiry.progress, endpoint)};
-            inquiry.address_wait = env_.now() - inquiry.started;
-            inquiry.wake();
-          });
-      break;
-    case Need::Kind::path:
-      if (!under_way(question, need)) endpoint.count(ClientCounter::route_query);
-      inquiry.step = endpoint.paths().ask(need.query, question.requester, on_path);
-      break;
-    case Need::Kind::uncached_path:
-      endpoint.count(ClientCounter::route_query);
-      inquiry.step = ask_sa(port, need.query, question.requester, /*background=*/false,
-                            [on_path, &endpoint, query = need.query](const PathResult& result) {
-                              if (query.sgid == endpoint.port().info().gid)
-                                endpoint.paths().correct(query, result);
-                              on_path(result);
-                            });
-      break;
-    case Need::Kind::observed_path:
-      endpoint.count(ClientCounter::route_query);
-      endpoint.paths().prepare_to_observe(need.query);
-      inquiry.step = ask_sa(port, need.query, question.requester, /*background=*/false,
-                            [this, on_path, &endpoint, query = need.query,
-                             counts = question.asker != Asker::tool](const PathResult& result) {
-                              audits_.observe(endpoint, query, result, counts);
-                              on_path(result);
-                            });
-      break;
-    case Need::Kind::nothing: break;
+  // Only these two would be at the SA with no daemon. The others keep to the window, which spares it.
+  const bool urgent = question.asker == Asker::kernel || question.asker == Asker::librdmacm;
+
+  Inquiry::Waits next;
+  if (need.until_outage) next.outage = port.outage().await(wake);
+  if (need.news) next.news = endpoint.paths().await_news(wake);
+  if (need.features) {
+    next.features = port.features().confirm(
+        [&inquiry, &port] {
+          inquiry.progress.features_of = &port;
+          inquiry.wake();
+        },
+        urgent);
   }
+  if (need.probe) {
+    next.probe = port.prober().ask(*need.probe, need.probe_sl, question.requester,
+                                   [&inquiry, place = *need.probe](bool answered) {
+                                     if (!answered) inquiry.progress.silent = place;
+                                     inquiry.wake();
+                                   });
+  }
+  if (need.sa != Need::Sa::no) {
+    next.path_of = &endpoint;
+    next.query = need.query;
+    const auto on_path = [&inquiry, &endpoint](const PathResult& result) {
+      inquiry.progress.path = Progress::OfPath{&endpoint, inquiry.waits.query, result};
+      ++inquiry.progress.results;
+      inquiry.waits.path_of = nullptr;
+      inquiry.wake();
+    };
+    const PathWaiter waiter{question.requester, urgent ? std::optional{since + kLongestDetour} : std::nullopt,
+                            oldest_request(question, since)};
+    if (inquiry.waits.path_of == &endpoint && inquiry.waits.query == need.query) {
+      next.path = std::move(inquiry.waits.path);
+    } else if (need.sa == Need::Sa::uncached) {
+      endpoint.count(ClientCounter::route_query);
+      next.path = audits_.ask_uncached(endpoint, need.query, question, waiter.send_by, on_path);
+    } else {
+      progress.path.reset();
+      if (!under_way(question, need)) count_query(env_, endpoint, progress.reason);
+      next.path = endpoint.paths().ask(need.query, waiter, on_path);
+    }
+  }
+  inquiry.waits = std::move(next);
 }
 
-void Inquiries::finish(Inquiry& inquiry, Answer& answer, Endpoint* endpoint) {
+void Inquiries::finish(Inquiry& inquiry, const Need& need, Answer& answer) {
   if (std::exchange(inquiry.admitted, false)) quota_.give_back(inquiry.question.requester);
   const bool waited = inquiry.awaited != Awaited::turn;
   if (waited) {
     answer.address_wait = inquiry.address_wait;
-    if (inquiry.progress.at_sa_since) answer.path_wait = env_.now() - *inquiry.progress.at_sa_since;
+    if (inquiry.progress.path_since) answer.path_wait = env_.now() - *inquiry.progress.path_since;
   }
-  if (!inquiry.background) {
-    record_outcome(env_, client_stats_, inquiry.question, answer, endpoint,
-                   waited ? std::optional{env_.now() - inquiry.started} : std::nullopt);
-  }
+  if (!inquiry.background)
+    record(inquiry.question, need, answer,
+           waited ? std::optional{env_.now() - inquiry.started} : std::nullopt);
   inquiry.asker.notify(answer);
   remove(inquiry);
 }
@@ -263,8 +280,7 @@ void Inquiries::on_disruption(const Port& port) {
     if (inquiry.port != &port) continue;
     inquiry.port = nullptr;
     inquiry.progress = {};
-    inquiry.step.reset();
-    inquiry.outage.reset();
+    inquiry.waits = {};
     inquiry.wake();
   }
 }

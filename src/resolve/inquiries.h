@@ -16,8 +16,6 @@ class Inquiries {
   Inquiries(Environment& env, const Endpoints& endpoints, QuestionQuota& quota);
   ~Inquiries();
 
-  bool hit(const Question& question, Hit& found);
-  bool hit(const PathQuery& from_kernel, Hit& found);
   std::optional<Answer> answer_now(const Question& question);
   // Dropping the ticket ends the question, and what only it was waiting for.
   Ticket resolve(const Question& question, std::function<void(const Answer&)> done);
@@ -35,8 +33,12 @@ class Inquiries {
   Inquiry& admit(const Question& question);
   void go_on_behind(const Question& question, const Need& need, Answer& answer);
   void advance(Inquiry& inquiry);
-  void wait_for(Inquiry& inquiry, const Need& need, const Address& source);
-  void finish(Inquiry& inquiry, Answer& answer, Endpoint* endpoint);
+  void wait_for_address(Inquiry& inquiry, const Need& need, const Address& source);
+  void wait_for_path(Inquiry& inquiry, const Need& need);
+  void wait_for(Inquiry& inquiry, const Need& need, const Answer& so_far);
+  void record(const Question& question, const Need& need, const Answer& answer,
+              std::optional<Duration> waited);
+  void finish(Inquiry& inquiry, const Need& need, Answer& answer);
   void remove(Inquiry& inquiry);
 
   Environment& env_;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ib/sa_records.h"
-#include "paths/local_paths.h"
+#include "paths/sources/local_paths.h"
 
 namespace acmd {
 namespace {
@@ -115,7 +115,7 @@ class MultipathSearches::Search {
           if (take_table(reply, tables_[index]) && --open_ == 0) succeed(/*from_multipath_record=*/false);
         };
         steps_.push_back(endpoint_->port().sa().send(
-            path_request(SaMethod::get_table, pair, question_.requester), answered));
+            path_request(SaMethod::get_table, pair, {.requester = question_.requester}), answered));
       }
     }
   }

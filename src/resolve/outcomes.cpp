@@ -3,23 +3,17 @@
 namespace acmd {
 namespace {
 
-[[gnu::noinline]] void log_failed_question(Log& log, const Question& question, Failure failure) {
-  log.verbose(Topic::failure, "{}: not resolved: {}", question.destination, name_of(failure));
+void log_failed_question(Log& log, const Question& question, Failure failure) {
+  log.verbose({Topic::failure, question.requester}, "{}: not resolved: {}", question.destination,
+              name_of(failure));
 }
 
-[[gnu::noinline]] void log_miss(Log& log, const Question& question, const Answer& answer, Duration waited) {
-  log.verbose(Topic::miss, "{}: resolved to {}, LID {}, in {}", question.destination, answer.path.dgid,
-              answer.path.dlid, human(waited));
+void log_miss(Log& log, const Question& question, const Answer& answer, Duration waited) {
+  log.verbose({Topic::miss, question.requester}, "{}: resolved to {}, LID {}, in {}", question.destination,
+              answer.path.dgid, answer.path.dlid, human(waited));
 }
 
 }  // namespace
-
-void record_hit(Environment& env, ClientStats& client_stats, Origin origin, Endpoint& endpoint) {
-  endpoint.count(ClientCounter::resolve);
-  endpoint.count(ClientCounter::route_cache);
-  env.stats.outcomes.add(Outcome::hit);
-  client_stats.note_success(origin, Outcome::hit);
-}
 
 void record_outcome(Environment& env, ClientStats& client_stats, const Question& question,
                     const Answer& answer, Endpoint* endpoint, std::optional<Duration> waited) {

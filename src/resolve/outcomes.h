@@ -12,6 +12,5 @@ namespace acmd {
 // `endpoint` is null where none was found, and `waited` empty for an answer at once.
 void record_outcome(Environment& env, ClientStats& client_stats, const Question& question,
                     const Answer& answer, Endpoint* endpoint, std::optional<Duration> waited);
-void record_hit(Environment& env, ClientStats& client_stats, Origin origin, Endpoint& endpoint);
 
 }  // namespace acmd

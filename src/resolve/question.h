@@ -14,6 +14,7 @@
 #include "ib/mad.h"
 #include "ib/path.h"
 #include "ib/port.h"
+#include "trust/candidate.h"
 #include "trust/failure.h"
 #include "trust/sources.h"
 
@@ -74,18 +75,12 @@ struct Answer {
   PathOrigin path_origin = PathOrigin::none;
   bool address_cached = false;  // True also of a failure that was remembered.
   bool path_cached = false;
-  bool stale = false;  // Served unconfirmed, since the SA is out.
+  bool stale = false;             // Served unconfirmed, since the SA is out or too slow.
+  Reason reason = Reason::fresh;  // Why the path was served as it was, or what had to be asked first.
   Duration address_age{};
   Duration path_age{};
   Duration address_wait{};
   Duration path_wait{};
-};
-
-// All that a client needs of an answer from the caches. It points into them, so use it at once.
-struct Hit {
-  EncodedPath path;
-  const Address* source;  // Null where the destination is a GID.
-  Rate port_rate;
 };
 
 struct MultipathQuestion {

@@ -11,14 +11,19 @@ constexpr Duration kLeastWait = 200ms;
 constexpr unsigned kRoundsUntilOut = 4;
 // While the SA is out, a new request need not sit out a long pause: the SA may be back.
 constexpr Duration kDemandSpacing = 1s;
+// Between two tries while a program waits for a silent SA. The kernel would repeat each of its requests at a
+// tenth of the caller's time-out (send_mad() in core/sa_query.c), which is 100 ms to 1 s.
+constexpr Duration kUrgentSpacing = 500ms;
+// Those who wait longer than this have longer time-outs, and get half as much again.
+constexpr Duration kShortTimeout = 1400ms;
 constexpr Duration kDeadSpacing = 100ms;
-constexpr Duration kRoundTripMemory = 30s;
+constexpr Duration kRoundTripMemory = 5min;
+constexpr Duration kCrowdMemory = 10s;
 // A queue for a slow SA is worth its wait. Once a request has used up its tries, one this long is not.
 constexpr Duration kLongLossyQueue = 40s;
 
-// This many tries stay open for a request's whole time, so that a very slow SA is heard. The others soon give
-// their slots back.
-constexpr size_t kPatientTries = 8;
+// OpenSM answers what has been in its queue for up to 10 s (max_msg_fifo_timeout).
+constexpr Duration kPatientTry = 15s;
 constexpr Duration kBriefTry = 1s;
 
 constexpr size_t kOptionalTries = 3;
@@ -61,8 +66,7 @@ struct SaClient::Interest {
 };
 
 struct SaClient::Call {
-  Call(uint64_t number, SaRequest asked, TimePoint now)
-      : id(number), request(std::move(asked)), submitted(now) {}
+  Call(uint64_t number, SaRequest asked) : id(number), request(std::move(asked)) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() {
@@ -119,12 +123,13 @@ void SaClient::set_port(const PortInfo& port, PortEvent event) {
   if (same_sm) return;
 
   std::erase_if(flying_, [](const Call& call) { return call.interest.expired(); });
-  for (Call& call : flying_) {
+  while (!flying_.empty()) {
+    Call& call = flying_.front();
     call.tries = 0;
-    call.submitted = scheduler_.now();
-    call.queued = queues_[call.queue_class()].push(call.request.requester, &call);
+    waiting_.splice(waiting_.end(), flying_, call.self);
+    enqueue(call);
   }
-  waiting_.splice(waiting_.end(), flying_);
+  crowded_until_ = {};
   window_.restart();
   first_serial_ = next_serial_;
   round_trip_ = {};
@@ -146,9 +151,9 @@ Ticket SaClient::send(SaRequest request, Handler handler) {
       silent_rounds_ = 0;
     }
   }
-  Call& call = waiting_.emplace_back(next_call_++, std::move(request), now);
+  Call& call = waiting_.emplace_back(next_call_++, std::move(request));
   call.self = std::prev(waiting_.end());
-  call.queued = queues_[call.queue_class()].push(call.request.requester, &call);
+  enqueue(call);
   auto interest = std::make_shared<Interest>(*this, call, std::move(handler));
   call.interest = interest;
   new_demand_ = new_demand_ || !call.request.optional;
@@ -163,10 +168,27 @@ Duration SaClient::answer_wait() const {
 }
 
 Duration SaClient::next_round() {
+  if (const std::optional<Duration> waited = out() ? shortest_urgent_wait() : std::nullopt)
+    return (*waited < kShortTimeout ? kUrgentSpacing : kUrgentSpacing * 3 / 2) -
+           scheduler_.jitter(kUrgentSpacing / 10);
   if (out()) return silence_backoff_.next(scheduler_);
   const Duration wait = answer_wait();
   // Hosts whose requests were dropped together must not try again together.
   return wait + scheduler_.jitter(wait / 4);
+}
+
+bool SaClient::may_pass_window() const {
+  return !settings_.depth && scheduler_.now() >= crowded_until_ && tries_.size() < SaTries::kMostPatient;
+}
+
+std::optional<Duration> SaClient::shortest_urgent_wait() const {
+  if (!send_by_.empty()) return Duration{};
+  std::optional<TimePoint> latest;
+  for (const Call& call : flying_) {
+    if (call.request.send_by && !call.interest.expired())
+      latest = std::max(latest.value_or(call.first_sent), call.first_sent);
+  }
+  return latest ? std::optional{scheduler_.now() - *latest} : std::nullopt;
 }
 
 // Mere lateness is no reason to send a request again, as the SA may be slow. Being overtaken is.
@@ -183,6 +205,17 @@ TimePoint SaClient::queue_deadline(const Call& call) const {
   return std::max(call.submitted, last_answer_) + timeout();
 }
 
+void SaClient::enqueue(Call& call) {
+  call.submitted = scheduler_.now();
+  call.queued = queues_[call.queue_class()].push(call.request.requester, &call);
+  if (call.request.send_by) send_by_.insert(*call.request.send_by);
+}
+
+void SaClient::dequeued(Call& call) {
+  if (call.request.send_by) send_by_.erase(send_by_.find(*call.request.send_by));
+  call.queued.reset();
+}
+
 // A request that is at the SA keeps its place in the window until it would be sent again.
 void SaClient::withdraw(Call& call) {
   if (!call.queued) return;
@@ -191,8 +224,12 @@ void SaClient::withdraw(Call& call) {
 }
 
 void SaClient::remove(Call& call) {
-  if (call.queued) queues_[call.queue_class()].erase(*call.queued);
-  (call.queued ? waiting_ : flying_).erase(call.self);
+  Calls& calls = call.queued ? waiting_ : flying_;
+  if (call.queued) {
+    queues_[call.queue_class()].erase(*call.queued);
+    dequeued(call);
+  }
+  calls.erase(call.self);
 }
 
 void SaClient::fail(Call& call) {
@@ -224,7 +261,8 @@ void SaClient::pump() {
   const TimePoint now = scheduler_.now();
   tries_.expire(now);
   paced_until_ = TimePoint::max();
-  while (port_.active() && (in_doubt() ? send_probe() : send_next())) {
+  watch_for_crowd();
+  while (port_.active() && ((in_doubt() ? send_while_in_doubt() : send_next()) || send_overdue())) {
   }
   if (waiting_.empty())
     absl::erase_if(user_pacers_, [now](const auto& entry) { return entry.second.rested(now); });
@@ -260,7 +298,21 @@ bool SaClient::send_next() {
   return call != nullptr;
 }
 
-bool SaClient::send_probe() {
+bool SaClient::send_overdue() {
+  if (!may_pass_window()) return false;
+  const TimePoint now = scheduler_.now();
+  Call* call = !send_by_.empty() && *send_by_.begin() <= now ? pop(kForeground) : nullptr;
+  if (call == nullptr && !in_doubt()) {
+    const auto lost = std::ranges::find_if(flying_, [&](const Call& other) {
+      return other.request.send_by && missed(other) && now >= resend_time(other) && !other.interest.expired();
+    });
+    if (lost != flying_.end()) call = &*lost;
+  }
+  if (call != nullptr) transmit(*call);
+  return call != nullptr;
+}
+
+bool SaClient::send_while_in_doubt() {
   const bool demanded = out() && new_demand_ && scheduler_.now() >= last_sent_ + kDemandSpacing;
   if ((round_ends_ && !demanded) || tries_.size() >= SaTries::kMost) return false;
 
@@ -298,7 +350,7 @@ SaClient::Call* SaClient::pop(QueueClass queue_class) {
   if (requester.kind == Requester::Kind::user || requester.kind == Requester::Kind::tcp_client) {
     user_pacers_[requester].count(kUserPace, now);
   }
-  call->queued.reset();
+  dequeued(*call);
   call->first_sent = now;
   call->deadline = in_doubt() ? queue_deadline(*call) : now + timeout();
   flying_.splice(flying_.end(), waiting_, call->self);
@@ -325,6 +377,7 @@ void SaClient::transmit(Call& call) {
   const TimePoint now = scheduler_.now();
   stats_.counts.add(SaCount::requests);
   if (call.tries++ > 0) stats_.counts.add(SaCount::retries);
+  if (call.tries == 1 && request.on_sent) request.on_sent();
   ++call.unanswered;
   call.refused = false;
   call.last_serial = next_serial_++;
@@ -336,14 +389,15 @@ void SaClient::transmit(Call& call) {
     last_sent_ = now;
     new_demand_ = false;
     if (!round_ends_) round_ends_ = now + next_round();
+    if (out() && request.send_by && call.tries == 1)
+      round_ends_ = std::min(*round_ends_, now + kUrgentSpacing);
 
-    kind =
-        tries_.count(SaTries::Kind::patient) < kPatientTries ? SaTries::Kind::patient : SaTries::Kind::brief;
-    if (kind == SaTries::Kind::brief) {
-      lifetime = std::min(lifetime, std::max({kBriefTry, 2 * answer_wait(), 2 * (*round_ends_ - now)}));
-    }
+    kind = tries_.size() < SaTries::kMostPatient ? SaTries::Kind::patient : SaTries::Kind::brief;
+    lifetime = kind == SaTries::Kind::patient
+                   ? std::max(lifetime, kPatientTry)
+                   : std::min(lifetime, std::max({kBriefTry, 2 * answer_wait(), 2 * (*round_ends_ - now)}));
   }
-  tries_.add({call.last_serial, call.id, kind, now, now + lifetime});
+  tries_.add({call.last_serial, call.id, kind, now, now + lifetime, request.on_late});
   const SaHeader header{.method = request.method,
                         .transaction = static_cast<uint32_t>(call.last_serial),
                         .attribute = request.attribute,
@@ -367,6 +421,7 @@ void SaClient::set_timer() {
     if (time > now) next = std::min(next, time);
   };
   consider(paced_until_);
+  if (!send_by_.empty()) consider(std::max(*send_by_.begin(), crowded_until_));
   consider(tries_.next_expiry());
   if (out() && new_demand_) consider(last_sent_ + kDemandSpacing);
   for (const Call& call : flying_) {
@@ -414,10 +469,28 @@ void SaClient::on_silent_round() {
   if (!busy && silent_rounds_ == 0 && out()) return;  // It was only the pause after a dead SA's answer.
   if (!busy) stats_.counts.add(SaCount::timeouts);
   window_.on_overload();
-  if (++silent_rounds_ < kRoundsUntilOut && !out()) return;
-  // The quick tries are over. Where the SA is only swamped, more of them would keep it so.
-  if (!out()) round_ends_ = scheduler_.now() + kDemandSpacing / 2 + scheduler_.jitter(kDemandSpacing / 2);
+  ++silent_rounds_;
+  // After the first repeat, every other round passes without one: the SA may only be slow.
+  if (!out() && !busy && silent_rounds_ % 2 == 0) round_ends_ = scheduler_.now() + next_round();
+  if (silent_rounds_ < kRoundsUntilOut && !out()) return;
   set_health(busy ? SaHealth::busy : SaHealth::silent, busy ? "is busy" : "does not answer");
+}
+
+// A few lost requests are chance. More than a window of them show an SA whose queue is full, as when all
+// hosts of a job pass their windows at once. They go back into the queue, which is the shorter way then.
+void SaClient::watch_for_crowd() {
+  const TimePoint now = scheduler_.now();
+  if (now < crowded_until_ && !waiting_.empty()) crowded_until_ = now + kCrowdMemory;
+  if (flying_.size() <= SaWindow::kLargest) return;
+  const auto lost = [&](const Call& call) { return missed(call) && now >= resend_time(call); };
+  if (std::cmp_less_equal(std::ranges::count_if(flying_, lost), SaWindow::kLargest)) return;
+  crowded_until_ = now + kCrowdMemory;
+  for (auto next = flying_.begin(); next != flying_.end();) {
+    Call& call = *next++;
+    if (!missed(call) || call.interest.expired()) continue;
+    waiting_.splice(waiting_.end(), flying_, call.self);
+    enqueue(call);
+  }
 }
 
 void SaClient::receive(Bytes bytes, Lid sender) {
@@ -463,7 +536,7 @@ void SaClient::on_answer(const SaTries::Try& answered, Call* call, const SaMessa
   answered_serial_ = std::max(answered_serial_, answered.serial);
   if (answered.kind != SaTries::Kind::optional) {
     const Duration round_trip = now - answered.sent;
-    round_trip_ = std::max(round_trip, (3 * round_trip_ + round_trip) / 4);
+    round_trip_ = std::max(round_trip, (round_trip_ + round_trip) / 2);
     window_.on_answer(round_trip);
   }
 
@@ -484,13 +557,15 @@ void SaClient::on_answer(const SaTries::Try& answered, Call* call, const SaMessa
   set_health(SaHealth::answering);
   const auto expected = [this](const Call& other) { return !other.request.optional && !missed(other); };
   if (!round_ends_ && std::ranges::any_of(flying_, expected)) round_ends_ = now + next_round();
-  if (const auto interest = asker.lock()) interest->handler(reply);
+  if (const auto interest = asker.lock()) return interest->handler(reply);
+  if (answered.on_late) answered.on_late(reply);
 }
 
 // The round goes on, as the SA has done no work.
 void SaClient::on_busy(Call* call) {
   stats_.counts.add(SaCount::busy);
   window_.on_overload();
+  crowded_until_ = scheduler_.now() + kCrowdMemory;
   if (call == nullptr) return;
   if (call->request.optional) return fail(*call);
   call->refused = busy_in_round_ = true;
@@ -526,8 +601,9 @@ void SaClient::set_health(SaHealth health, std::string_view error) {
     if (was_out) return;
     silence_backoff_ = {std::min<Duration>(2s, try_time()), try_time() * 2};
     if (!std::exchange(error_logged_, true)) {
-      log_.warning(Topic::fabric, "{}: the SA at LID {} {}; known paths are still served", port_.id,
-                   port_.sm_lid, error);
+      log_.warning(Topic::fabric,
+                   "{}: the SA at LID {} {}; known paths are served while their destinations answer",
+                   port_.id, port_.sm_lid, error);
     }
     if (hooks_.on_error) hooks_.on_error();
   } else if (health == SaHealth::answering && std::exchange(error_logged_, false)) {

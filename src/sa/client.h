@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/counters.h"
@@ -32,6 +33,8 @@ struct SaSettings {
   std::optional<unsigned> depth;  // A hard limit on requests in flight. Without it the window adapts.
 };
 
+struct SaReply;
+
 struct SaRequest {
   SaMethod method{};
   SaAttribute attribute{};
@@ -43,6 +46,13 @@ struct SaRequest {
   bool background = false;
   // Tried once, and its silence says nothing about the SA: for tables and what an SA may not have.
   bool optional = false;
+  // With no daemon its asker would be at the SA already. From then on it does not wait for the window, unless
+  // the site has set a depth or the SA is dropping requests.
+  std::optional<TimePoint> send_by;
+  // Called as its first try leaves. It must not call the client.
+  std::function<void()> on_sent;
+  // Gets an answer that comes once the request has ended or was withdrawn.
+  std::function<void(const SaReply&)> on_late;
 };
 
 struct SaReply {
@@ -113,7 +123,7 @@ class SaClient {
 
   const PortInfo& port() const { return port_; }
   SaHealth health() const { return health_; }
-  // The SA is dead, or has been silent or busy through four tries, which take a second unless it was slow
+  // The SA is dead, or has been silent or busy through four rounds, which take a second unless it was slow
   // before. Only an answer or a new SM ends that, so somebody must go on asking.
   bool out() const { return health_ == SaHealth::silent || health_ == SaHealth::busy; }
   TimePoint health_since() const { return health_since_; }
@@ -135,10 +145,14 @@ class SaClient {
   Duration answer_wait() const;
   Duration next_round();
   bool in_doubt() const { return silent_rounds_ > 0 || out(); }
+  bool may_pass_window() const;
+  std::optional<Duration> shortest_urgent_wait() const;
   bool missed(const Call& call) const;
   TimePoint resend_time(const Call& call) const;
   TimePoint queue_deadline(const Call& call) const;
 
+  void enqueue(Call& call);
+  void dequeued(Call& call);
   void withdraw(Call& call);
   void remove(Call& call);
   void fail(Call& call);
@@ -146,13 +160,15 @@ class SaClient {
 
   void pump();
   bool send_next();
-  bool send_probe();
+  bool send_overdue();
+  bool send_while_in_doubt();
   Call* pop(QueueClass queue_class);
   Call* pop_ordinary();
   void transmit(Call& call);
   void set_timer();
   void on_timer();
   void on_silent_round();
+  void watch_for_crowd();
 
   void on_answer(const SaTries::Try& answered, Call* call, const SaMessage& message);
   void on_busy(Call* call);
@@ -173,6 +189,8 @@ class SaClient {
   Calls waiting_;  // Oldest first. Each is in one of the queues.
   Calls flying_;   // Sent at least once.
   std::array<FairQueue<Call*>, kQueueClasses> queues_;
+  std::multiset<TimePoint> send_by_;  // Of those that wait.
+  TimePoint crowded_until_;           // The SA turns requests away, so the window holds for all.
   unsigned background_passed_over_ = 0;
   absl::flat_hash_map<Requester, Pacer> user_pacers_;
   TimePoint paced_until_ = TimePoint::max();
@@ -185,7 +203,7 @@ class SaClient {
   TimePoint last_sent_;
   TimePoint last_answer_;
 
-  // A round is the time in which some answer is due. After a silent one, each round has a single try.
+  // A round is the time in which some answer is due. After a silent one, a round has at most one try.
   std::optional<TimePoint> round_ends_;
   unsigned silent_rounds_ = 0;
   bool busy_in_round_ = false;

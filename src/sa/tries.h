@@ -3,20 +3,26 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "base/time.h"
+#include "interfaces/sa_link.h"
 
 namespace acmd {
 
-// Newer kernels give an agent 16 slots, and queue what does not fit. A try holds its slot until its reply or
-// its time-out, even where its request has long been answered through another try.
+struct SaReply;
+
+// A try holds a slot of the link until its reply or its time-out, even where its request has long been
+// answered through another try.
 class SaTries {
  public:
-  static constexpr size_t kMost = 15;
+  static constexpr size_t kMost = SaLink::kMostOpen;
   // The rest is kept for finding out whether the SA is still there.
-  static constexpr size_t kMostOrdinary = 12;
+  static constexpr size_t kMostOrdinary = kMost - 8;
+  // So many stay open for long, so that a very slow SA is heard. The others soon give their slots back.
+  static constexpr size_t kMostPatient = kMost - 32;
 
   enum class Kind : uint8_t { brief, patient, optional };
 
@@ -26,12 +32,13 @@ class SaTries {
     Kind kind{};
     TimePoint sent;
     TimePoint expires;
+    std::function<void(const SaReply&)> on_late;
   };
 
   size_t size() const { return tries_.size(); }
   size_t count(Kind kind) const { return static_cast<size_t>(std::ranges::count(tries_, kind, &Try::kind)); }
   TimePoint next_expiry() const {
-    return tries_.empty() ? TimePoint::max() : std::ranges::min(tries_, {}, &Try::expires).expires;
+    return tries_.empty() ? TimePoint::max() : std::ranges::min_element(tries_, {}, &Try::expires)->expires;
   }
   std::optional<Try> find(uint32_t transaction) const {
     const auto found = std::ranges::find(tries_, transaction,
@@ -39,7 +46,7 @@ class SaTries {
     return found == tries_.end() ? std::nullopt : std::optional{*found};
   }
 
-  void add(const Try& one) { tries_.push_back(one); }
+  void add(Try one) { tries_.push_back(std::move(one)); }
   void remove(uint64_t serial) {
     std::erase_if(tries_, [serial](const Try& one) { return one.serial == serial; });
   }

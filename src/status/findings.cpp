@@ -139,6 +139,21 @@ void check_memberships(const HostView& host, Findings& findings) {
   }
 }
 
+void check_probes(const HostView& host, Findings& findings) {
+  constexpr uint64_t kTelling = 4;
+  for (const PortView& port : host.ports) {
+    if (port.ignored_probes < kTelling || port.ignored_probes <= port.probes[ProbeResult::answered]) continue;
+    findings.push_back(
+        {FindingSeverity::warning, Check::probes,
+         fmt::format("most destinations do not answer the probes of port {}, so the SA is asked for their "
+                     "paths each time",
+                     port.info.id),
+         "Linux hosts answer by themselves. Switches, routers and ConnectX-3 virtual functions do not. "
+         "Otherwise, see whether a firewall for management datagrams drops vendor class 0x3A.",
+         port.info.id});
+  }
+}
+
 void check_sa(const HostView& host, Findings& findings) {
   const auto unanswered = ports_where(host, [](const PortView& port) {
     return port.info.active() && port.error.empty() && port.sa_health == SaHealth::silent;
@@ -238,6 +253,7 @@ std::vector<Finding> diagnose_setup(const HostView& host) {
 std::vector<Finding> diagnose(const HostView& host) {
   Findings findings = diagnose_setup(host);
   check_sa(host, findings);
+  check_probes(host, findings);
   for (const EndpointView& endpoint : host.endpoints) {
     const PortView* const port = host.port(endpoint.id.port);
     if (port != nullptr && port->info.active()) check_endpoint(endpoint, port->info, findings);

@@ -24,11 +24,12 @@ enum class Check : uint8_t {
   sa,
   group,
   names,
-  map
+  map,
+  probes
 };
 constexpr auto names(Check) {
   return std::to_array<std::string_view>({"files", "options", "daemon", "sockets", "ports", "addresses",
-                                          "pkeys", "sa", "group", "names", "map"});
+                                          "pkeys", "sa", "group", "names", "map", "probes"});
 }
 
 // An error keeps something from being resolved. A warning may, or slows it down.

@@ -61,6 +61,9 @@ constexpr auto names(ResolveDrop) {
                                           "peer_claims_local_address", "sa_wrong_path"});
 }
 
+enum class ProbeResult : uint8_t { answered, silent };
+constexpr auto names(ProbeResult) { return std::to_array<std::string_view>({"answered", "silent"}); }
+
 // How a hit compared with the SA's answer.
 enum class Audited : uint8_t { same, different };
 constexpr auto names(Audited) { return std::to_array<std::string_view>({"same", "different"}); }

@@ -11,6 +11,7 @@
 #include "ib/sa_records.h"
 #include "sa/client.h"
 #include "status/stats.h"
+#include "trust/candidate.h"
 #include "trust/sources.h"
 
 namespace acmd {
@@ -31,6 +32,8 @@ struct PortView {
   size_t sa_in_flight = 0;
   size_t sa_queued = 0;
   SaStats sa_stats;
+  Counters<ProbeResult> probes;
+  uint64_t ignored_probes = 0;  // Silent, though the destination was there.
   bool flapping = false;
 };
 
@@ -115,7 +118,8 @@ struct CachedPath {
   PathRecord path;
   PathOrigin origin = PathOrigin::none;
   Duration age{};
-  bool suspect = false;  // It would be confirmed before use.
+  Reason reason = Reason::fresh;
+  bool suspect = false;  // The SA would be asked before use.
   bool used = false;     // Some client has had it.
 };
 

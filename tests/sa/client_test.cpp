@@ -35,7 +35,7 @@ struct RecordingLink : SaLink {
     const auto holds_slot = [&](const Sent& one) {
       return !one.answered && one.when + one.timeout > scheduler.now();
     };
-    most_slots = std::max(most_slots, std::count_if(sent.end() - std::min<ptrdiff_t>(std::ssize(sent), 500),
+    most_slots = std::max(most_slots, std::count_if(sent.end() - std::min<ptrdiff_t>(std::ssize(sent), 3000),
                                                     sent.end(), holds_slot));
   }
   bool accept_reports() override { return reports_free; }
@@ -107,7 +107,7 @@ class SaTest : public testing::Test {
   }
   bool all_answered() const { return std::ranges::all_of(calls, &Call::answered); }
 
-  void TearDown() override { EXPECT_LT(link.most_slots, 16); }
+  void TearDown() override { EXPECT_LE(link.most_slots, SaLink::kMostOpen); }
 
   void open_window() {
     for (int i = 0; i < 100; ++i) send();
@@ -223,7 +223,8 @@ TEST_F(SaTest, OneOrTwoLostTriesCostLittleAndAreNoOutage) {
   for (const size_t lost : {1, 2}) {
     const size_t first = link.sent.size();
     const Call& call = send();
-    EXPECT_LT(serve(1ms, first + lost), lost * 260ms);
+    // The second repeat comes a round later, since the SA may only be slow.
+    EXPECT_LT(serve(1ms, first + lost), (2 * lost - 1) * 260ms);
     EXPECT_TRUE(call.answered);
     EXPECT_EQ(call.sent, link.sent.back().when);
   }
@@ -337,13 +338,56 @@ TEST_F(SaTest, ADroppedTicketEndsTheTries) {
   EXPECT_EQ(scheduler.running_timers(), 0U);
 }
 
-TEST_F(SaTest, RandomLossNeverFillsTheKernelsSlots) {
+TEST_F(SaTest, RandomLossNeverOverfillsTheLinksSlots) {
   for (int i = 0; i < 2000; ++i) send();
   for (size_t next = 0; client.in_flight() + client.queued() > 0; ++next) {
     while (next == link.sent.size()) ASSERT_TRUE(scheduler.run_next(TimePoint::max()));
     if (scheduler.random() % 10 != 0) answer(next);
   }
   EXPECT_TRUE(all_answered());
+}
+
+TEST_F(SaTest, AnOverdueRequestDoesNotWaitForTheWindow) {
+  for (int i = 0; i < 100; ++i) send({.requester = Requester::kernel(), .send_by = scheduler.now() + 100ms});
+  EXPECT_EQ(link.sent.size(), SaWindow::kFirst);
+  scheduler.advance(100ms);
+  EXPECT_EQ(link.sent.size(), 100U);
+}
+
+TEST_F(SaTest, ASetDepthHoldsBackOverdueRequestsToo) {
+  client.configure({.depth = 3});
+  for (int i = 0; i < 100; ++i) send({.send_by = scheduler.now()});
+  EXPECT_EQ(link.sent.size(), 3U);
+}
+
+TEST_F(SaTest, OnceTheSaDropsManyTheWindowHoldsForAll) {
+  for (int i = 0; i < 100; ++i) send({.requester = Requester::kernel(), .send_by = scheduler.now()});
+  scheduler.advance(20ms);
+  answer_last();
+  scheduler.advance(240ms);
+  EXPECT_LE(link.sent.size(), 100U + SaWindow::kLargest);
+  serve(100ms, 100);
+  EXPECT_TRUE(all_answered());
+}
+
+TEST_F(SaTest, AVerySlowSaIsAskedAboutTwiceASecondAndOnlyUntilThatIsKnown) {
+  send({.send_by = scheduler.now()});
+  serve(3s);
+  EXPECT_LE(link.sent.size(), 7U);
+  scheduler.advance(70s);
+  const size_t first = link.sent.size();
+  send({.send_by = scheduler.now()});
+  serve(3s, first);
+  EXPECT_EQ(link.sent.size(), first + 1);
+  EXPECT_TRUE(all_answered());
+}
+
+TEST_F(SaTest, AnAnswerIsKeptThoughNobodyWaitsForItAnyMore) {
+  std::optional<TimePoint> dated;
+  send({.on_late = [&](const SaReply& reply) { dated = reply.sent; }}).ticket.reset();
+  scheduler.advance(12s);
+  answer(0);
+  EXPECT_EQ(dated, link.sent[0].when);
 }
 
 TEST_F(SaTest, PausesAfterBusy) {

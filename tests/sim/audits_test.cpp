@@ -29,7 +29,7 @@ TEST(Audit, ItCostsOneQueryAnIntervalAndNoneAtTheHitOrWhenIdle) {
   cluster.host(1).resolve(question);
   cluster.reset_counts();
   for (int second = 0; second < 3600; ++second, cluster.pass(1s)) {
-    ASSERT_TRUE(cluster.host(1).ask(question).done());
+    ASSERT_TRUE(cluster.host(1).resolve(question).path_cached);
     ASSERT_TRUE(second >= 5 || cluster.sa().load.total() == 0);
   }
   EXPECT_EQ(cluster.sa().load.total(), 6U);

@@ -43,7 +43,7 @@ TEST(Announcements, AMovedLidIsNotServedEvenWhileTheSaIsSilent) {
   cluster.host(2).move_lid();
   await_multicast(cluster, cluster.host(2));
   cluster.sa().fall_silent();
-  EXPECT_TRUE(resolves(cluster, 1, 2));
+  EXPECT_EQ(cluster.host(1).resolve("node2").failure, Failure::sa_silent);
 }
 
 TEST(Announcements, ALidThatAnotherHostNowShowsIsNotServedForItsOldOwner) {
@@ -52,7 +52,7 @@ TEST(Announcements, ALidThatAnotherHostNowShowsIsNotServedForItsOldOwner) {
   cluster.host(2).crash();
   swap_lids(cluster, 2, 3);
   cluster.host(3).notice(PortEvent::changed);
-  cluster.settle();
+  cluster.pass(kPresenceLease);
   EXPECT_TRUE(gives(cluster.host(1).resolve(to(cluster.host(3).lid())), cluster.truth(1, 3)));
   EXPECT_TRUE(resolves(cluster, 1, 2));
 }
@@ -176,17 +176,10 @@ TEST(Failover, RejoinsAndReadsTheFeaturesWithJitterAndConfirmsNoUnusedPath) {
   EXPECT_TRUE(resolves(cluster, 3, 4));
 }
 
-TEST(Failover, IsSpreadOverTheWholeFabricAlsoAfterASmallPartitionsTable) {
-  constexpr PKey kTenant{0x8002};
-  constexpr size_t kTenants = 60;
-  Cluster cluster{kTenants, {.daemons = 1, .prepare = [&](Host& host, size_t) {
-                               host.set_pkeys({kDefaultPKey, kTenant});
-                             }}};
+TEST(Failover, IsSpreadOverTheWholeFabricAlsoAfterASmallTable) {
+  Cluster cluster{60, {.daemons = 1}};
   Host& host = cluster.host(1);
-  std::vector<Asked> asked;
-  for (size_t n = 2; n <= kTenants; ++n)
-    asked.push_back(host.ask(
-        {.destination = Address{cluster.host(n).gid()}, .pkey = kTenant, .requester = Requester::kernel()}));
+  const std::vector<Asked> asked = ask_for_gids(cluster, 1, 2, cluster.size());
   cluster.settle();
   ASSERT_EQ(cluster.sa().load[Ask::table], 1U);
   hear(host, peer_request("far", "far").encode(), {{kPrefix, Guid{9}}, Lid{40'000}, 7});

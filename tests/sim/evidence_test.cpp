@@ -52,7 +52,7 @@ TEST(Evidence, TwoAnswersThatThereIsNoPathDoNotHideEachOther) {
   EXPECT_EQ(cluster.sa().load[Ask::path], 2U);
 }
 
-TEST(Evidence, APeerThatIsBackAtItsLidCountsAgainstWhoHadItMeanwhile) {
+TEST(Evidence, APathToALidThatAnotherPeerHasTakenBackIsNotServed) {
   Cluster cluster{3, {.daemons = 1}};
   Host& host = cluster.host(1);
   const auto swap_lids = [&] {
@@ -72,6 +72,7 @@ TEST(Evidence, APeerThatIsBackAtItsLidCountsAgainstWhoHadItMeanwhile) {
   ASSERT_TRUE(gives(host.resolve(to(cluster.host(2).gid())), cluster.truth(1, 2)));
   swap_lids();
   speaks(3);
+  cluster.pass(kPresenceLease);
   EXPECT_TRUE(gives(host.resolve(to(cluster.host(2).gid())), cluster.truth(1, 2)));
 }
 
@@ -132,14 +133,14 @@ TEST(Evidence, AQuestionThatWaitsForANewOwnerSeesThatTheOldOneIsBack) {
   EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 2)));
 }
 
-TEST(Evidence, APathThatComesBeforeTheEventOfOurNewLidIsNotMovedTwice) {
+TEST(Evidence, APathThatComesBeforeTheEventOfOurNewLidIsNotKept) {
   Cluster cluster{2, {.daemons = 1}};
   const Question question = to(cluster.host(2).gid());
   cluster.subnet().set_lid(cluster.host(1).port(), cluster.subnet().unused_lid());
   ASSERT_EQ(cluster.host(1).resolve(question).path.slid, cluster.host(1).lid());
   cluster.sa().die();
   cluster.host(1).notice(PortEvent::changed);
-  EXPECT_TRUE(gives(cluster.host(1).resolve(question), cluster.truth(1, 2)));
+  EXPECT_EQ(cluster.host(1).resolve(question).failure, Failure::sa_silent);
 }
 
 TEST(Evidence, AFlushForgetsWhetherThereIsQos) {

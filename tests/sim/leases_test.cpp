@@ -26,8 +26,8 @@ TEST(Lease, ABusyClientSeesOnlyHitsAndAnIdleOneCostsNothing) {
   const Question question = with(to(cluster.host(2).gid()), {.service_id = 5});
   cluster.host(1).resolve(question);
   cluster.reset_counts();
-  for (int second = 0; second < 600; ++second, cluster.pass(1s))
-    ASSERT_TRUE(cluster.host(1).ask(question).done()) << second;
+  for (int turn = 0; turn < 1500; ++turn, cluster.pass(400ms))
+    ASSERT_TRUE(cluster.host(1).ask(question).done()) << turn;
   EXPECT_LE(cluster.sa().load[Ask::path], 14U);
   cluster.settle();
   cluster.reset_counts();
@@ -111,7 +111,7 @@ TEST(Renewal, IsSpreadOverTheTimeLeftAndWaitsBehindAMiss) {
   for (const Asked& each : ask_for_gids(cluster, 1, 2, 100)) each.answer();
   cluster.pass(46s);
   cluster.reset_counts();
-  ask_for_gids(cluster, 1, 2, 100);
+  for (const Asked& each : ask_for_gids(cluster, 1, 2, 100)) each.answer();
   EXPECT_LT(cluster.host(1).ask(to(cluster.host(101).gid())).took(), 200us);
   cluster.pass(100ms);
   EXPECT_LT(cluster.sa().load.total(), 20U);
@@ -124,7 +124,7 @@ TEST(Renewal, HostsThatFindTheirPathsOldTogetherDoNotRenewThemTogether) {
   for (Host& host : cluster.hosts()) host.resolve(to(cluster.host(1).gid()));
   cluster.pass(50s);
   cluster.reset_counts();
-  for (Host& host : cluster.hosts()) host.ask(to(cluster.host(1).gid()));
+  for (Host& host : cluster.hosts()) host.resolve(to(cluster.host(1).gid()));
   cluster.settle();
   EXPECT_EQ(cluster.sa().load[Ask::path], 49U);
   EXPECT_LE(cluster.sa().load.peak_queue, 3U);

@@ -139,7 +139,7 @@ TEST(Flood, OfServiceIdsEvictsOnlyItselfAndHoldsUpNobody) {
   EXPECT_LE(cluster.sa().load.total(), SaClient::kUserPace.burst + 1100U);
   flood.back().answer();
   EXPECT_LE(host.resolver().endpoints().at(0).cached_paths, 200U);
-  for (const Asked& asked : ask_for_gids(cluster, 1, 2, 20)) EXPECT_TRUE(asked.done());
+  for (const Asked& asked : ask_for_gids(cluster, 1, 2, 20)) EXPECT_TRUE(asked.answer().path_cached);
 }
 
 TEST(Flood, HoldsUpNobodyWhoAsksTheSameAsItsLastQuestion) {

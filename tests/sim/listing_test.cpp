@@ -1,7 +1,7 @@
 #include <numeric>
 #include <random>
 
-#include "paths/gid_page.h"
+#include "paths/sources/gid_page.h"
 #include "tests/sim/expect.h"
 
 namespace acmd::sim {

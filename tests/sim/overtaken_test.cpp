@@ -203,7 +203,7 @@ TEST(Overtaken, ANewSmAfterTheWaitForItsFeaturesDeclinesNobody) {
   EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 2)));
 }
 
-TEST(Overtaken, AFunctionThatIsHeardAtANewLidPutsThoseAtItsOldOneInDoubt) {
+TEST(Overtaken, AFunctionThatMovesWithItsPortIsFoundAtTheNewLid) {
   Cluster cluster{3, {.daemons = 1}};
   Host& port = cluster.host(2);
   cluster.subnet().share_lid(port.port(), cluster.host(3).port());
@@ -218,6 +218,7 @@ TEST(Overtaken, AFunctionThatIsHeardAtANewLidPutsThoseAtItsOldOneInDoubt) {
   ASSERT_TRUE(cluster.host(1).resolve(question).path_cached);
   port.move_lid();
   speaks();
+  cluster.pass(kPresenceLease);
   EXPECT_TRUE(gives(cluster.host(1).resolve(question), cluster.truth(1, 3)));
 }
 
@@ -232,26 +233,6 @@ TEST(Overtaken, ALateWordOfTheOldOwnerBringsNoLineOfTheHostsFileBack) {
   }
   cluster.pass(1h);
   EXPECT_TRUE(gives(host.resolve(to(roaming_ip())), cluster.truth(1, 3)));
-}
-
-TEST(Overtaken, APeerThatWasLastHeardBeforeANewSmIsANewcomerToItsLid) {
-  Cluster cluster{3, {.daemons = 1}};
-  const auto swap_lids = [&] {
-    const Lid second = cluster.host(2).lid();
-    cluster.subnet().set_lid(cluster.host(2).port(), cluster.host(3).lid());
-    cluster.subnet().set_lid(cluster.host(3).port(), second);
-  };
-  const auto speaks = [&] {
-    hear(cluster.host(1), peer_request("node2", "ghost").encode(),
-         {cluster.host(2).gid(), cluster.host(2).lid(), 7});
-    cluster.pass(1ms);
-  };
-  speaks();
-  cluster.sa().fail_over(swap_lids);
-  cluster.host(1).resolve(to(cluster.host(3).gid()));
-  swap_lids();
-  speaks();
-  EXPECT_TRUE(gives(cluster.host(1).resolve(to(cluster.host(3).gid())), cluster.truth(1, 3)));
 }
 
 TEST(Overtaken, AnUnansweredJoinIsNotUndoneJustBeforeItIsRepeated) {
@@ -303,6 +284,7 @@ TEST(Overtaken, OfTwoAnswersAtOneLidTheFirstIsConfirmedThoughBothWereAskedTogeth
   cluster.subnet().set_lid(cluster.host(3).port(), lid);
   ASSERT_EQ(first.answer().path.dlid, lid);
   ASSERT_EQ(second.answer().path.dlid, lid);
+  cluster.pass(kPresenceLease);
   EXPECT_TRUE(gives(host.resolve(to(cluster.host(2).gid())), cluster.truth(1, 2)));
 }
 
@@ -336,8 +318,7 @@ TEST(Outage, AnAnswerFromBeforeOurNewLidShowsThatTheSaIsNotOut) {
   cluster.pass(600ms);
   cluster.sa().release_replies();
   cluster.pass(450ms);
-  cluster.sa().resume();
-  EXPECT_FALSE(asked.answer().stale);
+  EXPECT_FALSE(host.sa_client().out());
 }
 
 TEST(Outage, NoPathIsServedToALidThatAnotherPortHasMovedTo) {

@@ -63,7 +63,7 @@ TEST(SharedLid, VirtualFunctionsOfOnePortDoNotKeepEachOtherInDoubt) {
            {cluster.host(n).gid(), cluster.host(n).lid(), 7});
     }
   }
-  EXPECT_EQ(cluster.sa().load[Ask::path], 3U);
+  EXPECT_EQ(cluster.sa().load[Ask::path], 2U);
 }
 
 TEST(Qos, WithoutItAllServiceIdsShareOneQuery) {

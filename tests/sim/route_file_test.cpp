@@ -1,5 +1,4 @@
 // The route file: the site's word, and what outranks it.
-#include "port/horizons.h"
 #include "tests/sim/expect.h"
 
 namespace acmd::sim {
@@ -74,7 +73,7 @@ TEST(RouteFile, APathInSteadyUseIsStillRenewed) {
     for (const size_t n : {2, 3}) cluster.host(1).resolve(to(cluster.host(n).gid()));
   }
   const Asked asked = cluster.host(1).ask(to(cluster.host(3).gid()));
-  EXPECT_TRUE(asked.done());
+  EXPECT_TRUE(asked.answer().path_cached);
   EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 3)));
 }
 
@@ -127,17 +126,6 @@ TEST(RouteFile, YieldsToTheLastReportOfTheOldSm) {
   cluster.pass(10ms);
   ASSERT_TRUE(cluster.host(1).resolve(to(cluster.host(2).gid())).ok());
   EXPECT_EQ(cluster.host(1).resolve(to(cluster.host(3).gid())).failure, Failure::no_path);
-}
-
-// A port's last message can arrive after the first one of its successor.
-TEST(RouteFile, ALineStaysContradictedThoughItsPortIsHeardAtThatLidAgain) {
-  const Gid old_port{.guid = {1}};
-  const Lid lid{7};
-  const TimePoint written{1h};
-  PortHorizons horizons;
-  horizons.sighted({.guid = {2}}, lid, written + 1s);
-  horizons.sighted(old_port, lid, written + 2s);
-  EXPECT_TRUE(horizons.of_destination(old_port, lid, written).hides(written));
 }
 
 TEST(RouteFile, IsCheckedAgainAfterANewSmAndServedAsItIsWithoutOne) {

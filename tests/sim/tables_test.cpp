@@ -112,7 +112,7 @@ TEST(Table, RenewsManyPathsInSteadyUse) {
   cluster.reset_counts();
   for (int round = 0; round < 20; ++round) {
     cluster.pass(10s);
-    for (const Asked& each : ask_for_gids(cluster, 1, 2, 400)) ASSERT_TRUE(each.done());
+    for (const Asked& each : ask_for_gids(cluster, 1, 2, 400)) ASSERT_TRUE(each.answer().path_cached);
   }
   EXPECT_LE(cluster.sa().load.total(), 40U);
 }

@@ -128,7 +128,7 @@ class CacheListing {
           rate_of(path),
           text_of(entry, "origin"),
           time_of(entry, "age_seconds"),
-          {suspect ? "suspect" : "", Tone::warning},
+          {(suspect ? "suspect: " : "") + text_of(entry, "reason"), suspect ? Tone::warning : Tone::plain},
           text_of(entry, "constraints")});
   }
 

@@ -164,6 +164,7 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
     checkup.seen[Check::daemon] = fmt::format(
         "acmd {} runs as process {}", text_of(daemon->status, "version"), text_of(daemon->status, "pid"));
     checkup.seen[Check::names] = "no address was heard from two ports";
+    checkup.seen[Check::probes] = probes_in_words(daemon->status.at("ports"));
     for (const Json& entry : daemon->status.value("fabric_map", Json::array())) {
       std::string& seen = checkup.seen[Check::map];
       seen += (seen.empty() ? "" : ". ") + map_in_words(entry);

@@ -129,4 +129,18 @@ std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
 }
 
+size_t sum_of(const Json& list, const char* pointer) {
+  size_t sum = 0;
+  for (const Json& entry : list) sum += entry.value(Json::json_pointer{pointer}, size_t{0});
+  return sum;
+}
+
+std::string probes_in_words(const Json& ports) {
+  const size_t answered = sum_of(ports, "/probes/answered");
+  const size_t silent = sum_of(ports, "/probes/silent");
+  if (answered + silent == 0) return "none needed yet";
+  return fmt::format("{} of {} answered; {} went to ports that were there and did not answer", answered,
+                     answered + silent, sum_of(ports, "/probes/ignored"));
+}
+
 }  // namespace acmd

@@ -66,4 +66,9 @@ std::string in_words(const std::string& name, const std::map<std::string, std::s
 // "1 path", "2 paths", "2 addresses".
 std::string count_of(size_t count, std::string_view noun);
 
+// Adds up that field of each entry that has it.
+size_t sum_of(const Json& list, const char* pointer);
+// Of the ports in the daemon's status.
+std::string probes_in_words(const Json& ports);
+
 }  // namespace acmd

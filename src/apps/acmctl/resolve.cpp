@@ -57,6 +57,30 @@ std::string lookup_step(const Json& step) {
   return text;
 }
 
+std::string reason_step(const Json& step) {
+  static const std::map<std::string, std::string> reasons{
+      {"fresh", "its destination was seen within a second, and its lease runs"},
+      {"sa_unavailable", "its destination answers, and the SA is out or too slow to confirm the rest"},
+      {"not_seen", "its destination had not been seen for a second, and has answered a probe"},
+      {"unknown", "no path was known"},
+      {"uncached", "this question goes past the cache"},
+      {"probe_unanswered", "its destination answered no probe"},
+      {"lease_ended", "the known path's lease had ended"},
+      {"unchecked", "the route file had not been checked"},
+      {"qos_unconfirmed", "the known path was another service's, and QoS might have been switched on"},
+      {"moved", "its destination had been seen at another LID"},
+      {"gone", "the SA had said that its destination was gone"},
+      {"contradicted", "the SA had contradicted the known path"},
+      {"trap", "the SA had reported that its destination came or went"},
+      {"flushed", "the cache had been flushed"},
+      {"new_sm", "a subnet manager had taken over"},
+      {"port_changed", "this port had been down, or had changed"},
+      {"qos_changed", "QoS had been switched on or off"},
+      {"forgotten", "too many destinations had changed to keep track"}};
+  const std::string reason = text_of(step, "reason");
+  return fmt::format("{}: {}", reason, in_words(reason, reasons));
+}
+
 std::string path_in_words(const Json& path) {
   return fmt::format("LID {} to {}, SL {}, MTU {}, {}", text_of(path, "slid"), text_of(path, "dlid"),
                      text_of(path, "sl"), text_of(path, "mtu"), rate_of(path));
@@ -120,7 +144,8 @@ std::string explanation_of(const Json& answer) {
     line("address", (gid.empty() ? "a LID" : "GID " + gid) + ", " + lookup_step(steps["address"]));
   }
   if (passed("path")) line("path", path_in_words(answer.at("path")) + ", " + lookup_step(steps["path"]));
-  if (outcome == "stale") line("", "It is unconfirmed, since the SA is out.");
+  if (passed("path") && steps["path"].contains("reason")) line("reason", reason_step(steps["path"]));
+  if (outcome == "stale") line("", "It is unconfirmed, since the SA is out or too slow.");
   if (!failure.empty()) {
     line(text_of(failure, "step"), "FAILED: " + text_of(failure, "problem"));
     if (failure.at("remembered")) line("", "That was a moment ago: a failure is remembered briefly.");

@@ -73,12 +73,6 @@ void print_endpoints(const Json& endpoints) {
   table.print();
 }
 
-size_t sum_of(const Json& list, const char* pointer) {
-  size_t sum = 0;
-  for (const Json& entry : list) sum += entry.value(Json::json_pointer{pointer}, size_t{0});
-  return sum;
-}
-
 std::string questions_line(const Json& counts) {
   const size_t hits = counts.at("hit");
   const size_t misses = counts.at("miss");
@@ -97,9 +91,7 @@ void add_row(TextTable& table, const std::string& label, const std::string& text
 
 // Warming and health checks are no evidence that the cache helps, so the tools are counted apart.
 void add_answers(TextTable& table, const Json& status) {
-  // A daemon that has not been restarted since an upgrade does not tell them apart.
-  if (!status.contains("askers")) return add_row(table, "Answers", questions_line(status.at("answers")));
-  Json askers = status["askers"];
+  Json askers = status.at("askers");
   const Json tools = askers.at("tool");
   askers.erase("tool");
   Json sum;
@@ -144,6 +136,7 @@ void print_totals(const Json& status) {
   row("SA", fmt::format("{}, {}, {} waiting{}", count_of(sum_of(ports, "/sa/requests"), "request"),
                         count_of(sum_of(ports, "/sa/timeouts"), "time-out"),
                         sum_of(ports, "/sa/in_flight") + sum_of(ports, "/sa/queued"), saving_of(status)));
+  row("Probes", probes_in_words(ports));
   row("Clients", fmt::format("{} connected, {}; the kernel is {}", text_of(status, "clients"),
                              count_of(status.at("open_questions"), "open question"),
                              status.at("kernel") ? "served" : "not served"));

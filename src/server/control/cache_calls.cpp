@@ -72,6 +72,7 @@ class CacheCalls::Listing {
   void send(const CachedPath& entry) {
     Json item = entry_json("path", name_of(entry.origin), entry.age);
     item["suspect"] = entry.suspect;
+    item["reason"] = name_of(entry.reason);
     item["used"] = entry.used;
     item["constraints"] = entry.constraints.to_string();
     item["path"] = json_of(entry.path);

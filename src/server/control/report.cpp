@@ -55,6 +55,8 @@ Json port_status(const PortView& port) {
   json["mtu"] = json_of(info.mtu);
   json["sm_lid"] = info.sm_lid.value;
   json["sa"] = sa_status(port);
+  json["probes"] = counts_json(port.probes);
+  json["probes"]["ignored"] = port.ignored_probes;
   return json;
 }
 
@@ -100,6 +102,12 @@ void add_port_metrics(MetricsPage& page, const PortView& port) {
   count({"sa_reports_total", "Traps that the SA has reported."}, SaCount::reports);
   page.histogram({"sa_latency_seconds", "How long the SA took to answer."}, port.sa_stats.latency, labels);
   page.drops(port.sa_stats.drops);
+  port.probes.for_each([&](std::string_view result, uint64_t probes) {
+    page.counter({"probes_total", "Destinations that were asked whether they are there, by result."}, probes,
+                 {{"port", name}, {"result", result}});
+  });
+  page.counter({"probes_ignored_total", "Silent probes whose destination the SA then showed to be there."},
+               port.ignored_probes, labels);
 }
 
 void add_endpoint_metrics(MetricsPage& page, const EndpointView& endpoint) {

@@ -146,6 +146,7 @@ class ResolveBatch {
     if (answer.ok()) {
       steps["path"] =
           lookup(name_of(answer.path_origin), answer.path_cached, answer.path_age, answer.path_wait);
+      steps["path"]["reason"] = name_of(answer.reason);
     }
     return steps;
   }

@@ -6,8 +6,8 @@
 #include <functional>
 #include <vector>
 
-#include "paths/gid_page.h"
-#include "paths/path_source.h"
+#include "paths/sources/gid_page.h"
+#include "paths/sources/path_source.h"
 #include "port/port.h"
 
 namespace acmd {
@@ -22,8 +22,9 @@ class GroupPaths {
 
   // At the limit, it drops the peers that no client has asked for.
   void hear(Gid gid, Lid lid, Gid mgid, TimePoint as_of);
-  // For a client. It is the peer, not the SA, that renews or confirms the path.
-  std::optional<Verdict> offer(Gid gid, PKey pkey, PathFact& fact);
+  // It is the peer, not the SA, that renews or confirms the path.
+  std::optional<Candidate> find(Gid gid, PKey pkey) const;
+  void on_served(Gid gid) { peers_.at(gid).used = true; }
 
   // Each of these returns how many went.
   size_t erase(Gid gid) { return peers_.erase(gid); }
@@ -31,7 +32,7 @@ class GroupPaths {
 
   size_t size() const { return peers_.size(); }
   void list(GidPage& page) const;
-  std::optional<CachedPath> dump(Gid gid, PKey pkey) const;
+  std::optional<Listed> dump(Gid gid, PKey pkey) const;
 
  private:
   struct Peer {
@@ -40,8 +41,6 @@ class GroupPaths {
     Lid lid;
     bool used = false;
   };
-
-  std::optional<Verdict> read(Gid gid, const Peer& peer, PKey pkey, PathFact& fact) const;
 
   Environment& env_;
   Port& port_;

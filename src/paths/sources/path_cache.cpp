@@ -1,4 +1,4 @@
-#include "paths/path_cache.h"
+#include "paths/sources/path_cache.h"
 
 #include <algorithm>
 #include <map>
@@ -18,12 +18,23 @@ void each_path(auto& destination, auto&& visit) {
 
 }  // namespace
 
+QosFields PathCache::Entry::given_for() const {
+  return {for_service_id ? std::optional{path.service_id} : std::nullopt,
+          for_qos_class ? std::optional{path.qos_class} : std::nullopt};
+}
+
+PathRecord PathCache::Entry::shared_path(const PathKey& key) const {
+  PathRecord shared = path;
+  if (!key.constraints.service_id || !echoes_service_id) shared.service_id = 0;
+  if (!key.constraints.qos_class || !echoes_qos_class) shared.qos_class = 0;
+  return shared;
+}
+
 size_t PathCache::erase_if(Node& node, auto&& matches) {
   Destination& destination = node.second;
   size_t erased = 0;
   if (destination.plain && matches(kPlain, destination.plain)) {
     destination.plain = {};
-    destination.unhidden_at = 0;
     ++erased;
   }
   if (destination.variants) {
@@ -46,26 +57,26 @@ size_t PathCache::erase_if(auto&& matches) {
   return erased;
 }
 
-void PathCache::follow_source(bool new_membership) {
+void PathCache::follow_source() {
   const PortInfo& port = port_.info();
-  if (new_membership) horizon_.move_to(env_.now());
   if (port.gid != source_gid_ || port.lmc != lmc_) clear();
   source_gid_ = port.gid;
   lmc_ = port.lmc;
   const Lid before = std::exchange(source_, port.lid);
   if (before == source_) return;
-  erase_if([](const PathKey& key, const Entry& entry) {
-    const PathRecord path = entry.path();
-    return key.slid || path.dgid == path.sgid;
-  });
+  erase_if(
+      [](const PathKey& key, const Entry& entry) { return key.slid || entry.path.dgid == entry.path.sgid; });
   for (auto& [dgid, destination] : destinations_) {
     each_path(destination, [&](const PathKey&, Entry& entry) {
-      // The SA may have given the new LID already, before the port's event came.
-      PathRecord path = entry.path();
-      path.slid.value = static_cast<uint16_t>(source_.value + path.slid.value - path.slid.base(lmc_).value);
-      path.store(entry.stored.value);
+      Lid& slid = entry.path.slid;
+      slid.value = static_cast<uint16_t>(source_.value + slid.value - before.value);
     });
   }
+}
+
+PathQuery PathCache::shared_form(PathQuery query) const {
+  if (port_.features().last_without_qos()) QosFields{}.write_to(query.constraints);
+  return query;
 }
 
 PathKey PathCache::key_of(const PathQuery& query) const {
@@ -76,9 +87,9 @@ PathKey PathCache::key_of(const PathQuery& query) const {
   return {query.dlid, query.slid, query.constraints};
 }
 
-PathCache::Node* PathCache::node_of(Gid gid) {
+PathCache::Node* PathCache::node_of(Gid gid) const {
   const auto found = destinations_.find(gid);
-  return found == destinations_.end() ? nullptr : &*found;
+  return found == destinations_.end() ? nullptr : const_cast<Node*>(&*found);
 }
 
 PathCache::Node* PathCache::node_at(Lid lid) const {
@@ -92,11 +103,6 @@ Gid PathCache::gid_at(Lid lid) const {
   return node == nullptr ? Gid{} : node->first;
 }
 
-Verdict PathCache::verdict_on(const PathFact& fact) const {
-  const Horizon horizon = port_.horizons().of_path(fact.value.dgid, fact.value.dlid.base(lmc_), fact.as_of);
-  return judge(fact.as_of, std::max(horizon, horizon_), env_.path_term, env_.now());
-}
-
 // The path was given to a question with the same QoS fields and nothing else.
 bool PathCache::serves_too(const PathRecord& path, const PathQuery& query) const {
   if (query.dlid || query.slid) {
@@ -107,75 +113,67 @@ bool PathCache::serves_too(const PathRecord& path, const PathQuery& query) const
   return already_meets(path, query.constraints);
 }
 
-PathCache::Match PathCache::match(const PathQuery& query) {
+PathCache::Match PathCache::match(const PathQuery& asked) const {
   Match best;
-  Node* const node = query.dgid ? node_of(query.dgid) : node_at(query.dlid);
+  Node* const node = asked.dgid ? node_of(asked.dgid) : node_at(asked.dlid);
   if (node == nullptr) return best;
-  Entry& plain = node->second.plain;
-  if (plain && !names_qos_fields(query.constraints)) {
-    if (const PathFact fact = plain.fact(); serves_too(fact.value, query))
-      best = {&plain, &kPlain, verdict_on(fact)};
-  }
-  if (best.verdict != Verdict::serve && node->second.variants) match_variants(node->second, query, best);
-  return best;
-}
+  const PathQuery query = shared_form(asked);
+  const QosFields fields = QosFields::of(query.constraints);
+  Destination& destination = node->second;
+  if (destination.plain && !fields && serves_too(destination.plain.path, query))
+    best = {&destination.plain, &kPlain};
+  if (!destination.variants) return best;
 
-void PathCache::match_variants(const Destination& destination, const PathQuery& query, Match& best) {
   const auto consider = [&](const PathKey& key, bool asked_alike) {
     const auto found = destination.variants->find(key);
     if (found == destination.variants->end()) return;
-    const PathFact fact = found->second.fact();
-    if (asked_alike ? query.dlid && fact.value.dlid != query.dlid : !serves_too(fact.value, query)) return;
-    const Verdict verdict = verdict_on(fact);
-    const bool better = best.entry == nullptr || verdict < best.verdict ||
-                        (verdict == best.verdict && found->second.stored.replaces(best.entry->stored));
-    if (better) best = {&found->second, &found->first, verdict};
+    Entry& entry = found->second;
+    if (asked_alike ? query.dlid && entry.path.dlid != query.dlid : !serves_too(entry.path, query)) return;
+    if (best.entry == nullptr || entry.as_of > best.entry->as_of) best = {&entry, &found->first};
   };
-  const PathConstraints& wanted = query.constraints;
-  if (names_qos_fields(wanted)) {
-    consider({.constraints = {.service_id = wanted.service_id, .qos_class = wanted.qos_class}}, false);
-    if (best.verdict == Verdict::serve) return;
-  }
+  PathKey unconstrained;
+  fields.write_to(unconstrained.constraints);
+  if (fields) consider(unconstrained, false);
   PathKey key = key_of(query);
   if (!std::exchange(key.constraints.reversible, true)) consider(key_of(query), true);
-  consider(key, true);
+  if (key != unconstrained) consider(key, true);
+  return best;
 }
 
-bool PathCache::weigh_horizons(Destination& destination) const {
-  const PathFact fact = destination.plain.fact();
-  const PortHorizons& horizons = port_.horizons();
-  if (!destination.plain ||
-      horizons.of_destination(fact.value.dgid, fact.value.dlid.base(lmc_), fact.as_of).hides(fact.as_of))
-    return false;
-  destination.unhidden_at = horizons.changes();
-  return true;
+std::optional<Candidate> PathCache::find(const PathQuery& query) const {
+  const auto [entry, key] = match(query);
+  if (entry == nullptr) return std::nullopt;
+  return Candidate{.path = entry->shared_path(*key),
+                   .origin = entry->origin,
+                   .as_of = entry->as_of,
+                   .assumes_no_qos = entry->given_for() != QosFields::of(query.constraints)};
 }
 
-std::optional<Verdict> PathCache::offer(const PathQuery& query, Requester requester, PathFact& fact) {
-  const Match best = match(query);
-  if (best.entry == nullptr) return std::nullopt;
-  note_use(*best.entry, requester);
-  fact = best.entry->fact();
-  return best.verdict;
+void PathCache::on_served(const PathQuery& query, const Candidate& /*served*/, Requester requester) {
+  if (Entry* const entry = match(query).entry) note_use(*entry, requester);
 }
 
-std::optional<Verdict> PathCache::peek(const PathQuery& query, PathFact& fact, PathQuery* origin) {
-  const Match best = match(query);
-  if (best.entry == nullptr) return std::nullopt;
-  fact = best.entry->fact();
-  if (origin != nullptr) {
-    *origin = {.dgid = fact.value.dgid,
-               .slid = best.key->slid,
-               .dlid = best.key->dlid,
-               .constraints = best.key->constraints};
-  }
-  return best.verdict;
+void PathCache::note_use(Entry& entry, Requester requester) const {
+  entry.owner = entry.last_used == TimePoint{} || entry.owner == requester ? requester : Requester::daemon();
+  entry.last_used = env_.now();
 }
 
-void PathCache::store(PathKey key, const PathFact& fact, std::optional<Requester> user) {
-  const PathRecord& path = fact.value;
-  // The port has moved, and its event is late. Should it move back first, that event would show no change.
-  if (path.slid && !port_.info().has_lid(path.slid)) horizon_.move_to(env_.now());
+PathQuery PathCache::renewal_of(const PathQuery& query) const {
+  const auto [entry, key] = match(query);
+  if (entry == nullptr) return query;
+  PathQuery renewal{
+      .dgid = entry->path.dgid, .slid = key->slid, .dlid = key->dlid, .constraints = key->constraints};
+  entry->given_for().write_to(renewal.constraints);
+  return renewal;
+}
+
+void PathCache::store(const PathQuery& query, const Candidate& said, std::optional<Requester> user) {
+  PathRecord path = said.path;
+  PathKey key = key_of(shared_form(query));
+  const QosFields fields = QosFields::of(query.constraints);
+  path.service_id = fields.service_id.value_or(0);
+  path.qos_class = fields.qos_class.value_or(0);
+
   if (size_ >= env_.limits.paths) env_.stats.activity.add(Activity::eviction, prune());
   Node& node = *destinations_.try_emplace(path.dgid).first;
   Destination& destination = node.second;
@@ -189,45 +187,33 @@ void PathCache::store(PathKey key, const PathFact& fact, std::optional<Requester
   if (user) note_use(entry, *user);
   if (!entry) {
     ++size_;
-  } else if (!fact.replaces(entry.fact())) {
+  } else if (said.as_of < entry.as_of) {
     return;
-  } else if (const PathRecord before = entry.path(); before != path) {
+  } else if (port_.trust().compare(entry.path, path, said.as_of) != Difference::none) {
     env_.stats.activity.add(Activity::path_changed);
     env_.log.verbose(Topic::fabric, "the path to {} has changed: LID {}, SL {}, {}, MTU {}", path.dgid,
                      path.dlid, path.sl, path.rate, path.mtu);
-    // Not for the SL, which some routing engines pick at random.
-    if (before.mtu != path.mtu || before.rate != path.rate) port_.horizons().move(path.dgid, fact.as_of);
   }
-  entry.stored = {.source = fact.source, .as_of = fact.as_of};
-  path.store(entry.stored.value);
-  destination.unhidden_at = 0;
-  locate(node, key, fact);
+  entry = {path,
+           said.as_of,
+           entry.last_used,
+           entry.owner,
+           said.origin,
+           fields.service_id.has_value(),
+           fields.qos_class.has_value(),
+           said.path.service_id != 0,
+           said.path.qos_class != 0};
+  file_by_lid(node, key, path.dlid);
 }
 
-void PathCache::locate(Node& node, const PathKey& key, const PathFact& fact) {
-  const Lid base = fact.value.dlid.base(lmc_);
+void PathCache::file_by_lid(Node& node, const PathKey& key, Lid dlid) {
   const Lid before = node.second.lid;
-  const bool arrives = before.base(lmc_) != base;
   // A switch has one LID whatever the LMC, which only the plain path is sure to show.
-  const Lid lid = key.plain() ? fact.value.dlid : arrives ? base : before;
+  const Lid lid = key.plain() ? dlid : before.base(lmc_) != dlid.base(lmc_) ? dlid.base(lmc_) : before;
   if (lid != before) unfile(node);
   node.second.lid = lid;
   // All that lies behind a router has the router's LID.
-  const Node* const displaced =
-      node.first.prefix == source_gid_.prefix ? std::exchange(by_lid_[lid], &node) : nullptr;
-  // Questions that went out together have one date, but the SA has answered them one after the other.
-  if (arrives && displaced != nullptr && displaced != &node && fact.source == PathOrigin::sa_query)
-    port_.horizons().move(displaced->first, fact.as_of + Duration{1});
-  if (arrives && (before || displaced != nullptr))
-    return port_.horizons().sighted(node.first, base, fact.as_of);
-  tell_others(fact);
-}
-
-void PathCache::tell_others(const PathFact& fact) {
-  const PortInfo& port = port_.info();
-  const bool has_others = port.pkeys.size() > 1 || env_.options.route_prot == RouteProtocol::acm;
-  if (has_others && fact.value.dgid.prefix == source_gid_.prefix && fact.value.dlid.is_unicast())
-    port_.horizons().sighted(fact.value.dgid, fact.value.dlid.base(lmc_), fact.as_of);
+  if (node.first.prefix == source_gid_.prefix) by_lid_[lid] = &node;
 }
 
 void PathCache::unfile(const Node& node) {
@@ -237,10 +223,10 @@ void PathCache::unfile(const Node& node) {
 
 size_t PathCache::erase(const PathQuery& query) {
   // Where there is no path at all, there is none under constraints either.
-  const bool all = key_of(query).plain();
+  const bool all = key_of(shared_form(query)).plain();
   size_t erased = 0;
   for (Match found = match(query); found.entry != nullptr; found = match(query)) {
-    erased += erase_if(*node_of(found.entry->path().dgid),
+    erased += erase_if(*node_of(found.entry->path.dgid),
                        [&](const PathKey&, const Entry& entry) { return all || &entry == found.entry; });
   }
   return erased;
@@ -282,14 +268,14 @@ void PathCache::list(GidPage& page) const {
   for (const auto& [gid, destination] : destinations_) page.offer(gid);
 }
 
-std::vector<CachedPath> PathCache::dump(Gid dgid) const {
-  std::vector<CachedPath> paths;
+std::vector<Listed> PathCache::dump(Gid dgid) const {
+  std::vector<Listed> paths;
   const auto found = destinations_.find(dgid);
   if (found == destinations_.end()) return paths;
   each_path(found->second, [&](const PathKey& key, const Entry& entry) {
-    const PathFact fact = entry.fact();
-    paths.push_back({key.constraints, fact.value, fact.source, env_.now() - fact.as_of,
-                     verdict_on(fact) == Verdict::confirm, entry.last_used != TimePoint{}});
+    paths.push_back({key.constraints,
+                     {entry.shared_path(key), entry.origin, entry.as_of},
+                     entry.last_used != TimePoint{}});
   });
   return paths;
 }

@@ -1,8 +1,7 @@
-// When an unconfirmed fact may be served.
+// When a question that has an old path stops waiting for the SA to confirm it.
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <utility>
 
 #include "base/waiters.h"
@@ -16,26 +15,23 @@ class Outage {
   static constexpr Duration kLease = 1s;
   // For one more try at an SA that was out.
   static constexpr Duration kBriefWait = 250ms;
+  // An SA that takes longer is too slow.
+  static constexpr Duration kLongestWait = 1s;
 
   Outage(const Scheduler& scheduler, const SaClient& sa) : scheduler_(scheduler), sa_(sa) {}
 
-  // The SA has failed to answer something.
+  // The SA has failed to answer something in time.
   void on_silence() {
-    if (!sa_.out()) return;
+    if (!sa_.out() || scheduler_.now() < trusted_until_) return;
     trusted_until_ = scheduler_.now() + kLease;
     waiters_.notify();
   }
 
-  // For one who has an unconfirmed fact, and has been asking since then: how much longer to wait. Zero means
-  // that it may be served. Empty means until the SA answers, or await() calls.
-  std::optional<Duration> worth_waiting(std::optional<TimePoint> asking_since) {
-    if (!sa_.out()) return std::nullopt;
+  // How much longer one who has been asking since then should wait, unless await() calls first.
+  Duration worth_waiting(TimePoint asking_since) const {
     const TimePoint now = scheduler_.now();
-    if (now < trusted_until_) return Duration::zero();
-    const Duration left = asking_since.value_or(now) + kBriefWait - now;
-    if (left > Duration::zero()) return left;
-    trusted_until_ = now + kLease;
-    return Duration::zero();
+    if (sa_.out() && now < trusted_until_) return {};
+    return std::max(asking_since + (sa_.out() ? kBriefWait : kLongestWait) - now, Duration{});
   }
 
   Ticket await(std::function<void()> done) { return waiters_.add(std::move(done)); }

@@ -1,4 +1,4 @@
-#include "paths/path_key.h"
+#include "paths/sources/path_key.h"
 
 #include <algorithm>
 
@@ -13,16 +13,6 @@ bool order_is_disputed(Rate one, Rate other) {
 }
 
 }  // namespace
-
-void drop_idle_qos_fields(PathConstraints& constraints, bool qos, const ResolveOptions& options) {
-  if (!qos) {
-    constraints.service_id.reset();
-    constraints.qos_class.reset();
-  } else if (constraints.service_id && options.qos_service_ids) {
-    const auto covers = [id = *constraints.service_id](ServiceIdRange range) { return range.contains(id); };
-    if (std::ranges::none_of(*options.qos_service_ids, covers)) constraints.service_id.reset();
-  }
-}
 
 bool breaks_bound(const PathRecord& path, const PathConstraints& constraints) {
   const auto breaks = [](const auto& bound, const auto& field) {

@@ -8,16 +8,14 @@
 #include <vector>
 
 #include "config/entries.h"
-#include "paths/gid_page.h"
-#include "paths/path_source.h"
+#include "paths/sources/gid_page.h"
+#include "paths/sources/path_source.h"
 #include "port/port.h"
 
 namespace acmd {
 
 class RouteTable final : public PathSource {
  public:
-  // Questions wait this long for a check, before another of them becomes one too.
-  static constexpr Duration kSlowCheck = 300ms;
   // The SA's answers are dated by their questions. One from this shortly before the file may be the newer.
   static constexpr Duration kOverlap = 250ms;
 
@@ -28,13 +26,15 @@ class RouteTable final : public PathSource {
   // Replaces those of an earlier call.
   void load(const std::vector<RouteEntry>& routes, TimePoint written);
 
-  // A client gets the trusted path that peek() has just given. Returns whether to ask the SA too, in the
-  // background.
-  Verdict use(Gid dgid);
-
-  std::optional<Verdict> peek(const PathQuery& query, PathFact& fact) const override;
-  bool promises(const PathQuery& query) override;
-  void compare(const PathQuery& query, const PathResult& result) override;
+  std::optional<Candidate> find(const PathQuery& query) const override;
+  void on_served(const PathQuery& query, const Candidate& served, Requester requester) override;
+  // One question goes to the SA as the file's check, and the others wait for that.
+  void prefetch(const PathQuery& query, Reason reason) override;
+  bool prefetch_pending(const PathQuery& query) const override;
+  void on_compared(const Candidate& held, Difference difference, TimePoint as_of) override;
+  // Whether the path that was just served should be renewed. One speaks for the whole file, so of those that
+  // are not in steady use, only the first is.
+  bool take_renewal(const Candidate& served);
 
   // Each of these returns how many routes went.
   size_t erase(Gid dgid);
@@ -44,7 +44,7 @@ class RouteTable final : public PathSource {
   // Zero where no route leads to that LID.
   Gid gid_at(Lid lid) const;
   void list(GidPage& page) const;
-  std::optional<CachedPath> dump(Gid dgid) const;
+  std::optional<Listed> dump(Gid dgid) const;
 
  private:
   struct Route {
@@ -53,12 +53,7 @@ class RouteTable final : public PathSource {
     TimePoint last_used;
   };
 
-  // Whether one answers the question, and no newer evidence has contradicted it.
-  bool match(const PathQuery& query, PathRecord& path) const;
-  TimePoint as_of() const { return written_ - kOverlap; }
-  bool contradicted(const PathRecord& path) const;
-  void compare_place(const PathFact& said);
-  Verdict verdict_on_file() const;
+  bool in_steady_use(const Route& route) const;
 
   Environment& env_;
   Port& port_;
@@ -69,10 +64,11 @@ class RouteTable final : public PathSource {
   absl::flat_hash_map<Guid, Route> routes_;
   absl::flat_hash_map<Lid, Guid> by_lid_;
   TimePoint written_;
-  std::optional<TimePoint> checked_;
+  TimePoint checked_ = TimePoint::min();
   TimePoint next_renewal_;
   Horizon found_wrong_;
-  Timer check_timer_;
+  PathQuery check_;
+  TimePoint check_ends_;
 };
 
 }  // namespace acmd

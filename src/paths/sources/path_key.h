@@ -1,6 +1,7 @@
 // Which questions the SA answers alike.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "config/options.h"
@@ -8,10 +9,21 @@
 
 namespace acmd {
 
-// Whether the answer could depend on a QoS policy.
-inline bool names_qos_fields(const PathConstraints& constraints) {
-  return constraints.service_id || constraints.qos_class;
-}
+// The fields of a question that only a QoS policy looks at.
+struct QosFields {
+  static QosFields of(const PathConstraints& constraints) {
+    return {constraints.service_id, constraints.qos_class};
+  }
+  void write_to(PathConstraints& constraints) const {
+    constraints.service_id = service_id;
+    constraints.qos_class = qos_class;
+  }
+  explicit operator bool() const { return service_id || qos_class; }
+  bool operator==(const QosFields&) const = default;
+
+  std::optional<uint64_t> service_id;
+  std::optional<uint16_t> qos_class;
+};
 
 // Drops the selectors that ask for the best, which is what the SA gives anyway.
 inline void drop_best(PathConstraints& constraints) {
@@ -23,17 +35,19 @@ inline void drop_best(PathConstraints& constraints) {
   drop(constraints.lifetime);
 }
 
-// Drops those too, and the fields that ask for what a path has anyway.
-inline void drop_neutral(PathConstraints& constraints) {
+// Drops those too, the fields that ask for what a path has anyway, and a service ID that `qos_service_ids`
+// leaves out.
+inline void drop_neutral(PathConstraints& constraints, const ResolveOptions& options) {
   // The kernel names these in every request. Zero is what a path within the subnet has anyway.
   if (constraints.tclass == 0) constraints.tclass.reset();
   if (constraints.flow_label == 0U) constraints.flow_label.reset();
   if (constraints.hop_limit == 0) constraints.hop_limit.reset();
   drop_best(constraints);
+  if (constraints.service_id && options.qos_service_ids) {
+    const auto covers = [id = *constraints.service_id](ServiceIdRange range) { return range.contains(id); };
+    if (std::ranges::none_of(*options.qos_service_ids, covers)) constraints.service_id.reset();
+  }
 }
-
-// Drops the service ID and QoS class, as far as they cannot change the SA's answer.
-void drop_idle_qos_fields(PathConstraints& constraints, bool qos, const ResolveOptions& options);
 
 // Whether the path's MTU, rate or lifetime is outside what was asked. Codes that we do not know pass.
 bool breaks_bound(const PathRecord& path, const PathConstraints& constraints);

@@ -1,4 +1,4 @@
-#include "paths/map_feed.h"
+#include "map/client/map_feed.h"
 
 #include <absl/strings/str_join.h>
 
@@ -20,17 +20,8 @@ MapFeed::MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& co
 void MapFeed::renew() {
   if (fetch_ || env_.now() < not_before_) return;
   began_ = env_.now();
-  taken_before_ = link_.time_taken();
   failures_.clear();
   fetch_head();
-}
-
-std::optional<Duration> MapFeed::fetch_age() const {
-  if (!fetch_) return std::nullopt;
-  const Duration elapsed = env_.now() - began_;
-  if (elapsed <= kUsualStall) return elapsed;
-  const Duration stall = elapsed - std::max(link_.time_taken() - taken_before_, Duration{});
-  return elapsed - std::clamp(stall - kUsualStall, Duration{}, kLongestStall);
 }
 
 void MapFeed::fetch_head() {
@@ -79,7 +70,7 @@ Result<> MapFeed::take_version(const map::Head& head, map::Lease lease, std::vec
     rejected_[location_] = {head.version, version.error()};
     return tl::unexpected(version.error());
   }
-  // With QoS thought to be off, questions would come without the fields that choose their profile.
+  // The publisher may have seen QoS come or go before this host has.
   const std::optional<SaFeatures>& features = port_.features().last();
   if (features && features->qos != (version->qos() != map::Qos::off)) port_.features().doubt(env_.now());
   held_ = Held{std::move(contents), *version, head, lease, location_, env_.now()};

@@ -1,4 +1,4 @@
-#include "paths/local_paths.h"
+#include "paths/sources/local_paths.h"
 
 namespace acmd {
 namespace {

@@ -27,10 +27,6 @@ class MapFeed {
 
   // The publisher writes no more heads than that.
   static constexpr Duration kLeastInterval = 1s;
-  // Any busy host keeps a fetch waiting for so long, and that does count.
-  static constexpr Duration kUsualStall = 20ms;
-  // So does all beyond this, which leaves the SA time to answer before the kernel has to be refused.
-  static constexpr Duration kLongestStall = 900ms;
 
   // `on_news` is called at the end of each fetch, good or bad.
   MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& counts, std::function<void()> on_news);
@@ -40,9 +36,8 @@ class MapFeed {
   bool leased() const { return held_ && env_.now() < held_->lease.until; }
   // Why the last fetch brought no lease. Empty where it did, or where there was none yet.
   const std::string& error() const { return error_; }
-  // Of the fetch that is under way. Time for which an overloaded host had no processor for it does not count:
-  // the map is not to blame, and the SA's answers would wait for one too.
-  std::optional<Duration> fetch_age() const;
+  // When the fetch that is under way began.
+  std::optional<TimePoint> fetching_since() const { return fetch_ ? std::optional{began_} : std::nullopt; }
 
   // Fetches a head, unless one is under way or it is too soon.
   void renew();
@@ -74,7 +69,6 @@ class MapFeed {
   std::vector<std::string> failures_;              // Of this round.
   std::string error_;
   TimePoint began_;
-  Duration taken_before_{};  // The link's clock at that time.
   TimePoint not_before_;
   Backoff backoff_{2s, 30s};
   Ticket fetch_;

@@ -1,0 +1,1 @@
+acmd_library(map_client acmd_port acmd_map)

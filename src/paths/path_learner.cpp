@@ -1,0 +1,58 @@
+#include "paths/path_learner.h"
+
+namespace acmd {
+
+void PathLearner::learn(const PathQuery& query, const PathResult& result, std::optional<Requester> user) {
+  if (result.failure == Failure::sa_silent) return;
+  // This port has moved, and its event is late. Should it move back first, that event would show no change.
+  if (const PathRecord& path = result.said.path;
+      result.ok() && path.slid && !port_.info().has_lid(path.slid)) {
+    port_.trust().note(observed::Change{Reason::port_changed, result.said.as_of});
+    return port_.saw({{path.dgid, path.dlid, sources_.demand().partition}, result.said.as_of});
+  }
+  if (result.conclusive()) verifier_.check_sources(query, result);
+  if (result.ok()) return learn_path(query, result.said, user);
+
+  failures_.add(query, result, env_.now());
+  if (!result.conclusive()) {
+    if (result.sa_status == SaStatus::ok) env_.stats.drops.add(ResolveDrop::sa_wrong_path);
+    return;
+  }
+  if (!stands(query, result)) return;
+  env_.stats.activity.add(Activity::path_removed, sources_.cache().erase(query));
+  if (query.dgid && !query.dlid && unconstrained(query))
+    port_.saw({{query.dgid, {}, sources_.demand().partition}, result.said.as_of});
+}
+
+void PathLearner::learn_path(const PathQuery& query, const Candidate& said, std::optional<Requester> user) {
+  const PathRecord& path = said.path;
+  port_.saw({{path.dgid, path.dlid, sources_.demand().partition}, said.as_of});
+  port_.features().saw_sl(path.sl, said.as_of);
+  // The port is there, whatever the SA has said to other questions.
+  failures_.erase_if(env_.now(), [&](const PathQuery& other) {
+    return other.dgid ? other.dgid.guid == path.dgid.guid : other.dlid == path.dlid;
+  });
+  // What was asked under another prefix would never be found again.
+  if (!query.dgid || query.dgid == path.dgid) sources_.cache().store(query, said, user);
+}
+
+bool PathLearner::unconstrained(const PathQuery& query) const {
+  PathQuery plain = query;
+  QosFields{}.write_to(plain.constraints);
+  plain.constraints.reversible = true;
+  return sources_.cache().key_of(plain).plain();
+}
+
+bool PathLearner::stands(const PathQuery& query, const PathResult& failure) const {
+  // That the port is there does not speak against a constraint that cannot be met.
+  const Gid gid = failure.conclusive() && unconstrained(query) && !query.dlid ? query.dgid : Gid{};
+  return port_.trust().judge(Denial{gid, sources_.demand().partition, failure.said.as_of});
+}
+
+std::optional<PathResult> PathLearner::recent_failure(const PathQuery& query) const {
+  std::optional<PathResult> failure = failures_.find(query, env_.now());
+  if (failure && !stands(query, *failure)) failure.reset();
+  return failure;
+}
+
+}  // namespace acmd

@@ -1,0 +1,34 @@
+// The one door by which the SA's word on a path comes in: to a question, a renewal or a check, or in a table.
+#pragma once
+
+#include "base/recent_failures.h"
+#include "paths/verifier.h"
+
+namespace acmd {
+
+class PathLearner {
+ public:
+  PathLearner(Environment& env, Port& port, PathSources& sources, Verifier& verifier)
+      : env_(env), port_(port), sources_(sources), verifier_(verifier) {}
+
+  // `user` has asked for it.
+  void learn(const PathQuery& query, const PathResult& result, std::optional<Requester> user);
+
+  // Whether nothing that was seen since speaks against a failure.
+  bool stands(const PathQuery& query, const PathResult& failure) const;
+  std::optional<PathResult> recent_failure(const PathQuery& query) const;
+  void forget_failures() { failures_.clear(); }
+
+ private:
+  void learn_path(const PathQuery& query, const Candidate& said, std::optional<Requester> user);
+  // Whether "no path" most likely means that the port is out of reach.
+  bool unconstrained(const PathQuery& query) const;
+
+  Environment& env_;
+  Port& port_;
+  PathSources& sources_;
+  Verifier& verifier_;
+  RecentFailures<PathQuery, PathResult> failures_;
+};
+
+}  // namespace acmd

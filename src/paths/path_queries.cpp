@@ -1,0 +1,89 @@
+#include "paths/path_queries.h"
+
+#include <utility>
+
+namespace acmd {
+
+PathQueries::PathQueries(Environment& env, Port& port, const PathCache& cache, const QuestionQuota& quota,
+                         ResultHook on_result)
+    : env_(env),
+      port_(port),
+      cache_(cache),
+      quota_(quota),
+      on_result_(std::move(on_result)),
+      requests_(env.scheduler, [this](uint64_t id, const Request& request) {
+        if (request.requester) finish(id, {});
+      }) {}
+
+void PathQueries::start_over(PKey pkey) {
+  pkey_ = pkey;
+  requests_.clear();
+  latest_.clear();
+  takes_late_ = late_.bind(
+      [this](const PathQuery& query, const PathResult& result) { on_result_(query, result, std::nullopt); });
+}
+
+std::optional<uint64_t> PathQueries::shareable(const PathQuery& query, TimePoint sent_since) const {
+  const auto found = latest_.find(cache_.shared_form(query));
+  if (found == latest_.end() || requests_.find(found->second)->sent.value_or(sent_since) < sent_since)
+    return std::nullopt;
+  return found->second;
+}
+
+std::optional<QosFields> PathQueries::shared_with(const PathQuery& query, TimePoint sent_since) const {
+  const std::optional<uint64_t> id = shareable(query, sent_since);
+  return id ? std::optional{QosFields::of(requests_.find(*id)->query.constraints)} : std::nullopt;
+}
+
+uint64_t PathQueries::start(const PathQuery& query) {
+  const uint64_t id = next_id_++;
+  latest_[requests_.start(id, Request{cache_.shared_form(query), query}).key] = id;
+  return id;
+}
+
+Ticket PathQueries::ask(const PathQuery& query, const PathWaiter& waiter, PathHandler done) {
+  const std::optional<uint64_t> shared = shareable(query, waiter.sent_since);
+  const uint64_t id = shared ? *shared : start(query);
+  Request& request = *requests_.find(id);
+  // It may be queued behind all renewals, or behind a flood of the first asker's.
+  if (!request.requester || quota_.much_less_busy(waiter.requester, *request.requester)) {
+    request.requester = waiter.requester;
+    if (!request.sent) send(id, request, waiter.send_by);
+  }
+  return requests_.await(id, std::move(done));
+}
+
+void PathQueries::renew(const PathQuery& query) {
+  if (open(query)) return;
+  const uint64_t id = start(query);
+  send(id, *requests_.find(id), std::nullopt);
+}
+
+void PathQueries::send(uint64_t id, Request& request, std::optional<TimePoint> send_by) {
+  request.ticket = ask_alone(request.query,
+                             {.requester = request.requester.value_or(Requester::daemon()),
+                              .background = !request.requester,
+                              .send_by = send_by,
+                              .on_sent = [this, &request] { request.sent = env_.now(); }},
+                             [this, id, &request](const PathResult& result) {
+                               on_result_(request.query, result, request.requester);
+                               finish(id, result);
+                             });
+}
+
+Ticket PathQueries::ask_alone(const PathQuery& query, SaRequest request, PathHandler done) {
+  PathQuery whole = query;
+  whole.sgid = port_.info().gid;
+  whole.pkey = pkey_;
+  return ask_sa(port_, whole, std::move(request), std::move(done),
+                [late = late_, query](const PathResult& result) { late(query, result); });
+}
+
+void PathQueries::finish(uint64_t id, const PathResult& result) {
+  if (const auto latest = latest_.find(requests_.find(id)->key);
+      latest != latest_.end() && latest->second == id)
+    latest_.erase(latest);
+  requests_.finish(id, result);
+}
+
+}  // namespace acmd

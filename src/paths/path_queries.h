@@ -1,0 +1,71 @@
+// One endpoint's path requests at the SA. Those who ask alike at about the same time share one.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <functional>
+
+#include "base/shared_lookups.h"
+#include "paths/path_request.h"
+#include "paths/sources/path_cache.h"
+#include "setup/question_quota.h"
+
+namespace acmd {
+
+// Who waits for a path.
+struct PathWaiter {
+  Requester requester;
+  std::optional<TimePoint> send_by;
+  TimePoint sent_since;  // The answer to an older request would be too old.
+};
+
+class PathQueries {
+ public:
+  // Gets every result, before the waiters do. `user` is the one whose question it was, if one still waits.
+  using ResultHook = std::function<void(const PathQuery&, const PathResult&, std::optional<Requester> user)>;
+
+  PathQueries(Environment& env, Port& port, const PathCache& cache, const QuestionQuota& quota,
+              ResultHook on_result);
+
+  // Ends all requests, without calling their waiters. Later ones ask with this P_Key.
+  void start_over(PKey pkey);
+  // The QoS fields of the open request that this question would share.
+  std::optional<QosFields> shared_with(const PathQuery& query, TimePoint sent_since) const;
+  // Once nobody waits for it, a request is not sent, or not again. Its answer is still kept.
+  Ticket ask(const PathQuery& query, const PathWaiter& waiter, PathHandler done);
+  // Asks in the background, unless the question is open already.
+  void renew(const PathQuery& query);
+  // Shares nothing, and only an answer that comes late goes to the hook.
+  Ticket ask_alone(const PathQuery& query, SaRequest request, PathHandler done);
+
+  bool open(const PathQuery& query) const { return latest_.contains(cache_.shared_form(query)); }
+  size_t size() const { return requests_.size(); }
+
+ private:
+  struct Request {
+    PathQuery key;
+    PathQuery query;  // With the first asker's QoS fields, so that its answer is right whatever QoS does.
+    std::optional<Requester> requester;  // None for a renewal.
+    std::optional<TimePoint> sent;
+    Ticket ticket;
+  };
+
+  std::optional<uint64_t> shareable(const PathQuery& query, TimePoint sent_since) const;
+  uint64_t start(const PathQuery& query);
+  void send(uint64_t id, Request& request, std::optional<TimePoint> send_by);
+  void finish(uint64_t id, const PathResult& result);
+
+  Environment& env_;
+  Port& port_;
+  const PathCache& cache_;
+  const QuestionQuota& quota_;
+  ResultHook on_result_;
+  PKey pkey_;
+  uint64_t next_id_ = 0;
+  SharedLookups<uint64_t, Request, PathResult> requests_;
+  absl::flat_hash_map<PathQuery, uint64_t> latest_;
+  Callback<const PathQuery&, const PathResult&> late_;
+  Ticket takes_late_;
+};
+
+}  // namespace acmd

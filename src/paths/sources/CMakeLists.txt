@@ -1,0 +1,1 @@
+acmd_library(path_sources acmd_map_client)

@@ -1,0 +1,53 @@
+// The fabric map as a source of one endpoint's paths. One fresh head renews them all.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "map/client/map_feed.h"
+#include "paths/sources/path_source.h"
+
+namespace acmd {
+
+class MapPaths final : public PathSource {
+ public:
+  // About so many hosts of the whole fabric would check each version.
+  static constexpr size_t kCheckers = 16;
+
+  MapPaths(Environment& env, Port& port, std::function<void()> on_news);
+
+  // Follows the port's GID and the endpoint's partition.
+  void follow_source(PKey pkey);
+  // Forgets everything, and takes up the environment's link.
+  void start_over();
+
+  std::optional<Candidate> find(const PathQuery& query) const override;
+  void on_served(const PathQuery& query, const Candidate& served, Requester requester) override;
+  // Fetches the map, or a newer head, where that is due.
+  void prefetch(const PathQuery& query, Reason reason) override;
+  bool prefetch_pending(const PathQuery& query) const override;
+  void on_compared(const Candidate& held, Difference difference, TimePoint as_of) override;
+  // Whether chance has it that this host holds the path that was just served against the SA.
+  bool take_check();
+
+  // A question has waited for the map in vain.
+  void count_late() { counts_.add(MapCount::late); }
+
+  // All but the endpoint.
+  MapView view() const;
+
+ private:
+  // Whether a head vouches for the version at present.
+  bool current() const;
+
+  Environment& env_;
+  Port& port_;
+  std::function<void()> on_news_;
+  PKey pkey_;
+  Gid source_;
+  Counters<MapCount> counts_;
+  std::optional<MapFeed> feed_;
+  map::Digest diced_;  // The last version for which chance has decided on a check.
+};
+
+}  // namespace acmd

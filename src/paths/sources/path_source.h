@@ -1,0 +1,51 @@
+// What the sources of paths have in common. A source only looks up and dates: PathTrust says what may be
+// served.
+#pragma once
+
+#include <optional>
+
+#include "base/requester.h"
+#include "trust/candidate.h"
+
+namespace acmd {
+
+// Whatever is tried first, be it the map, a table, a probe or a place in the queue, a question is at the SA
+// this long after it needed a path.
+inline constexpr Duration kLongestDetour = 250ms;
+
+// Whether all of a source's paths have that reason, and one answer of the SA or one fetch can lift it.
+constexpr bool concerns_whole_source(Reason reason) {
+  return reason == Reason::unchecked || reason == Reason::lease_ended || reason == Reason::new_sm ||
+         reason == Reason::port_changed || reason == Reason::qos_changed || reason == Reason::flushed;
+}
+
+// Whether the source's other paths are in doubt too. A port that has gone says nothing about the others.
+constexpr bool refutes_source(Difference difference) {
+  return difference == Difference::attributes || difference == Difference::moved;
+}
+
+// For `acmctl cache list`.
+struct Listed {
+  PathConstraints constraints;
+  Candidate candidate;
+  bool used = false;
+};
+
+// Questions have no SGID and no P_Key, which are the endpoint's, and have been through drop_neutral().
+class PathSource {
+ public:
+  virtual ~PathSource() = default;
+
+  // The path that the SA would give, as far as this source knows.
+  virtual std::optional<Candidate> find(const PathQuery& query) const = 0;
+  // A client gets what find() has just given.
+  virtual void on_served(const PathQuery& query, const Candidate& served, Requester requester) = 0;
+  // The question is about to go to the SA for that reason, or with Reason::fresh, to be renewed.
+  virtual void prefetch(const PathQuery& /*query*/, Reason /*reason*/) {}
+  // Whether it should rather wait for this source, which announces its news.
+  virtual bool prefetch_pending(const PathQuery& /*query*/) const { return false; }
+  // An answer of the SA from `as_of` has been held against what find() gave.
+  virtual void on_compared(const Candidate& /*held*/, Difference /*difference*/, TimePoint /*as_of*/) {}
+};
+
+}  // namespace acmd

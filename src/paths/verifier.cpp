@@ -1,0 +1,66 @@
+#include "paths/verifier.h"
+
+#include <utility>
+
+namespace acmd {
+
+void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
+  const TimePoint as_of = result.said.as_of;
+  const Demand demand = sources_.demand();
+  PathTrust& trust = port_.trust();
+  std::optional<Gid> contradicted;
+  for (PathSource* const source : sources_.all()) {
+    const std::optional<Candidate> held = source->find(query);
+    if (!held || held->as_of > as_of || (held->assumes_no_qos && !port_.features().last_without_qos()))
+      continue;
+    const Difference difference = trust.compare(held->path, result.path(), as_of);
+    // Where a port is, the answer itself shows. That older paths to it are wrong in other ways, it does not.
+    if (difference == Difference::attributes || difference == Difference::gone ||
+        (difference == Difference::moved && !query.dgid))
+      contradicted = held->path.dgid;
+    if (held->assumes_no_qos && (difference == Difference::sl || difference == Difference::attributes)) {
+      port_.features().doubt(as_of);  // QoS may have been switched on, and both be right.
+      continue;
+    }
+
+    // The cache takes the new path anyway. A path that was known to be out of date says nothing of its
+    // source.
+    const Reason reason = trust.judge(*held, demand).reason;
+    const bool outdated = reason == Reason::moved || reason == Reason::gone ||
+                          reason == Reason::contradicted || reason == Reason::trap;
+    if (source == &sources_.cache() || (outdated && difference != Difference::none)) continue;
+    if (difference == Difference::sl) source->on_compared(*held, difference, as_of);
+    compare(query, held->path, result,
+            [source, held = *held, as_of](Difference settled) { source->on_compared(held, settled, as_of); });
+  }
+  if (contradicted) trust.note(observed::Change{Reason::contradicted, as_of, contradicted});
+}
+
+void Verifier::compare(const PathQuery& query, const PathRecord& held, const PathResult& result,
+                       Outcome done) {
+  const Difference difference = port_.trust().compare(held, result.path(), env_.now());
+  if (difference != Difference::sl) return done(difference);
+  if (unsettled_.empty()) repeat(query, result.said.path.sl, kSlRepeats);
+  if (unsettled_.size() < kMostUnsettled) unsettled_.push_back(std::move(done));
+}
+
+void Verifier::repeat(const PathQuery& query, uint8_t sl, unsigned times) {
+  repeat_ = queries_.ask_alone(query, {.background = true}, [=, this](const PathResult& result) {
+    if (!result.ok()) return abandon();
+    const bool differs = result.said.path.sl != sl;
+    differs || times == 1 ? settle(differs) : repeat(query, sl, times - 1);
+  });
+}
+
+void Verifier::settle(bool random) {
+  port_.trust().note(observed::SlChoice{random, env_.now()});
+  for (const Outcome& done : std::exchange(unsettled_, {}))
+    done(random ? Difference::none : Difference::attributes);
+}
+
+void Verifier::abandon() {
+  unsettled_.clear();
+  repeat_.reset();
+}
+
+}  // namespace acmd

@@ -1,0 +1,43 @@
+// Holds the SA's answers against what the sources have. That is all there is to an audit, to observe_only,
+// and to the checks of the map and the route file.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "paths/path_queries.h"
+#include "paths/sources/path_sources.h"
+
+namespace acmd {
+
+class Verifier {
+ public:
+  // Where an SA picks one of two SLs at random, so many like answers in a row come once in 256 times.
+  static constexpr unsigned kSlRepeats = 8;
+  // Further differences are not followed up while the SA is being asked.
+  static constexpr size_t kMostUnsettled = 64;
+
+  using Outcome = std::function<void(Difference)>;
+
+  Verifier(Environment& env, Port& port, PathSources& sources, PathQueries& queries)
+      : env_(env), port_(port), sources_(sources), queries_(queries) {}
+
+  // Tells each source, and the port's trust, what this answer says about its path.
+  void check_sources(const PathQuery& query, const PathResult& result);
+  // Calls `done` at once. For a difference in the SL alone, it first asks the SA a few times more.
+  void compare(const PathQuery& query, const PathRecord& held, const PathResult& result, Outcome done);
+  void abandon();
+
+ private:
+  void repeat(const PathQuery& query, uint8_t sl, unsigned times);
+  void settle(bool random);
+
+  Environment& env_;
+  Port& port_;
+  PathSources& sources_;
+  PathQueries& queries_;
+  std::vector<Outcome> unsettled_;
+  Ticket repeat_;
+};
+
+}  // namespace acmd

@@ -1,0 +1,22 @@
+// The requests that hits have spared the SA. Renewals, audits and checks are paid from them, so they never
+// make a host cost the SA more than it would with no daemon.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+namespace acmd {
+
+class Savings {
+ public:
+  static constexpr size_t kLimit = 65'536;
+
+  void add() { requests_ = std::min(requests_ + 1, kLimit); }
+  // Returns whether there was one to spend, beyond those to `keep`.
+  bool spend(size_t keep = 0) { return requests_ > keep && requests_-- > 0; }
+
+ private:
+  size_t requests_ = 0;
+};
+
+}  // namespace acmd

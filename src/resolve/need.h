@@ -1,0 +1,62 @@
+// What a question has waited for so far, and what it needs next.
+#pragma once
+
+#include <optional>
+
+#include "resolve/address_step.h"
+
+namespace acmd {
+
+// A name or a source can move while a question waits, so each result counts only for the endpoint and the
+// query that it came for.
+struct Progress {
+  struct OfAddress {
+    const Endpoint* endpoint = nullptr;
+    AddressResult result;
+  };
+  struct OfPath {
+    const Endpoint* endpoint = nullptr;
+    PathQuery query;
+    PathResult result;
+  };
+
+  const AddressResult* address_for(const Endpoint* endpoint) const {
+    return address && address->endpoint == endpoint ? &address->result : nullptr;
+  }
+
+  std::optional<OfAddress> address;
+  std::optional<OfPath> path;
+  unsigned results = 0;               // How often the SA has answered or failed to.
+  const Port* features_of = nullptr;  // Whose SA has been asked for its features.
+  std::optional<Place> silent;        // Where a probe has gone unanswered.
+  std::optional<TimePoint> path_since;
+  std::optional<TimePoint> asked_sa;
+  Reason reason = Reason::fresh;  // For the last wait.
+};
+
+// A question waits for its address alone, or for any of the others at once.
+struct Need {
+  enum class Sa : uint8_t { no, shared, uncached };
+
+  bool any() const { return address || probe || features || news || sa != Sa::no; }
+  bool only_probe() const { return probe && !features && !news && sa == Sa::no; }
+
+  Endpoint* endpoint = nullptr;  // Where to ask; with an answer, where to count it.
+  PathQuery query;
+  bool address = false;
+  std::optional<Place> probe;
+  uint8_t probe_sl = 0;
+  bool features = false;
+  bool news = false;  // Of a table, the map or the route file's check.
+  Sa sa = Sa::no;
+  // It may do without: try again after this long, or once the SA is found to be out.
+  std::optional<Duration> at_most;
+  bool until_outage = false;
+};
+
+// The earliest request to the SA whose answer serves a question that has needed a path since then.
+inline TimePoint oldest_request(const Question& question, TimePoint since) {
+  return question.lasting ? since : since - kPresenceLease + Duration{1};
+}
+
+}  // namespace acmd

@@ -1,0 +1,321 @@
+#include "resolve/path_step.h"
+
+#include "paths/sources/local_paths.h"
+
+namespace acmd {
+namespace {
+
+constexpr Duration kFreshAddress = 2s;
+// For a host to speak for an address that leads nowhere.
+constexpr Duration kWaitForNewOwner = 400ms;
+// An answer that an event has overtaken is asked for again, but not for ever.
+constexpr unsigned kMostResults = 4;
+// So many at once make it worth finding out whether QoS is still on.
+constexpr size_t kManyRequests = 8;
+constexpr Duration kSlowAnswer = 50ms;
+
+class PathStep : private Pass {
+ public:
+  explicit PathStep(const Pass& pass) : Pass(pass) {}
+
+  void run() {
+    query_.constraints = question.constraints;
+    if (question.force_sa || from_alias() || env.options.observe_only) return ask_uncached();
+    drop_neutral(query_.constraints, env.options);
+    const bool loopback = reaches_itself() && env.options.loopback_prot == LoopbackProtocol::local;
+    if (env.options.route_prot == RouteProtocol::acm && !loopback && by_group()) return;
+    by_sa(loopback);
+  }
+
+ private:
+  bool from_alias() const {
+    return question.source.type() == Address::Type::gid && question.source.gid() != port_.info().gid;
+  }
+
+  // Whether it is a loopback path that is sure to exist. Two limited members cannot talk.
+  bool reaches_itself() const {
+    const PortInfo& info = port_.info();
+    return (!query_.dgid || query_.dgid == info.gid) && (!query_.dlid || info.has_lid(query_.dlid)) &&
+           endpoint_.pkey().is_full();
+  }
+
+  const PathResult* awaited_path() const {
+    const auto& path = progress.path;
+    return path && path->endpoint == &endpoint_ && path->query == query_ ? &path->result : nullptr;
+  }
+
+  Demand demand() const {
+    return {.partition = endpoint_.pkey(),
+            .at = env.now(),
+            .present_since = question.lasting ? since_ : TimePoint::min(),
+            // What held when the question began to wait holds for it.
+            .no_qos = port_.features().verdict(env.options.route_refresh, since_)};
+  }
+
+  void ask_uncached() {
+    drop_best(query_.constraints);
+    query_.sgid = from_alias() ? question.source.gid() : port_.info().gid;
+    query_.pkey = question.pkey ? question.pkey : endpoint_.pkey();
+    answer.reason = Reason::uncached;
+    const PathResult* const result = awaited_path();
+    need.features = hides_service() && demand().no_qos == Verdict::confirm && progress.features_of != &port_;
+    if (result == nullptr) need.sa = Need::Sa::uncached;
+    if (!need.any()) result->ok() ? serve(result->said) : fail(*result);
+  }
+
+  // Returns whether the question is dealt with. Only a peer's own word gives a LID and a group.
+  bool by_group() {
+    const AddressOrigin origin = answer.address_origin;
+    if (chosen.for_path != chosen.for_address || query_.dlid || origin == AddressOrigin::given) return false;
+    if (origin == AddressOrigin::local) {
+      const MemberRecord* const group = endpoint_.names().channel().best_group();
+      if (!reaches_itself() || group == nullptr) return false;
+      serve_fitted({group_path(port_.info(), endpoint_.pkey(), *group, query_.dgid, port_.info().lid),
+                    PathOrigin::group, env.now()});
+      return true;
+    }
+
+    const std::optional<Candidate> path = endpoint_.group_paths().find(query_.dgid, endpoint_.pkey());
+    const Judgement judgement = path ? port_.trust().judge(*path, demand()) : Judgement{};
+    if (!path || judgement.action() == Action::ask) {
+      const bool is_peer = path || origin == AddressOrigin::peer_reply || origin == AddressOrigin::overheard;
+      if (is_peer && answer.address_cached) wait_for_address();
+      return need.address;
+    }
+    if (judgement.action() == Action::probe) return wait_for_probe(path->path);
+    if (judgement.renew_attributes) endpoint_.names().addresses().renew(question.destination, answer.source);
+    if (judgement.renew_presence)
+      port_.prober().probe(place_of(path->path), path->path.sl, question.requester);
+    endpoint_.group_paths().on_served(query_.dgid);
+    serve_fitted(*path);
+    return true;
+  }
+
+  void by_sa(bool loopback) {
+    const PathResult* result = awaited_path();
+    const bool sa_failed = (result != nullptr && result->failure == Failure::sa_silent) ||
+                           progress.results >= kMostResults ||
+                           (progress.features_of == &port_ && port_.features().unanswered());
+    if (result != nullptr && !result->ok() && result->failure != Failure::sa_silent && take_failure(*result))
+      return;
+
+    Demand demanded = demand();
+    Choice choice = result != nullptr && result->ok() ? judge_awaited(*result) : Choice{};
+    if (!choice.candidate) choice = choose(demanded, loopback);
+    // Running jobs outlive the SM.
+    if (choice.candidate && choice.judgement.action() == Action::ask) {
+      const Duration left = sa_failed ? Duration{} : port_.outage().worth_waiting(since_);
+      demanded.sa_unavailable = left == Duration::zero();
+      if (demanded.sa_unavailable) {
+        port_.outage().on_silence();
+        choice = choose(demanded, loopback);
+      } else {
+        wait_at_most(left);
+        need.until_outage = true;
+      }
+    }
+
+    answer.reason = choice.judgement.reason;
+    if (choice.candidate && choice.judgement.action() == Action::serve)
+      return serve(*choice.candidate, choice);
+    if (choice.candidate && choice.judgement.action() == Action::probe &&
+        wait_for_probe(choice.candidate->path) && !demanded.sa_unavailable)
+      return;
+    if (!sa_failed) return ask(choice, loopback);
+    if (!need.probe)
+      answer.failure = progress.results >= kMostResults ? Failure::sa_refused : Failure::sa_silent;
+  }
+
+  Choice choose(const Demand& demanded, bool loopback) const {
+    const Choice choice = paths_.sources().choose(query_, demanded, hides_service());
+    // The SA alone knows a policy's SL, and the site's hop limit.
+    const bool needs_grh = port_.info().grh_required;
+    if (!loopback || !port_.features().last_without_qos() || (needs_grh && choice.candidate)) return choice;
+    Candidate made{.path = loopback_path(port_.info(), endpoint_.pkey()),
+                   .origin = PathOrigin::loopback,
+                   .as_of = env.now(),
+                   .expires = needs_grh ? TimePoint::min() : TimePoint::max(),
+                   .assumes_no_qos = true};
+    if (query_.dlid) made.path.dlid = query_.dlid;
+    return {made, port_.trust().judge(made, demanded)};
+  }
+
+  bool assumes_no_qos(const PathResult& result) const {
+    return hides_service() || result.given_for != QosFields::of(query_.constraints);
+  }
+
+  // Nothing where it has to be asked for again, or its destination probed.
+  Choice judge_awaited(const PathResult& result) const {
+    Candidate said = result.said;
+    said.assumes_no_qos = assumes_no_qos(result);
+    if (port_.features().last_without_qos()) {
+      said.path.service_id = 0;  // The SA echoes the first asker's.
+      said.path.qos_class = 0;
+    } else if (said.assumes_no_qos) {
+      return {};
+    }
+    Demand demanded = demand();
+    demanded.at = since_;
+    demanded.awaited = true;
+    const Judgement judgement = port_.trust().judge(said, demanded);
+    const bool stands = judgement.reason == Reason::fresh || judgement.reason == Reason::qos_unconfirmed;
+    return stands ? Choice{said, judgement} : Choice{};
+  }
+
+  // Returns whether the question is dealt with.
+  bool take_failure(const PathResult& result) {
+    if (result.conclusive() && !paths_.learner().stands(query_, result)) return false;
+    if (assumes_no_qos(result)) {
+      if (!port_.features().last_without_qos()) return false;
+      need.features = demand().no_qos == Verdict::confirm && progress.features_of != &port_;
+      if (need.features) return true;
+    }
+    fail(result);
+    return true;
+  }
+
+  Place place_of(const PathRecord& path) const { return {path.dgid, path.dlid, endpoint_.pkey()}; }
+
+  // Returns whether that is all that the question should wait for.
+  bool wait_for_probe(const PathRecord& path) {
+    const Place place = place_of(path);
+    answer.reason = Reason::probe_unanswered;
+    if (progress.silent == place || !port_.prober().may_probe(place)) return false;
+    need.probe = place;
+    need.probe_sl = path.sl;
+    if (!port_.trust().answers_probes(place)) return false;
+    answer.reason = Reason::not_seen;
+    return within_detour();
+  }
+
+  // Returns whether the question may still wait for something else than the SA, and bounds that wait.
+  bool within_detour() {
+    const Duration left = since_ + kLongestDetour - env.now();
+    // Behind a slow request of its own, a probe costs the question nothing that the SA would not.
+    if (left <= Duration::zero()) return need.probe && progress.asked_sa && !progress.silent;
+    wait_at_most(left);
+    return true;
+  }
+
+  void wait_at_most(Duration left) { need.at_most = std::min(need.at_most.value_or(left), left); }
+
+  void ask(const Choice& choice, bool loopback) {
+    KnownFeatures& features = port_.features();
+    const Reason reason = choice.judgement.reason;
+    // One answer on QoS confirms the paths of all services. A mute port would need a request of its own after
+    // it.
+    if (reason == Reason::qos_unconfirmed && choice.candidate &&
+        (choice.source == nullptr || port_.trust().answers_probes(place_of(choice.candidate->path)))) {
+      need.features = true;
+      return;
+    }
+    if (const std::optional<PathResult> failed = paths_.learner().recent_failure(query_)) {
+      need = {.endpoint = need.endpoint, .query = query_};
+      answer.path_cached = true;
+      return fail(*failed);
+    }
+
+    need.news = true;
+    if (choice.judgement.action() == Action::ask) {
+      if (!progress.asked_sa) paths_.prefetch(query_, reason);
+      if (paths_.prefetch_pending(query_) && within_detour()) return;
+      if (progress.path_since && !progress.asked_sa && progress.reason == reason &&
+          env.now() >= since_ + kLongestDetour)
+        paths_.sources().map().count_late();
+    }
+    need.sa = Need::Sa::shared;
+
+    // The SA's features go along where they let this question share an answer, now or next time.
+    const QosFields fields = QosFields::of(query_.constraints);
+    if (!features.last()) {
+      need.features = (fields || loopback) && !features.unanswered();
+    } else if (!features.last_without_qos()) {
+      if (fields || loopback) port_.renew_features(/*pressing=*/paths_.queries().size() >= kManyRequests);
+    } else if (demand().no_qos == Verdict::confirm) {
+      const auto shared = paths_.queries().shared_with(query_, oldest_request(question, since_));
+      need.features = hides_service() || shared.value_or(fields) != fields;
+      // Where the SA is slow, the next question should not have to wait for them.
+      const Duration left = progress.asked_sa.value_or(env.now()) + kSlowAnswer - env.now();
+      if (fields && !need.features)
+        left > Duration::zero() ? wait_at_most(left) : port_.renew_features(/*pressing=*/true);
+    }
+  }
+
+  void fail(const PathResult& result) {
+    if (result.failure == Failure::no_path && address_may_have_moved() && wait_for_new_owner()) return;
+    answer.failure = result.failure;
+    answer.sa_status = result.sa_status;
+    answer.conclusive = result.failure == Failure::no_path && result.said.as_of >= since_ - kLongestDetour &&
+                        (!assumes_no_qos(result) || demand().no_qos != Verdict::confirm);
+  }
+
+  // The SA knows no path to its port. Where that means that the port has left, the address may be another's
+  // by now. One that was only just learnt is not asked for again, or a client in a loop would flood the
+  // peers.
+  bool address_may_have_moved() const {
+    const AddressOrigin origin = answer.address_origin;
+    const bool remembered = answer.address_cached && answer.address_age >= kFreshAddress &&
+                            origin != AddressOrigin::given && origin != AddressOrigin::local &&
+                            origin != AddressOrigin::hosts_file;
+    PathConstraints lenient{.reversible = query_.constraints.reversible};
+    QosFields::of(query_.constraints).write_to(lenient);
+    return remembered && query_.constraints == lenient && chosen.for_path == chosen.for_address;
+  }
+
+  // Returns whether the question has to wait.
+  bool wait_for_new_owner() {
+    const Duration left =
+        asking_since(endpoint_, question).value_or(env.now()) + kWaitForNewOwner - env.now();
+    if (left <= Duration::zero()) return false;
+    need.at_most = left;
+    wait_for_address();
+    return true;
+  }
+
+  void serve(const Candidate& candidate, const Choice& choice) {
+    answer.stale = answer.stale || choice.judgement.reason == Reason::sa_unavailable;
+    if (progress.path_since && choice.judgement.reason == Reason::fresh) answer.reason = progress.reason;
+    if (!progress.asked_sa) port_.savings().add();
+    const bool under_qos = QosFields::of(query_.constraints) && !port_.features().last_without_qos();
+    if (choice.judgement.renew_qos || (under_qos && candidate.origin != PathOrigin::fabric_map))
+      port_.renew_features();
+    if (candidate.origin == PathOrigin::loopback) return serve_fitted(candidate);
+    // The SA's answer to this very question has no source.
+    if (choice.source != nullptr) {
+      paths_.on_served(query_, choice, question.requester);
+      answer.path_cached = awaited_path() == nullptr || !awaited_path()->ok();
+      answer.path_age = env.now() - candidate.as_of;
+    }
+    serve(candidate);
+  }
+
+  void serve_fitted(Candidate made) {
+    if (query_.slid) made.path.slid = query_.slid;
+    answer.path_cached = answer.address_cached;
+    answer.path_age = env.now() - made.as_of;
+    answer.path_origin = made.origin;
+    const std::optional<PathRecord> fitted = fit_path(made.path, query_.constraints);
+    if (fitted) return serve({*fitted, made.origin});
+    answer.failure = Failure::constraints_unmet;
+  }
+
+  void serve(const Candidate& candidate) {
+    answer.path = candidate.path;
+    answer.path_origin = candidate.origin;
+    add_grh_if_required(answer.path, port_.info());
+    // The SA echoes the P_Key, with the membership bit as it was asked.
+    if (!question.force_sa) answer.path.pkey = question.pkey ? question.pkey : endpoint_.pkey();
+  }
+
+  Endpoint& endpoint_ = *chosen.for_path;
+  Port& port_ = endpoint_.port();
+  EndpointPaths& paths_ = endpoint_.paths();
+  PathQuery& query_ = need.query;
+  const TimePoint since_ = progress.path_since.value_or(env.now());
+};
+
+}  // namespace
+
+void find_path(const Pass& pass) { PathStep{pass}.run(); }
+
+}  // namespace acmd

@@ -1,0 +1,1 @@
+acmd_library(trust acmd_sa)

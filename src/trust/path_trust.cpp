@@ -1,0 +1,125 @@
+#include "trust/path_trust.h"
+
+namespace acmd {
+
+PathTrust::Evidence& PathTrust::evidence_for(const Place& place) {
+  // Without its evidence a destination is only probed again, so this needs no horizon.
+  auto& ports = evidence_[place.partition.full().value];
+  if (ports.size() >= kLimit) fold_older_half(ports, std::mem_fn(&Evidence::at));
+  return ports[place.gid.guid];
+}
+
+PathTrust::Evidence PathTrust::evidence_of(Gid gid, PKey partition) const {
+  const auto ports = evidence_.find(partition.full().value);
+  if (ports == evidence_.end()) return {};
+  const auto found = ports->second.find(gid.guid);
+  return found == ports->second.end() ? Evidence{} : found->second;
+}
+
+PathTrust::Doubt PathTrust::doubt_of(Gid gid) const {
+  const auto found = doubts_.empty() ? doubts_.end() : doubts_.find(gid);
+  return found != doubts_.end() && found->second.horizon > forgotten_ ? found->second
+                                                                      : Doubt{forgotten_, Reason::forgotten};
+}
+
+void PathTrust::note(const observed::Presence& seen) {
+  Evidence& evidence = evidence_for(seen.place);
+  if (seen.at < evidence.at) return;
+  evidence.at = seen.at;
+  evidence.lid = seen.place.lid.base(port_.lmc);
+  if (!unanswered_.find(seen.place, seen.at)) return;
+  unanswered_.erase(seen.place);
+  take_for_mute(evidence);
+}
+
+void PathTrust::note(const observed::Probe& probe) {
+  Evidence& evidence = evidence_for(probe.place);
+  if (probe.answered) {
+    mute_in_a_row_ = 0;
+    evidence.mute = false;
+    unanswered_.erase(probe.place);
+    return note(observed::Presence{probe.place, probe.at});
+  }
+  // Silence alone proves nothing. The port is mute once other evidence shows that it was there.
+  if (evidence.lid == probe.place.lid.base(port_.lmc) && evidence.at >= probe.at)
+    return take_for_mute(evidence);
+  unanswered_.add(probe.place, true, probe.at);
+}
+
+void PathTrust::take_for_mute(Evidence& evidence) {
+  ++ignored_probes_;
+  if (!std::exchange(evidence.mute, true)) ++mute_in_a_row_;
+}
+
+void PathTrust::note(const observed::Change& change) {
+  if (doubts_.size() >= kLimit)
+    forgotten_.move_to(fold_older_half(doubts_, [](const Doubt& each) { return each.horizon.at(); }).at());
+  Doubt& doubt = change.gid ? doubts_[*change.gid] : all_;
+  if (!doubt.horizon.hides(change.at)) doubt = {Horizon{change.at}, change.reason};
+  if (change.reason == Reason::new_sm) sl_choice_.reset();
+}
+
+Difference PathTrust::compare(const PathRecord& held, const std::optional<PathRecord>& said,
+                              TimePoint at) const {
+  if (!said) return Difference::gone;
+  if (held.dgid.guid != said->dgid.guid || held.dlid != said->dlid) return Difference::moved;
+  // Not every source knows the lifetime.
+  if (held.mtu.value != said->mtu.value || held.rate.value != said->rate.value) return Difference::attributes;
+  if (held.sl == said->sl) return Difference::none;
+  // For each query, dfsssp picks one of the SLs that are free of deadlocks (get_dfsssp_sl() in OpenSM).
+  if (!sl_choice_ || at - sl_choice_->at >= kSlChoiceLease) return Difference::sl;
+  return sl_choice_->random ? Difference::none : Difference::attributes;
+}
+
+// Why its attributes are not trusted.
+std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const Demand& demand,
+                                               const Doubt& doubt, const Evidence& evidence) const {
+  if (evidence.at > candidate.as_of && evidence.lid != candidate.path.dlid.base(port_.lmc))
+    return evidence.lid ? Reason::moved : Reason::gone;
+  if (doubt.horizon.hides(candidate.as_of)) return doubt.reason;
+  if (candidate.vouched == TimePoint::min()) return Reason::unchecked;
+  // A change of QoS is found out beside a question's own request, and is older than both.
+  if (all_.horizon.hides(candidate.vouched) && !(demand.awaited && all_.reason == Reason::qos_changed))
+    return all_.reason;
+  if (demand.at - candidate.vouched >= lease_.end || demand.at >= candidate.expires)
+    return Reason::lease_ended;
+  return std::nullopt;
+}
+
+Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) const {
+  const PathRecord& path = candidate.path;
+  const Evidence evidence = evidence_of(path.dgid, demand.partition);
+  const Doubt doubt = doubt_of(path.dgid);
+  const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
+  if (distrust && !demand.sa_unavailable) return {*distrust};
+
+  // A port that has been through a change since it was seen may be anywhere.
+  const Horizon changed =
+      all_.reason == Reason::qos_changed ? doubt.horizon : std::max(all_.horizon, doubt.horizon);
+  const TimePoint seen = path.dgid == port_.gid                      ? demand.at
+                         : evidence.lid == path.dlid.base(port_.lmc) ? evidence.at
+                                                                     : TimePoint::min();
+  if (seen <= demand.at - kPresenceLease || seen < demand.present_since || changed.hides(seen))
+    return {Reason::not_seen};
+
+  const Verdict no_qos = candidate.assumes_no_qos ? demand.no_qos : Verdict::serve;
+  if (no_qos == Verdict::confirm && !demand.sa_unavailable) return {Reason::qos_unconfirmed};
+  const bool stale = distrust || no_qos == Verdict::confirm;
+  return {.reason = stale ? Reason::sa_unavailable : Reason::fresh,
+          .renew_attributes = !stale && (demand.at - candidate.vouched >= lease_.renew_at ||
+                                         demand.at >= candidate.renew_from),
+          .renew_presence = demand.at - seen >= kPresenceLease / 2,
+          .renew_qos = no_qos == Verdict::renew};
+}
+
+bool PathTrust::judge(const Denial& denial) const {
+  const Evidence evidence = evidence_of(denial.gid, denial.partition);
+  const bool seen_since = evidence.lid && evidence.at > denial.as_of;
+  return !seen_since && !std::max(all_.horizon, arrival_).hides(denial.as_of);
+}
+
+bool PathTrust::answers_probes(const Place& place) const {
+  return !fabric_is_mute() && !evidence_of(place.gid, place.partition).mute;
+}
+
+}  // namespace acmd
