@@ -1,5 +1,6 @@
 #include "mcast/journal.h"
 
+#include <algorithm>
 #include <array>
 
 namespace acmd {
@@ -17,17 +18,24 @@ using SlotBytes = std::array<uint8_t, Journal::kSlotSize>;
 }  // namespace
 
 Journal::Journal(Bytes contents, Writer write) : write_(std::move(write)) {
-  for (; end_ + kSlotSize <= contents.size(); end_ += kSlotSize) {
-    const Bytes slot = contents.subspan(end_, kSlotSize);
+  for (; end_ < contents.size(); end_ += kSlotSize) {
+    const Bytes present = contents.subspan(end_, std::min(kSlotSize, contents.size() - end_));
+    SlotBytes bytes{};
+    std::ranges::copy(present, bytes.begin());
+    const Bytes slot = bytes;
     const Entry entry{.record = MemberRecord::load(slot.subspan(kSlotRecord)),
                       .described = slot[kSlotDescribed] != 0,
                       .named_by_sa = slot[kSlotNamedBySa] != 0};
     const Key key{.port = Guid{load_be<uint64_t>(slot, kSlotPort)},
                   .mgid = entry.record.mgid,
                   .connection = load_be<uint64_t>(slot, kSlotConnection)};
-    const bool valid =
-        load_be<uint32_t>(slot, 0) == kSlotInUse && key.mgid.is_multicast() && entry.record.join_state;
-    if (!valid || !slots_.emplace(key, Slot{end_, entry}).second) free_.push_back(end_);
+    const bool valid = present.size() == kSlotSize && load_be<uint32_t>(slot, 0) == kSlotInUse &&
+                       key.mgid.is_multicast() && entry.record.join_state;
+    if (valid && slots_.emplace(key, Slot{end_, entry}).second) continue;
+    free_.push_back(end_);
+    if (bytes == SlotBytes{}) continue;
+    ++damaged_;
+    write_(end_, SlotBytes{});
   }
 }
 

@@ -37,7 +37,7 @@ class Journal {
   using Entries = std::vector<std::pair<Key, Entry>>;
   using Writer = std::function<void(size_t offset, Bytes slot)>;
 
-  // `contents` is what earlier writers left. A slot that cannot be read counts as free.
+  // `contents` is what earlier writers left. A slot that cannot be read is counted, and cleared.
   Journal(Bytes contents, Writer write);
 
   // An entry with no join state is erased.
@@ -45,6 +45,7 @@ class Journal {
   void erase(const Key& key);
 
   bool empty() const { return slots_.empty(); }
+  size_t damaged() const { return damaged_; }
   std::set<Guid> ports() const;
   Entries entries(Guid port) const;
 
@@ -58,6 +59,7 @@ class Journal {
   std::map<Key, Slot> slots_;
   std::vector<size_t> free_;
   size_t end_ = 0;
+  size_t damaged_ = 0;
 };
 
 }  // namespace acmd

@@ -91,6 +91,52 @@ def test_a_program_that_waits_for_the_next_daemon_stays_in_its_group(lab, end):
     assert not (one.run_dir / "acmd/mcast.journal").exists()
 
 
+def harm_journal(host, harm):
+    journal = host.run_dir / "acmd/mcast.journal"
+    if harm == "gone":
+        journal.unlink()
+    else:
+        journal.write_bytes(b"x" * 300)
+
+
+harms = pytest.mark.parametrize("harm", ["gone", "damaged"])
+
+
+@harms
+def test_a_journal_that_is_lost_between_daemons_is_restored_while_a_member_lives(lab, held, harm):
+    (node,) = lab.start_acmd("node1")
+    member = held(Member(node))
+    member.join()
+    node.daemon.kill()
+    harm_journal(node, harm)
+    node.start_acmd()
+    node.daemon.wait_for_log(f"mcast.journal was {harm}, and is restored")
+    assert at_sa(node) == {node.gid: FULL}
+    member.close()
+    wait_until(lambda: not at_sa(node), "the leave")
+
+
+@harms
+def test_a_journal_that_is_lost_under_the_daemon_is_restored_at_its_stop(lab, harm):
+    (node,) = lab.start_acmd("node1")
+    with contextlib.closing(Member(node)) as member:
+        member.join()
+        written = (node.run_dir / "acmd/mcast.journal").read_bytes()
+        harm_journal(node, harm)
+        assert node.daemon.stop() == 0
+    assert f"mcast.journal was {harm}" in node.daemon.log()
+    assert (node.run_dir / "acmd/mcast.journal").read_bytes() == written
+
+
+def test_a_damaged_journal_with_no_copy_gives_a_warning(lab):
+    (node,) = lab.start_acmd("node1")
+    assert node.daemon.stop() == 0
+    (node.run_dir / "acmd").mkdir(exist_ok=True)
+    harm_journal(node, "damaged")
+    node.start_acmd()
+    node.daemon.wait_for_log("mcast.journal has 3 damaged entries")
+
+
 def test_a_group_ends_with_its_sender_though_the_receiver_left_first(lab):
     (node,) = lab.start_acmd("node1")
     receiver, sender = join(node, "--create", GROUP), join(node, "--state", "send-only-full", GROUP)

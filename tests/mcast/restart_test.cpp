@@ -132,6 +132,10 @@ TEST(Journal, UsesItsSlotsAgainAndPassesOverDamage) {
   rig.journal_file.resize(rig.journal_file.size() + 1000, 0xFF);
   rig.start_daemon({member.identity});
   EXPECT_EQ(rig.journal->entries(kPortGid.guid).size(), 2U);
+  EXPECT_EQ(rig.journal->damaged(), 8U);
+  rig.kill_daemon();
+  rig.start_daemon({member.identity});
+  EXPECT_EQ(rig.journal->damaged(), 0U);
 }
 
 }  // namespace

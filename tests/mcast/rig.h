@@ -68,7 +68,7 @@ struct Rig {
 
   // `kept` are the members whose connections are still open.
   void start_daemon(const std::vector<MemberIdentity>& kept, Duration spread = 1s) {
-    journal.emplace(journal_file, [this](size_t offset, Bytes slot) {
+    journal.emplace(std::vector{journal_file}, [this](size_t offset, Bytes slot) {
       journal_file.resize(std::max(journal_file.size(), offset + slot.size()));
       store_bytes(journal_file, offset, slot);
     });

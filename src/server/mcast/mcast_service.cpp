@@ -153,8 +153,7 @@ Result<> McastService::open(const std::string& run_dir) {
   // The peer's credentials decide, and not the file's mode: so a reload can change who may join.
   auto socket = listen_unix(run_dir + kMcastSocket, SocketType::seqpacket, kAnyoneMayConnect);
   if (!socket) return tl::unexpected(socket.error());
-  Journal& journal = journal_.emplace(log_, run_dir + "/acmd/mcast.journal").journal();
-  roster_.emplace(loop_.scheduler(), journal, kernel_, [this] { return ports(); });
+  journal_path_ = run_dir + "/acmd/mcast.journal";
   listener_.emplace(loop_, log_, quota_, std::move(*socket),
                     [this](Connection connection) { add_link(std::move(connection), /*absent=*/false); });
   return {};
@@ -162,22 +161,29 @@ Result<> McastService::open(const std::string& run_dir) {
 
 void McastService::take_over(std::vector<int>& descriptors) {
   const auto channels = std::make_shared<std::vector<Fd>>();
+  std::vector<Fd> members;
+  Fd journal_copy;
   for (const int kept : std::exchange(descriptors, {})) {
-    if (!holds_memberships(kept)) {
+    if (is_member_connection(kept)) {
+      members.emplace_back(kept);
+    } else if (is_rdma_cm_channel(kept)) {
+      channels->emplace_back(kept);
+    } else if (is_journal_copy(kept)) {
+      journal_copy = Fd{kept};
+    } else {
       descriptors.push_back(kept);
-      continue;
     }
-    Fd fd{kept};
-    if (is_rdma_cm_channel(fd.get())) {
-      channels->push_back(std::move(fd));
-    } else if (!hung_up(fd.get(), HangUp::sends_no_more)) {
-      const Peer peer = Peer::of(fd.get());
-      add_link({std::move(fd), peer, quota_.readmit(peer.requester)}, /*absent=*/true);
-    }
+  }
+  Journal& journal = journal_.emplace(log_, journal_path_, std::move(journal_copy)).journal();
+  Roster& roster = roster_.emplace(loop_.scheduler(), journal, kernel_, [this] { return ports(); });
+  for (Fd& member : members) {
+    if (hung_up(member.get(), HangUp::sends_no_more)) continue;
+    const Peer peer = Peer::of(member.get());
+    add_link({std::move(member), peer, quota_.readmit(peer.requester)}, /*absent=*/true);
   }
   if (!links_.empty()) log_.info(Topic::daemon, "took over {} members of multicast groups", links_.size());
   inherited_channels_ = channels;
-  if (roster_ && !channels->empty()) roster_->inherit(Ticket{channels});
+  if (!channels->empty()) roster.inherit(Ticket{channels});
 }
 
 void McastService::add_link(Connection connection, bool absent) {

@@ -65,6 +65,7 @@ class McastService {
   std::vector<PortId> ports_;
   Timer ports_timer_;
   RdmaCmGroups kernel_;
+  std::string journal_path_;
   std::optional<JournalFile> journal_;
   std::optional<Roster> roster_;
   std::weak_ptr<std::vector<Fd>> inherited_channels_;

@@ -1,7 +1,10 @@
 #include "server/mcast/member_connections.h"
 
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+
+#include <filesystem>
 
 #include "io/socket.h"
 
@@ -15,6 +18,12 @@ bool is_rdma_cm_channel(int fd) {
   struct stat device {};
   return ::fstat(fd, &opened) == 0 && S_ISCHR(opened.st_mode) &&
          ::stat("/dev/infiniband/rdma_cm", &device) == 0 && opened.st_rdev == device.st_rdev;
+}
+
+bool is_journal_copy(int fd) {
+  std::error_code error;
+  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd), error) ==
+         fmt::format("/memfd:{} (deleted)", kJournalCopy);
 }
 
 void announce_absence(int connection) { ::shutdown(connection, SHUT_WR); }
