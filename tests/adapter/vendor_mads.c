@@ -79,8 +79,10 @@ int main(int argc, char** argv) {
   if (!serves && argc < 5) errx(2, "too few arguments");
   for (int i = 0; i < 3; ++i) oui[i] = (uint8_t)(number(argv[2]) >> (16 - 8 * i));
   long methods[16 / sizeof(long)] = {serves << UMAD_METHOD_GET};
-  if ((port = umad_open_port(NULL, 0)) < 0) errx(1, "cannot open the port");
-  if ((agent = umad_register_oui(port, kClass, 0, oui, methods)) < 0) errx(1, "cannot register");
+  port = umad_open_port(NULL, 0);
+  if (port < 0) errx(1, "cannot open the port");
+  agent = umad_register_oui(port, kClass, 0, oui, methods);
+  if (agent < 0) errx(1, "cannot register");
   buffer = umad_alloc(1, umad_size() + kMadSize);
   mad = umad_get_mad(buffer);
   serves ? serve() : get(number(argv[3]), number(argv[4]), (size_t)(argc - 5) / 2, argv + 5);
