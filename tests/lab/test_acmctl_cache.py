@@ -67,6 +67,7 @@ def test_a_listing_of_48000_paths_lets_hits_through(lab):
     one = lab.host("node1")
     port, real = one.port, lab.host("node2").port
     invented = [(0x1_0000 + i, 100 + i) for i in range(count - 1)]
+    lab.set_phantoms({100: "fe80::1:0"})
     one.write_config(routes=route_file((port.guid, port.lid), [(real.guid, real.lid)] + invented))
     one.start_acmd({"route_preload": "opensm_full_v1", "route_refresh": 60})
     one.daemon.wait_for_log(f"preloading {count} routes")

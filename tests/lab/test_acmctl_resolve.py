@@ -39,7 +39,8 @@ def test_explain_shows_each_step(lab):
         rf"{two.ipv4}: miss in .*\n"
         rf"  endpoint  mlx5_0/1 P_Key 0xffff \({one.ipv4}\), because the routing table leads through it\n"
         rf"  address   GID {two.gid}, from that host's reply, after .*\n"
-        rf"  path      LID {one.lid} to {two.lid}, SL 0, MTU 2048, 40 Gb/s, from an SA query, after .*\n", cold)
+        rf"  path      LID {one.lid} to {two.lid}, SL 0, MTU 2048, 40 Gb/s, from an SA query, after .*\n"
+        r"  reason    unknown: no path was known\n", cold)
     assert warm.startswith(f"{two.ipv4}: hit in") and len(re.findall(r"cached \S+ \w+ ago", warm)) == 2
 
     for words, code, step in (("node2 --source nobody", "unknown_source", "endpoint"),

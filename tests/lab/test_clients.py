@@ -241,7 +241,10 @@ def test_a_hit_allocates_nothing(lab):
         return statuses, struct.unpack("=Q", counter.read_bytes())[0] - struct.unpack("=Q", before)[0]
 
     with one.client() as client:
-        assert allocations_during(requests * 50) == ({acm.OK}, 0)
+        lab.reset_stats()
+        statuses, count = allocations_during(requests * 50)
+        # Twice a second, a probe in the background renews the evidence that the destination is there.
+        assert statuses == {acm.OK} and count <= 16 * lab.stats().probes(one.name)
         statuses, count = allocations_during([acm.resolve_request(sa.Path(dlid=lab.host("node3").lid))])
         assert statuses == {acm.OK} and count > 0
 

@@ -45,7 +45,7 @@ def test_a_sound_host_passes_every_check_and_nothing_is_changed(lab):
     report = ctl_json(one, "doctor")
     assert report["findings"] == []
     assert report["passed"].keys() == {"files", "options", "daemon", "sockets", "ports", "addresses", "pkeys", "sa",
-                                       "group", "names"}
+                                       "group", "names", "probes"}
     assert ctl(one, "doctor").endswith("\n0 errors, 0 warnings.\n")
 
     one.daemon.stop()

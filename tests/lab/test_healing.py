@@ -134,13 +134,13 @@ def test_known_paths_outlive_the_sa_and_its_return_is_noticed(lab, trio, fault):
     one.daemon.wait_for_log("has taken over")
     assert one.resolve("node2").path == known
     assert one.resolve(by_gid(lab.host("node4"))).status == acm.ETIMEDOUT
-    one.daemon.wait_for_log("known paths are still served")
+    one.daemon.wait_for_log("known paths are served while")
     assert one.resolve("node2", flags=acm.NO_DELAY).path == known
 
     lab.heal()
     one.daemon.wait_for_log("answers again")
     assert one.resolve(by_gid(lab.host("node4"))).path == lab.sa_path(one, lab.host("node4"))
-    assert one.daemon.logged("known paths are still served") == 1
+    assert one.daemon.logged("known paths are served while") == 1
 
 
 def test_the_sm_may_start_after_the_daemons(make_lab):
