@@ -93,7 +93,7 @@ def test_a_user_sees_only_their_own(lab):
 def test_no_call_tells_a_user_of_anothers_destinations_or_groups(lab):
     one, two = start(lab, "node1", "node2", options={"timeout": 100, "retries": 0, "mcast_access_group": 1000})
     alice, eve = {"uid": 1000, "gid": 1000}, {"uid": 1001, "gid": 1001}
-    watchers = [one.spawn(ACMCTL, "monitor", **user) for user in (eve, {})]
+    watchers = [one.spawn(ACMCTL, "monitor", **user) for user in (eve, {}, alice)]
     for watcher in watchers:
         watcher.wait_for_log("watching")
     ctl(one, "resolve", "node2", **alice)
@@ -111,5 +111,6 @@ def test_no_call_tells_a_user_of_anothers_destinations_or_groups(lab):
     for watcher in watchers:
         watcher.wait_for_log("the SM")
     assert told({}, watchers[1]) == secrets
+    assert told(alice, watchers[2]) == secrets
     assert told(eve, watchers[0]) == []
     assert "only root" in one.run(ACMCTL, "cache", "list", check=False, **eve).stderr
