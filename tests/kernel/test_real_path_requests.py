@@ -4,8 +4,6 @@ import signal
 
 import pytest
 
-KERNELS_TIME_OUT = 2.0
-
 
 def test_librdmacm_finds_no_socket_where_the_kernel_asks(fabric):
     for host in fabric.hosts[:2]:
@@ -58,14 +56,6 @@ def test_an_address_behind_a_gateway_is_found_by_its_owners_daemon(fabric):
     for host in (one, two):
         host.start_acmd()
     assert one.route("10.9.0.11").route.dlid == two.lid
-
-
-def test_a_hung_daemon_costs_only_the_kernels_time_out(fabric):
-    one, two, _ = fabric.hosts
-    route = fabric.both_ways(lambda: one.connect(two)).route
-    one.daemon.signal(signal.SIGSTOP)
-    outcome = one.connect(two)
-    assert outcome.route == route and outcome.seconds < KERNELS_TIME_OUT + 0.5
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

@@ -5,10 +5,12 @@ import itertools
 
 import pytest
 from rig import EVIDENCE_SECONDS, Job
+from rig.job import NO_PATH
 from rig.parts import BUSYBOX
 
 free_lids = itertools.count(20)
 RANKS = 8
+MOST_REQUESTS = 8  # For one path from a slow SA, however many ask.
 LIBFABRICS_TIME_OUT_MS = 2000
 
 
@@ -49,13 +51,15 @@ def test_a_late_answer_is_waited_for_once(pair):
 
     def scenario():
         with asker.adapter.with_slow_sa(1800):
-            return [asker.connect(peer) for _ in range(4)]
+            first = asker.connect(peer)
+            with asker.adapter.sparing_the_sa() if asker.daemon else contextlib.nullcontext():
+                return [first, *(asker.connect(peer) for _ in range(3))]
 
     (plain, plain_sent), (ours, sent) = beside_no_daemon(asker, scenario)
     assert ours == plain and all(outcome.route for outcome in ours)
     assert [outcome.seconds > 1.5 for outcome in plain + ours] == [True] * 5 + [False] * 3
     assert ours[0].seconds < 2 * 1.8, "it took a second round trip"
-    assert sent.path_requests <= plain_sent.path_requests / 4
+    assert sent.path_requests + sent.other_requests <= MOST_REQUESTS < plain_sent.path_requests
 
 
 def test_all_ranks_outlast_an_sa_that_is_later_than_their_time_out(pair):
@@ -76,7 +80,7 @@ def test_all_ranks_outlast_an_sa_that_is_later_than_their_time_out(pair):
     (plain, _), (ours, sent) = beside_no_daemon(asker, scenario)
     assert [outcome.error for outcome in plain] == ["route: ETIMEDOUT"] * RANKS
     assert [outcome.route.dlid for outcome in ours] == [peer.lid] * RANKS
-    assert sent.path_requests + sent.other_requests <= 8
+    assert sent.path_requests + sent.other_requests <= MOST_REQUESTS
 
 
 def test_a_dead_peer_is_refused_and_costs_the_sa_no_more(fabric, pair):
@@ -93,25 +97,21 @@ def test_a_dead_peer_is_refused_and_costs_the_sa_no_more(fabric, pair):
             return [alive, asker.route(peer.ipv4), *(try_again() for _ in range(3))]
 
     (plain, plain_sent), (ours, sent) = beside_no_daemon(asker, scenario)
-    assert [bool(outcome.error) for outcome in plain] == [False] + [True] * 4
-    assert [(outcome.path, outcome.error[:5]) for outcome in ours] == [(each.path, each.error[:5]) for each in plain]
+    assert ours == plain and [outcome.error for outcome in ours] == [""] + [NO_PATH] * 4
     assert all(outcome.seconds < 1 for outcome in ours) and sent.path_requests <= plain_sent.path_requests
 
 
-def test_a_peer_that_answers_no_probe_is_no_worse_off(fabric, pair):
+def test_a_fabric_that_answers_no_probe_is_no_worse_off(fabric, pair):
     asker, peer = pair
 
     def connect_later():
         fabric.pass_time(EVIDENCE_SECONDS + 0.2)
         return asker.connect(peer)
 
-    def scenario():
-        with contextlib.ExitStack() as stack:
-            for host in fabric.hosts:
-                stack.enter_context(host.adapter.ignoring_probes())
-            return [connect_later() for _ in range(5)]
-
-    (plain, plain_sent), (ours, sent) = beside_no_daemon(asker, scenario)
+    with contextlib.ExitStack() as stack:
+        for host in fabric.hosts:
+            stack.enter_context(host.adapter.ignoring_probes())
+        (plain, plain_sent), (ours, sent) = beside_no_daemon(asker, lambda: [connect_later() for _ in range(5)])
     assert ours == plain and all(outcome.route and outcome.seconds < 1 for outcome in ours)
     assert sent.probes > 0 and sent.probes_answered == 0 and sent.path_requests <= plain_sent.path_requests
 

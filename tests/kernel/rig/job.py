@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from .host import Host
 
 PORT = 7000
+NO_PATH = "route: no path"
+# The kernel reports the SA's refusal as EINVAL, and a daemon's as EIO (ib_nl_process_good_resolve_rsp in sa_query.c).
+_REFUSALS = ("route: EINVAL", "route: EIO")
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,8 @@ class Job:
         lines = self.process.wait_for_output(lambda: self.process.stdout.split("\n")[self._answers:-1], "answering")
         self._answers += 1
         answer = json.loads(lines[0])
-        return Outcome(answer["error"], Route(**answer["path"]) if "path" in answer else None, answer["seconds"])
+        error = NO_PATH if answer["error"] in _REFUSALS else answer["error"]
+        return Outcome(error, Route(**answer["path"]) if "path" in answer else None, answer["seconds"])
 
     def route(self, address: str, **request: Any) -> Outcome:
         """rdma_resolve_addr and rdma_resolve_route."""
