@@ -57,7 +57,6 @@ class Rank {
 void simulate(size_t hosts, size_t job_size) {
   sim::Cluster cluster{hosts, {.daemons = job_size}};
   sim::MapRig rig{cluster};
-  rig.seed_uniform();
   rig.start();
   rig.await_whole();
   cluster.pass(5s);
@@ -78,7 +77,7 @@ void simulate(size_t hosts, size_t job_size) {
 }
 
 void pad(const std::filesystem::path& from, const std::filesystem::path& to, size_t ports) {
-  const auto read = [&](const std::string& name) {
+  const auto read = [&](const std::string& name, size_t = 0) {
     std::ifstream file{from / name, std::ios::binary};
     return std::vector<uint8_t>(std::istreambuf_iterator<char>{file}, {});
   };
@@ -88,10 +87,10 @@ void pad(const std::filesystem::path& from, const std::filesystem::path& to, siz
   };
   map::Head head = map::Head::parse(read(map::head_path(kDefaultPKey))).value();
   const map::Content real =
-      map::Version::open(head.unpack(read(head.version_path())).value(), head).value().content();
-  const map::Plane& plane = real.planes.front();
+      map::Version::open(map::VersionLoader{}.load(head, read).value(), head).value().content();
+  const map::QosProfileTable& table = real.tables.front();
   const auto a_host =
-      static_cast<size_t>(std::ranges::max_element(plane.source_classes) - plane.source_classes.begin());
+      static_cast<size_t>(std::ranges::max_element(table.source_classes) - table.source_classes.begin());
 
   std::map<map::End, size_t> models;
   Lid lid;
@@ -101,20 +100,21 @@ void pad(const std::filesystem::path& from, const std::filesystem::path& to, siz
   }
   for (Scheduler chance{1}; models.size() < ports;) models[{{chance.random()}, {++lid.value}}] = a_host;
   map::Content content{.partition = real.partition, .prefix = real.prefix};
-  map::Plane& padded = content.planes.emplace_back(
-      map::Plane{.traits = plane.traits, .height = plane.height, .width = plane.width, .cells = plane.cells});
+  map::QosProfileTable& padded = content.tables.emplace_back(map::QosProfileTable{
+      .traits = table.traits, .height = table.height, .width = table.width, .cells = table.cells});
   for (const auto& [end, model] : models) {
     content.ends.push_back(end);
-    padded.source_classes.push_back(plane.source_classes[model]);
-    padded.destination_classes.push_back(plane.destination_classes[model]);
-    padded.loopback.push_back(plane.loopback[model]);
+    padded.source_classes.push_back(table.source_classes[model]);
+    padded.destination_classes.push_back(table.destination_classes[model]);
+    padded.loopback.push_back(table.loopback[model]);
   }
   const std::vector<uint8_t> file = map::compress(content.encode());
   head.version = map::Digest::of(file);
   head.version_size = static_cast<uint32_t>(file.size());
+  head.base_size = 0;
   head.seen = map::wall_now();
   std::filesystem::create_directories(to / map::partition_folder(kDefaultPKey));
-  write(head.version_path(), file);
+  write(map::file_path(kDefaultPKey, head.version), file);
   write(map::head_path(kDefaultPKey), head.to_file());
 }
 

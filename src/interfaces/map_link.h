@@ -21,12 +21,9 @@ class MapLink {
   // At least one. The others are named by their places in this list.
   virtual const std::vector<std::string>& locations() const = 0;
   virtual map::WallTime wall_now() const = 0;
-  // A clock that runs while a location, or the work on its files, keeps a fetch waiting. It stands while the
-  // fetch lacks only a processor of this host. Reading it takes system calls.
-  virtual Duration time_taken() const = 0;
   // Gives the file.
   virtual Ticket fetch_head(size_t location, PKey partition, Done done) = 0;
-  // Gives what Head::unpack() makes of the file.
+  // Gives the version's contents, as a VersionLoader does.
   virtual Ticket fetch_version(size_t location, const map::Head& head, Done done) = 0;
 };
 

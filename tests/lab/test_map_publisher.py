@@ -1,6 +1,7 @@
 """acmd-map against OpenSM: what it publishes is the SA's answer, and stops being published when it is not."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 from harness import BUILD, clock, sa, wait_until
 from harness.fabric_map import FabricMap
 from harness.qos import qos_policy
+from harness.topology import fat_tree
 
 RATES = ["4xEDR", "4xQDR", "4xEDR", "1xSDR", "4xFDR", "4xEDR"]
 FIELDS = ("sgid", "slid", "dgid", "dlid", "sl", "flow_label", "hop_limit", "tclass")
@@ -18,7 +20,8 @@ PORT_GROUPS = """
 port-groups
     port-group
         name: storage
-        port-guid: {storage:#x}
+        port-guid: 0x1234,
+                   {storage:#x}
     end-port-group
 end-port-groups
 """
@@ -94,6 +97,28 @@ def assert_whole(fabric_map, pkey=0xFFFF, **fields):
     return paths
 
 
+def sm_errors(lab):
+    """What OpenSM's SA has logged."""
+    return re.findall(r".* ERR (?:1F|21|46|44|18|1D|51|1A).*", (lab.folder / "sm/opensm.log").read_text())
+
+
+def compare_rows(fabric_map, ports, ignore_sl=False):
+    """The map has just the SA's paths from these ports to all hosts. Returns them."""
+    lab = fabric_map.host.lab
+    gids = set(sources(lab))
+
+    def of_hosts(paths):
+        return {(*path[:4], ignore_sl or path[4], *path[5:]) for path in paths if path[2] in gids}
+
+    truths = set()
+    for port in ports:
+        row = lab.sa_table(port, sa.Path(sgid=port.gid, slid=port.lid, pkey=0xFFFF, reversible=1, numb_path=127))
+        truths |= of_hosts(map(as_shown, row))
+    flags = [()] if len(ports) == len(gids) else [("--from", port.lid) for port in ports]
+    assert of_hosts(path for each in flags for path in shown(fabric_map, 0xFFFF, *each)) == truths
+    return truths
+
+
 def after(change, fabric_map, *questions):
     """The very first head from after the change names nothing that is wrong, and then the map fills again."""
     assert fabric_map.publisher
@@ -119,8 +144,9 @@ def test_every_answer_is_the_sas_with_mixed_rates_partitions_lmc_and_qos(make_la
     lab = make_lab(topology=two_leaves(), lmc=1)
     lab.set_partitions(partitions(lab, node1="full", node2="limited", node4="limited", node5="full"))
     lab.set_qos(policy(lab))
-    fabric_map = FabricMap(lab.host("node1"))
+    fabric_map = FabricMap(lab.host("node3"))  # No member of the tenant's.
     fabric_map.publish("--qos-policy", lab.folder / "sm/qos-policy.conf")
+    assert not sm_errors(lab) and not lab.stats().sa("PathRecord", method="GetTable")
 
     questions = [{}, {"service_id": 0xFFF}, {"service_id": 0x1FFF}, {"service_id": 5, "qos_class": 8},
                  {"qos_class": 9}, {"service_id": ISER, "qos_class": 0}]
@@ -134,7 +160,75 @@ def test_every_answer_is_the_sas_with_mixed_rates_partitions_lmc_and_qos(make_la
     for dest in (one.gid, one.lid, one.lid + 1, four.gid, four.lid + 1, one.sm_lid):
         assert shown(fabric_map, 0xFFFF, "--to", dest) == {as_shown(lab.sa_path(port, dest)) for port in ports.values()}
     assert "0 of 200 paths differ" in lab.host("node5").run("acmd-map", "check", fabric_map.folder).stdout
+    assert f"  node2 ({two.gid}) LID" in fabric_map.host.run("acmd-map", "show", fabric_map.folder, "--paths").stdout
     assert not lab.stats().violations
+
+
+def test_each_routing_engine_on_three_levels_with_slow_and_missing_trunks(make_lab):
+    odd = {("leaf0", "spine0"): "1xEDR", ("spine3", "core2"): "4xDDR", ("node4", "leaf1"): "4xQDR",
+           ("node9", "leaf4"): "4xFDR", ("leaf5", "spine5"): "12xDDR"}
+    lab = make_lab(topology=fat_tree(3, 2, 2, 2, 2, lambda *ends: odd.get(ends, "4xEDR")))
+    ports = list(sources(lab).values())
+    fabric_map = FabricMap(lab.host("node1"))
+    fabric_map.publish()
+    cables = fabric_map.report()["slow_cables"]
+    (slowest,) = [each for each in cables if {each["from"]["name"], each["to"]["name"]} == {"leaf0", "spine0"}]
+    assert slowest["gbps"] == 25 and slowest["share"] > 0
+    assert "at 25 Gb/s and MTU 2048, slows" in fabric_map.host.run("acmd-map", "status", fabric_map.folder).stdout
+
+    def follow(engine):
+        lab.command("routing", engine)  # No port hears of it, and the SM's count of packets may end where it was.
+        if engine in ("lash", "nue", "dfsssp"):  # Without a sign of the restart, only chance would find their SLs.
+            fabric_map.publisher.stop()
+            fabric_map.start()
+        fabric_map.wait_whole()
+        assert f"{engine} tables configured" in (lab.folder / "sm/opensm.log").read_text()
+        return compare_rows(fabric_map, ports, ignore_sl=engine == "dfsssp")
+
+    assert len({frozenset(follow(engine)) for engine in ("ftree", "updn", "sssp")}) > 1
+    lab.command("trunk", "unplug", "leaf2", 3)
+    lab.command("trunk", "unplug", "leaf3", 4)  # Those two now share no plane.
+    counts = {engine: len(follow(engine)) for engine in ("minhop", "dnup", "dor", "lash", "nue", "dfsssp")}
+    assert counts["minhop"] == len(ports) ** 2 > counts["dnup"]
+
+
+def test_a_large_fabric_is_followed_without_reading_all_of_it(make_lab):
+    """One high LID makes the forwarding tables large."""
+    lab = make_lab(topology=fat_tree(1, 72, 1, 2, rate=lambda *ends: "1xEDR" if ends == ("leaf3", "spine1") else "4xEDR"))
+    lab.move_lid("node72", to=49000)
+    fabric_map = FabricMap(lab.host("node1"))
+    fabric_map.publish()
+    for change in (lambda: lab.unplug("node9"), lambda: lab.command("trunk", "unplug", "leaf3", 2),
+                   lambda: lab.replug("node9"), lambda: lab.command("trunk", "replug", "leaf3", 2)):
+        with lab.capture() as capture:
+            change()
+            fabric_map.wait_whole()
+            assert [packet for packet in capture.packets("to-sa") if packet.mad.attribute == 0x12 and packet.mad.mask >> 15]
+        compare_rows(fabric_map, [lab.host(name).port for name in ("node4", "node8", "node72")])
+    assert fabric_map.metric('changes_total{cause="trunk"}') == 2
+    assert not fabric_map.metric('changes_total{cause="unexplained"}') and not sm_errors(lab)
+
+
+def test_groups_of_ports_by_name_and_by_partition(make_lab):
+    lab = make_lab(8)
+    lab.set_partitions(partitions(lab, node2="full", node3="limited") + f"Other=0x6 : {lab.host('node4').port.guid:#x};")
+    groups = {"a": 'port-name: "node6 mlx5_0/P1"', "b": "partition: Tenant", "c": "pkey: 0x6", "d": "node-type: SELF"}
+    lab.set_qos("port-groups\n"
+                + "".join(f"port-group\nname: {name}\n{line}\nend-port-group\n" for name, line in groups.items())
+                + "end-port-groups\n"
+                + qos_policy(**{f"to{name}": ({"destination": name}, {"sl": sl}) for sl, name in enumerate(groups, 1)}))
+    fabric_map = FabricMap(lab.host("node1"))
+    fabric_map.publish("--qos-policy", lab.folder / "sm/qos-policy.conf")
+    assert {path[4] for path in assert_whole(fabric_map)} == {0, 1, 2, 3, 4}
+    assert not lab.stats().sa("PathRecord", method="GetTable")
+
+
+def test_qos_with_no_policy_has_one_profile(make_lab):
+    lab = make_lab(qos="qos-ulps\ndefault : 0\nend-qos-ulps\n")
+    fabric_map = FabricMap(lab.host("node1"))
+    fabric_map.publish("--qos-policy", "none")
+    assert assert_whole(fabric_map, service_id=0x1069C40, qos_class=3)
+    assert len(fabric_map.json("show")[0]["profiles"]) == 1
 
 
 def test_sls_that_depend_on_the_pair(make_lab):
@@ -150,7 +244,7 @@ def test_sls_that_the_sa_picks_at_random(make_lab):
     lab = make_lab(topology=ring(), qos="qos-ulps\ndefault : 0\nend-qos-ulps\n")
     lab.command("routing", "dfsssp")
     fabric_map = FabricMap(lab.host("node1"))
-    fabric_map.start().wait_for_log("picks among several SLs")
+    fabric_map.start("--qos-policy", "none").wait_for_log("picks among several SLs")
     fabric_map.wait_whole()
     clock.wait_idle()  # The metrics follow the head.
     changes = fabric_map.metric("changes_total")
@@ -227,10 +321,9 @@ def test_without_the_policy_no_question_with_qos_fields_is_answered(make_lab):
     assert assert_whole(fabric_map)
     assert not shown(fabric_map, service_id=1) and not shown(fabric_map, qos_class=0)
     after(lambda: lab.set_qos("qos-ulps\ndefault : 2\nend-qos-ulps\n"), fabric_map)
-    wait_until(lambda: fabric_map.metric('changes_total{cause="unexplained"}'), "the metrics, which follow the head")
 
 
-def test_a_standby_takes_over_from_a_killed_publisher_and_resumes(make_lab):
+def test_a_standby_takes_over_from_a_killed_publisher(make_lab):
     lab = make_lab(40)
     fabric_map = FabricMap(lab.host("node1"))
     first = fabric_map.publish()
@@ -241,7 +334,6 @@ def test_a_standby_takes_over_from_a_killed_publisher_and_resumes(make_lab):
     assert fabric_map.json("show")[0]["ends"] > 40
     fabric_map.wait_whole()
     assert fabric_map.json("status")[0]["version"] == version
-    assert standby.logged("resuming")
     assert standby.stop() == 0
 
 
@@ -251,7 +343,7 @@ def test_a_disk_that_takes_no_more_leaves_the_last_good_map(mapped):
     since = time.time()
     lab.unplug("node3")
     lab.reset_stats()
-    wait_until(lambda: lab.stats().sa(attribute="ClassPortInfo") >= 3, "two looks")
+    wait_until(lambda: lab.stats().sa(attribute="ClassPortInfo") >= 6, "three rounds")
     (last,) = mapped.json("show")
     assert last["seen"] < since and last["rows"] == 4 and last["ends"] >= 4
     resource.prlimit(publisher.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
@@ -260,6 +352,14 @@ def test_a_disk_that_takes_no_more_leaves_the_last_good_map(mapped):
     assert publisher.stop() == 0  # While it runs, it has a draft now and then.
     assert mapped.metric('failures_total{step="write"}') >= 1
     assert not list(mapped.folder.glob("*/.draft*"))
+
+
+def test_a_damaged_file_is_written_again(mapped):
+    file = mapped.folder / "ffff" / f"{mapped.json('status')[0]['version']}.map"
+    content = file.read_bytes()
+    file.write_bytes(bytes(len(content)))
+    mapped.wait_whole()
+    assert file.read_bytes() == content
 
 
 def test_withdraw(mapped):
@@ -286,8 +386,18 @@ def test_the_sa_key(lab, tmp_path):
     key, fabric_map = tmp_path / "key", FabricMap(lab.host("node1"))
     key.write_bytes(b"\xef\xbb\xbf0x0000000000000001\r\n")  # OpenSM's own, in a lab.
     with lab.capture() as capture:
-        fabric_map.publish("--sa-key-file", key)
+        fabric_map.publish("--sa-key-file", key, key=False)
         assert {packet.mad.sm_key for packet in capture.packets("to-sa")} == {1}
+
+
+def test_without_the_key_status_names_a_tenant_and_the_sms_log_stays_empty(lab):
+    lab.set_partitions(partitions(lab, node1="full", node2="full"))
+    fabric_map = FabricMap(lab.host("node1"))
+    fabric_map.publish(key=False)
+    fabric_map.wait_whole()
+    assert re.search("partition 0x8005: no map .*SA key", fabric_map.host.run("acmd-map", "status", fabric_map.folder).stdout)
+    assert not sm_errors(lab)
+    assert_whole(fabric_map)
 
 
 @pytest.mark.parametrize("words, status, message", [

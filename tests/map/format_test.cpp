@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <fstream>
 #include <random>
 
 #include "map/format/version.h"
+#include "map/format/version_loader.h"
 
 namespace acmd::map {
 namespace {
@@ -19,14 +21,14 @@ Gid gid(uint64_t guid) { return {kPrefix, {guid}}; }
 // Port 1 has two LIDs. Port 2 has the alias 5. Ports 3 and 4 are limited members, and the row of 4 is held
 // back.
 Content sample() {
-  const Plane plain{.traits = {kFast, kSlow, kLoop},
-                    .source_classes = {1, 0, 1, 2, 2 | kHeldBack, 1},
-                    .destination_classes = {1, 2, 1, 3, 3, 1},
-                    .loopback = {3, 3, 3, 0, 0, 3},
-                    .height = 2,
-                    .width = 3,
-                    .cells = {1, 2, 1, 1, 2, 0}};
-  Plane storage = plain;
+  const QosProfileTable plain{.traits = {kFast, kSlow, kLoop},
+                              .source_classes = {1, 0, 1, 2, 2 | kHeldBack, 1},
+                              .destination_classes = {1, 2, 1, 3, 3, 1},
+                              .loopback = {3, 3, 3, 0, 0, 3},
+                              .height = 2,
+                              .width = 3,
+                              .cells = {1, 2, 1, 1, 2, 0}};
+  QosProfileTable storage = plain;
   storage.traits[0].sl = 7;
   return {.partition = kDefaultPKey,
           .prefix = kPrefix,
@@ -35,8 +37,8 @@ Content sample() {
                        .service_ids = {{100, 200}, {1, 0}},
                        .qos_classes = {{0, 1}, {1, 0}},
                        .class_kinds = 2,
-                       .planes = {0, 1, 1, 1}},
-          .planes = {plain, storage}};
+                       .tables = {0, 1, 1, 1}},
+          .tables = {plain, storage}};
 }
 
 Head head_of(Bytes file) {
@@ -49,6 +51,15 @@ Head head_of(Bytes file) {
           .version_size = static_cast<uint32_t>(file.size()),
           .rows = 8,
           .rows_wanted = 10};
+}
+
+std::vector<uint8_t> read_all(const std::filesystem::path& path) {
+  std::ifstream file{path, std::ios::binary};
+  return {std::istreambuf_iterator<char>{file}, {}};
+}
+
+Result<std::vector<uint8_t>> unpack(const Head& head, const std::vector<uint8_t>& file) {
+  return VersionLoader{}.load(head, [&](const std::string&, size_t) { return file; });
 }
 
 class Format : public testing::Test {
@@ -70,18 +81,71 @@ TEST_F(Format, ReadsBackWhatWasWritten) {
   const std::vector<uint8_t> file = compress(sample().encode());
   const Head head = Head::parse(head_of(file).to_file()).value();
   EXPECT_EQ(head, head_of(file));
-  EXPECT_EQ(Version::open(head.unpack(file).value(), head)->content(), sample());
+  EXPECT_EQ(Version::open(unpack(head, file).value(), head)->content(), sample());
 }
 
 TEST_F(Format, FilesOfFormatOneStillOpen) {
-  const auto read = [](const char* name) {
-    std::ifstream file{std::string{ACMD_FUZZ_CORPUS} + name, std::ios::binary};
-    return std::vector<uint8_t>(std::istreambuf_iterator<char>{file}, {});
-  };
-  const std::vector<uint8_t> file = read("/map_file/format-1-version");
-  const Head head = Head::parse(read("/map_file/format-1-head")).value();
+  const std::vector<uint8_t> file = read_all(ACMD_FUZZ_CORPUS "/map_file/format-1-version");
+  const Head head = Head::parse(read_all(ACMD_FUZZ_CORPUS "/map_file/format-1-head")).value();
   EXPECT_EQ(head, head_of(file));
-  EXPECT_EQ(Version::open(head.unpack(file).value(), head)->content(), sample());
+  EXPECT_EQ(Version::open(unpack(head, file).value(), head)->content(), sample());
+}
+
+// Release 15d4ce6 wrote these against OpenSM. Each line of `answers` is the SA's answer to a question.
+TEST_F(Format, MapsOfTheFirstReleaseGiveAllTheirAnswers) {
+  size_t answers = 0;
+  for (const auto& [name, partition] :
+       {std::pair{"qos", kDefaultPKey}, {"qos", {0x8005}}, {"lash", kDefaultPKey}}) {
+    const auto folder = std::filesystem::path{ACMD_OLD_MAPS} / name;
+    const Head head = Head::parse(read_all(folder / head_path(partition))).value();
+    const auto read = [&folder](const std::string& path, size_t) { return read_all(folder / path); };
+    const std::vector<uint8_t> contents = VersionLoader{}.load(head, read).value();
+    const Version version = Version::open(contents, head).value();
+    EXPECT_TRUE(head.whole && head.lease({.gid = gid(1), .sm_lid = head.sm_lid}, partition, head.seen, {}));
+
+    std::ifstream lines{folder / partition_folder(partition) / "answers"};
+    int service_id = 0, qos_class = 0;
+    unsigned sl = 0, mtu = 0, rate = 0, lifetime = 0;
+    std::string from, to;
+    Question question{.pkey = partition};
+    while (lines >> service_id >> qos_class >> from >> question.slid.value >> to >> question.dlid.value >>
+           sl >> mtu >> rate >> lifetime) {
+      question.sgid = Gid::parse(from).value();
+      question.dgid = Gid::parse(to).value();
+      question.service_id = service_id < 0 ? std::nullopt : std::optional<uint64_t>{service_id};
+      question.qos_class = qos_class < 0 ? std::nullopt : std::optional<uint16_t>{qos_class};
+      const PathRecord path = version.find(question).value();
+      EXPECT_EQ((std::array<unsigned, 4>{path.sl, path.mtu.value.bytes(), path.rate.value.code,
+                                         path.lifetime.value.code}),
+                (std::array{sl, mtu, rate, lifetime}))
+          << name << " " << from << " " << to;
+      ++answers;
+    }
+  }
+  EXPECT_EQ(answers, 513U);
+}
+
+TEST_F(Format, APatchNeedsItsBaseWhichIsFetchedOnce) {
+  Content content = sample();
+  const std::vector<uint8_t> contents = content.encode();
+  const std::vector<uint8_t> base = compress(contents);
+  content.tables[0].traits[0].sl = 5;
+  const std::vector<uint8_t> patch = compress(content.encode(), contents);
+  Head head = head_of(patch);
+  EXPECT_FALSE(unpack(head, patch));
+  head.base = Digest::of(base);
+  head.base_size = static_cast<uint32_t>(base.size());
+  EXPECT_EQ(Head::parse(head.to_file()), head);
+
+  VersionLoader loader;
+  size_t fetched = 0;
+  const auto read = [&](const std::string& path, size_t size) {
+    fetched += size;
+    return path == file_path(kDefaultPKey, head.base) ? base : patch;
+  };
+  EXPECT_EQ(loader.load(head, read), content.encode());
+  EXPECT_EQ(loader.load(head, read), content.encode());
+  EXPECT_EQ(fetched, base.size() + 2 * patch.size());
 }
 
 TEST_F(Format, GivesAWholeRecordByLid) {
@@ -116,7 +180,7 @@ TEST_F(Format, SaysNothingThatItDoesNotKnow) {
   EXPECT_EQ(ask({gid(2), {20}, gid(1), {}, {0x8001}}), std::nullopt);
 }
 
-TEST_F(Format, QosFieldsChooseThePlane) {
+TEST_F(Format, QosFieldsChooseTheTable) {
   Content content = sample();
   const auto sl = [&](std::optional<uint64_t> service_id, std::optional<uint16_t> qos_class) {
     const auto traits = ask({gid(2), {20}, gid(1), {}, {}, true, service_id, qos_class}, content);
@@ -134,13 +198,13 @@ TEST_F(Format, RefusesContentThatMakesNoSense) {
   const std::vector<void (*)(Content&)> faults{
       [](Content& c) { std::swap(c.ends[0], c.ends[2]); },
       [](Content& c) { c.ends[3].lid = {0xC000}; },
-      [](Content& c) { c.planes[1].source_classes[0] = 3; },
-      [](Content& c) { c.planes[0].destination_classes[0] = 4; },
-      [](Content& c) { c.planes[0].loopback[0] = 4; },
-      [](Content& c) { c.planes[0].loopback.pop_back(); },
-      [](Content& c) { c.planes[0].cells.pop_back(); },
-      [](Content& c) { c.planes[0].traits[0].sl = 16; },
-      [](Content& c) { c.planes.pop_back(); },
+      [](Content& c) { c.tables[1].source_classes[0] = 3; },
+      [](Content& c) { c.tables[0].destination_classes[0] = 4; },
+      [](Content& c) { c.tables[0].loopback[0] = 4; },
+      [](Content& c) { c.tables[0].loopback.pop_back(); },
+      [](Content& c) { c.tables[0].cells.pop_back(); },
+      [](Content& c) { c.tables[0].traits[0].sl = 16; },
+      [](Content& c) { c.tables.pop_back(); },
       [](Content& c) { c.profiles.class_kinds = 0; },
       [](Content& c) { c.profiles.service_ids.kinds[0] = 2; },
       [](Content& c) { c.partition = {0x8001}; },
@@ -165,7 +229,7 @@ TEST_F(Format, NoticesEveryChangedByteAndEveryCut) {
   }
   std::vector<uint8_t> damaged = version;
   damaged[damaged.size() / 2] ^= 1;
-  EXPECT_FALSE(head.unpack(damaged));
+  EXPECT_FALSE(unpack(head, damaged));
   EXPECT_FALSE(Head::parse(version));
 }
 
@@ -204,7 +268,8 @@ TEST_F(Format, FortyThousandPortsWithRandomGuidsAndEightProfilesAreSmall) {
   for (uint16_t lid = 1; lid <= kPorts; ++lid) content.ends.push_back({{random()}, {lid}});
   std::sort(content.ends.begin(), content.ends.end());
   const std::vector<Class> alike(kPorts, 1);
-  content.planes.assign(8, Plane{{kFast, kLoop}, alike, alike, std::vector<Cell>(kPorts, 2), 1, 1, {1}});
+  content.tables.assign(
+      8, QosProfileTable{{kFast, kLoop}, alike, alike, std::vector<Cell>(kPorts, 2), 1, 1, {1}});
   const End from = content.ends.front();
   EXPECT_EQ(ask({gid(from.guid.value), from.lid, gid(content.ends.back().guid.value)}, content), kFast);
   EXPECT_LT(bytes_.size(), 800'000U);

@@ -207,7 +207,6 @@ TEST(MappedCluster, FewHostsCheckEachVersion) {
   Cluster cluster{100};
   cluster.pass(5s);  // Its caches were flushed, and a head must be from after that.
   MapRig rig{cluster};
-  rig.seed_uniform();
   rig.start();
   rig.await_whole();
   for (Host& host : cluster.hosts()) {

@@ -1,215 +1,296 @@
-// The publisher under the simulated clock: what each change withdraws, what it costs, and how long it takes.
+// The publisher on a simulated fabric: what it gives, what that costs the SA, and how long it takes.
 #include <gtest/gtest.h>
 
-#include "tests/map/rig/map_rig.h"
+#include "tests/map/rig/judged_publisher.h"
+#include "tests/map/rig/publisher_rig.h"
 
 namespace acmd::sim {
 namespace {
 
 constexpr PKey kTenant{0x8005};
+constexpr publisher::TableLimits kAsIfLarge{.most_records = 16, .whole_reading = {}};
 
-struct Census {
-  size_t wrong = 0;
-  size_t missing = 0;
-};
+Link link_of(unsigned gbps) { return Link::of(Rate::from_mbps(1000 * gbps).value()); }
 
 class Publishing : public testing::Test {
  protected:
-  // With the publisher's, nine full leaves.
-  static constexpr size_t kHosts = 143;
-
-  Census census(const PathQuery& query = {.pkey = kDefaultPKey}) {
-    Census census;
-    for (const Port& from : cluster_.subnet().ports()) {
-      if (!from.info.active()) continue;
-      for (const Port& to : cluster_.subnet().ports()) {
-        // All of the first leaf, and a port of each other one.
-        if (from.index >= SurveyLink::kPortsOfLeaf && from.index % SurveyLink::kPortsOfLeaf != 1) continue;
-        const auto truth = cluster_.subnet().path(from, to, query);
-        const auto said = rig_.find(from, to, query);
-        if (!said && truth) ++census.missing;
-        if (said &&
-            (!truth || said->dlid != truth->dlid || map::Traits::of(*said) != map::Traits::of(*truth)))
-          ++census.wrong;
-      }
-    }
-    return census;
-  }
+  explicit Publishing(const TreeShape& shape = {}) : rig_(shape) {}
 
   void fill() {
+    rig_.sweep();
     rig_.start();
     rig_.await_whole();
-    rig_.sa.rows = rig_.sa.columns = rig_.sa.topologies = 0;
   }
 
-  // The first head from after now has nothing wrong. Returns what it lacks, and waits until nothing is
-  // lacking.
-  size_t recover(const PathQuery& query = {.pkey = kDefaultPKey}) {
-    const auto since = cluster_.scheduler().now().time_since_epoch();
-    EXPECT_TRUE(run_until(
-        cluster_.scheduler(), [&] { return rig_.head().seen.time_since_epoch() > since; }, 4s));
-    const Census first = census(query);
-    EXPECT_EQ(first.wrong, 0U);
-    rig_.await_whole();
-    const Census last = census(query);
-    EXPECT_EQ(last.wrong + last.missing, 0U);
-    return first.missing;
+  void expect_whole(PKey pkey = kDefaultPKey, std::optional<uint64_t> service_id = {}) {
+    const PublisherRig::Census census = rig_.census(pkey, service_id);
+    EXPECT_GT(census.paths, 0U);
+    EXPECT_EQ(census.missing, 0U);
+    EXPECT_EQ(census.wrong, 0U);
   }
 
-  Cluster cluster_{kHosts, {.daemons = 0}};
-  MapRig rig_{cluster_, {kDefaultPKey}};
+  void await_head() {
+    const map::WallTime since = wall_time(rig_.scheduler);
+    const TimePoint limit = rig_.scheduler.now() + map::kLease;
+    while (rig_.store.head().seen <= since) ASSERT_TRUE(rig_.scheduler.run_next(limit));
+  }
+
+  size_t logged(std::string_view text) const {
+    return static_cast<size_t>(std::ranges::count_if(
+        rig_.log, [&](const std::string& line) { return line.find(text) != std::string::npos; }));
+  }
+
+  PublisherRig rig_;
+  SwitchedFabric& fabric_ = rig_.fabric;
 };
 
-TEST_F(Publishing, KeepsToItsShareAndPublishesAsItGoes) {
-  cluster_.sa().behaviour.record_cost = 30us;
-  rig_.settings.share = 0.1;
-  const TimePoint start = cluster_.scheduler().now();
-  rig_.start();
-  cluster_.pass(4s);
-  EXPECT_GT(rig_.head().rows, 0U);
-  EXPECT_FALSE(rig_.head().whole);
-  rig_.await_whole();
-  EXPECT_LE(to_seconds(rig_.sa.busy_time) / to_seconds(cluster_.scheduler().now() - start), 0.105);
-  EXPECT_EQ(census().missing, 0U);
-}
-
-TEST_F(Publishing, YieldsToASlowSaAndStillRenewsItsHead) {
-  cluster_.sa().behaviour.reply_delay = 100ms;
-  rig_.start();
-  for (int second = 0; second < 30; ++second) {
-    cluster_.pass(1s);
-    ASSERT_LT(cluster_.scheduler().now().time_since_epoch() - rig_.head().seen.time_since_epoch(), 4s);
+TEST(PublisherSchedules, EachAnswerWasTheSasAndTheMapEndsWhole) {
+  PublisherVerdict all;
+  for (uint64_t seed = 1; seed <= 40; ++seed) {
+    const PublisherVerdict verdict = judge_publisher(seed);
+    ASSERT_EQ(verdict.objection, "") << "seed " << seed;
+    all.answers += verdict.answers;
+    all.excused += verdict.excused;
   }
-  EXPECT_LE(to_seconds(rig_.status().sa_time), 0.27 * 30);
-  EXPECT_GT(rig_.head().rows, 10U);
+  EXPECT_GT(all.answers, 50'000U);
+  EXPECT_LT(all.excused, all.answers / 20);
 }
 
-TEST_F(Publishing, AtRestItSeldomReadsTheLargeTablesAndMakesNoNewVersion) {
-  fill();
-  const map::Digest version = rig_.head().version;
-  cluster_.pass(65s);
-  EXPECT_EQ(rig_.head().version, version);
-  EXPECT_LE(rig_.sa.topologies, 7U);
-  EXPECT_LE(rig_.sa.rows, 65 + kHosts + 1);
-  EXPECT_GE(rig_.sa.rows, 60 + kHosts);
-}
-
-TEST_F(Publishing, APortThatLeavesCostsNothingAndOneThatArrivesARowAndAColumn) {
-  fill();
-  cluster_.host(3).unplug();
-  EXPECT_EQ(recover(), 0U);
-  cluster_.host(3).plug();
-  rig_.sa.rows = 0;
-  recover();
-  EXPECT_EQ(rig_.sa.columns, 1U);
-  EXPECT_LE(rig_.sa.rows, 4U) << "with those of the looks";
-}
-
-TEST_F(Publishing, TwoPortsThatSwapLidsAndOneWhoseLinkSlowsDown) {
-  fill();
-  const Lid one = cluster_.host(1).lid();
-  cluster_.subnet().set_lid(cluster_.host(1).port(), cluster_.host(2).lid());
-  cluster_.subnet().set_lid(cluster_.host(2).port(), one);
-  cluster_.host(5).port().info.rate = kRate10;
-  recover();
-  EXPECT_EQ(rig_.sa.columns, 3U);
-}
-
-TEST_F(Publishing, ALinkBetweenSwitchesCostsARowOnEachLeafAndThePortsBehindIt) {
-  fill();
-  for (size_t host = 1; host <= SurveyLink::kPortsOfLeaf; ++host)
-    cluster_.host(host).port().bottleneck = kRate40;
-  recover();
-  EXPECT_EQ(rig_.status().changes[publisher::Change::trunk], 1U);
-  EXPECT_LE(rig_.sa.rows + rig_.sa.columns, 9 + 2 * SurveyLink::kPortsOfLeaf + 5);
-}
-
-TEST_F(Publishing, ANewSmOrANewPublisherReadsARowOnEachLeaf) {
-  fill();
-  cluster_.sa().fail_over();
-  recover();
-  EXPECT_LE(rig_.sa.rows, 9 + 5U);
-  EXPECT_EQ(rig_.head().sm_lid, cluster_.sa().lid());
-
-  rig_.kill();
-  cluster_.sa().behaviour.record_cost = 100us;  // Or it has read the oldest rows again by the next look.
-  cluster_.host(2).port().info.mtu = kMtu2048;
-  rig_.sa.rows = 0;
-  rig_.start();
-  cluster_.pass(200ms);
-  rig_.start();  // Killed again, before it has published any row.
-  recover();
-  EXPECT_LE(rig_.sa.rows, 40U);
-}
-
-TEST_F(Publishing, AFullMemberThatBecomesALimitedOne) {
-  rig_.port().info.pkeys.push_back(kTenant);
-  for (size_t host = 1; host <= 12; ++host) cluster_.host(host).set_pkeys({kDefaultPKey, kTenant});
-  fill();
-  for (const size_t host : {2, 3}) {
-    cluster_.host(host).set_pkeys({kDefaultPKey, kTenant.limited()});
-    cluster_.pass(4s);
-    EXPECT_EQ(census({.pkey = kTenant}).wrong, 0U);
+TEST_F(Publishing, TheFirstHeadAfterEachChangeIsWholeWithoutATableOfPaths) {
+  for (const publisher::TableLimits limits : {publisher::TableLimits{}, kAsIfLarge}) {
+    rig_.settings.limits = limits;
+    fill();
+    const std::vector<std::function<void()>> changes{
+        [&] { fabric_.trunks.front().link = link_of(25); },
+        [&] { fabric_.hosts[4].up = false; },
+        [&] { fabric_.trunks.back().link = link_of(40); },
+        [&] { fabric_.hosts[4].up = true; },
+        [&] { fabric_.trunks[3].up = false; },
+        [&] { ++fabric_.routing_seed; },
+        [&] { fabric_.trunks[0].up = false; },  // Two leaves now share no plane.
+        [&] { fabric_.trunks[0].up = fabric_.trunks[3].up = true; },
+        [&] { fabric_.hosts[7].node.ports[1].link.mtu = {4}; },
+        [&] {
+          fabric_.trunks.front().link = fabric_.trunks.back().link = fabric_.hosts[7].node.ports[1].link = {};
+        }};
+    for (size_t i = 0; i < changes.size(); ++i) {
+      SCOPED_TRACE(i);
+      changes[i]();
+      rig_.sweep();
+      await_head();
+      expect_whole();
+    }
   }
-  cluster_.pass(2min);
-  cluster_.host(4).set_pkeys({kDefaultPKey, kTenant.limited()});
-  cluster_.pass(4s);
-  EXPECT_EQ(census({.pkey = kTenant}).wrong, 0U);
-}
-
-TEST_F(Publishing, ANewPolicy) {
-  cluster_.subnet().qos = {{{.service_ids = {{100, 199}}, .sl = 3}}};
-  fill();
-  cluster_.subnet().qos = {{{.service_ids = {{150, 299}}, .sl = 4}}};
-  EXPECT_GT(recover({.pkey = kDefaultPKey, .constraints = {.service_id = 120}}), 0U);
-  EXPECT_EQ(rig_.find(cluster_.host(1).port(), cluster_.host(2).port(),
-                      {.pkey = kDefaultPKey, .constraints = {.service_id = 299}})
-                ->sl,
-            4);
-}
-
-TEST_F(Publishing, WhatNothingShowsIsFoundByReadingTheOldestRows) {
-  fill();
-  const Port& from = cluster_.host(70).port();
-  const Port& to = cluster_.host(90).port();
-  rig_.sa.tamper = [&](PathRecord& path) {
-    if (path.sgid == from.info.gid && path.dgid == to.info.gid) path.sl = 9;
-  };
-  const auto mended = [&] { return rig_.find(from, to).value_or(PathRecord{}).sl == 9; };
-  EXPECT_TRUE(run_until(cluster_.scheduler(), mended, publisher::Publisher::kLeastRowAge + 10s));
-  EXPECT_EQ(rig_.status().changes[publisher::Change::unexplained], 1U);
-}
-
-TEST_F(Publishing, APortThatChangesJustBeforeItsRowIsReadAgainTakesNoOtherRowWithIt) {
-  fill();
-  rig_.sa.tamper = [&](PathRecord& path) {
-    if (path.sgid != cluster_.host(7).gid()) return;
-    cluster_.host(7).port().info.rate = kRate10;
-    path.rate = Selected<Rate>::exactly(kRate10);
-  };
-  cluster_.pass(70s);
-  EXPECT_EQ(census().wrong, 0U);
+  EXPECT_EQ(rig_.path_tables, 0U);
   EXPECT_EQ(rig_.status().changes[publisher::Change::unexplained], 0U);
-  EXPECT_EQ(rig_.sa.columns, 1U);
+}
+
+TEST_F(Publishing, AtRestItMakesNoNewVersionAndLightSweepsChangeThatNot) {
+  fabric_.trunks.front().link = link_of(25);
+  fill();
+  const map::Digest version = rig_.store.head().version;
+  for (int i = 0; i < 6; ++i) {
+    fabric_.light_sweep();
+    rig_.pass(10s);
+  }
+  EXPECT_EQ(rig_.store.head().version, version);
+  EXPECT_EQ(rig_.status().changes[publisher::Change::sweep], 0U);
+}
+
+TEST_F(Publishing, KeepsToItsShareAndRenewsItsHeadWhileTheSmNeverRests) {
+  rig_.settings.share = 0.001;
+  fill();
+  const Duration before = rig_.busy_time;
+  for (int i = 0; i < 200; ++i) {
+    fabric_.sweep(500ms);
+    rig_.pass(300ms);
+    ASSERT_TRUE(rig_.store.head().age(wall_time(rig_.scheduler)));
+  }
+  EXPECT_LE(to_seconds(rig_.busy_time - before), 0.001 * 65);
+}
+
+TEST_F(Publishing, TimeSpentQueueingAtABusySaDoesNotSlowItFurther) {
+  fabric_.trunks.front().link = link_of(25);
+  fill();
+  rig_.reply_delay = 250ms;
+  rig_.pass(10s);
+  fabric_.hosts[4].up = false;
+  rig_.sweep();
+  await_head();
+  expect_whole();
+  EXPECT_LT(rig_.status().sa_time, 100ms);
+}
+
+TEST_F(Publishing, TwoHundredTenantsNeedNoMembershipAndLeaveNoErrorInTheLog) {
+  for (size_t i = 0; i < 200; ++i) {
+    const PKey tenant{static_cast<uint16_t>(0x8100 + i)};
+    fabric_.hosts[1 + i % 17].node.pkeys.push_back(tenant);
+    fabric_.hosts[1 + (i + 5) % 17].node.pkeys.push_back(tenant.limited());
+    fabric_.hosts[1 + (i + 9) % 17].node.pkeys.push_back(tenant.limited());
+  }
+  fill();
+  EXPECT_EQ(rig_.store.partitions().size(), 201U);
+  expect_whole({0x8100});
+  expect_whole({0x8100 + 199});
+  fabric_.hosts[3].node.pkeys.push_back(kTenant);
+  rig_.sweep();
+  await_head();
+  expect_whole(kTenant);
+  EXPECT_EQ(rig_.errors_logged, 0U);
+}
+
+TEST_F(Publishing, WithoutTheKeyLimitedMembersGetNoAnswerAndTenantsAreNamed) {
+  rig_.settings.has_key = false;
+  fabric_.hosts[0].node.pkeys.push_back(kTenant);
+  for (size_t i = 1; i < 7; ++i) fabric_.hosts[i].node.pkeys = {kDefaultPKey.limited()};
+  fill();
+  rig_.pass(1min);
+  const PublisherRig::Census census = rig_.census();
+  EXPECT_EQ(census.wrong, 0U);
+  EXPECT_EQ(census.paths - census.missing, 12U * 18U) << "each full member's row";
+  EXPECT_LT(rig_.errors_logged, 15U);
+  EXPECT_NE(rig_.status().unmapped.at(kTenant).find("SA key"), std::string::npos);
+  EXPECT_NE(rig_.status().partitions.at(kDefaultPKey).problem.find("SA key"), std::string::npos);
+}
+
+TEST_F(Publishing, AnSaThatIgnoresTablesGetsOneMessageWhichNamesTheKey) {
+  rig_.ignores = [](const SaHeader& header) { return header.attribute != SaAttribute::class_port_info; };
+  rig_.start();
+  rig_.pass(5min);
+  ASSERT_EQ(rig_.log.size(), 1U) << rig_.log.back();
+  EXPECT_EQ(logged("--sa-key-file"), 1U);
+  rig_.ignores = {};
+  rig_.await_whole();
+}
+
+TEST_F(Publishing, AnSlThatDependsOnThePairIsFoundBeforeTheFirstHead) {
+  const Guid one = fabric_.hosts[0].node.guid;
+  fabric_.set_quirk([&](PathRecord& path) {
+    const auto leaf_of = [&](Guid guid) {
+      return fabric_.sm().view.nodes.at(fabric_.sm().lids.at(guid)).ports[1].peer;
+    };
+    if (leaf_of(path.sgid.guid) == leaf_of(one) &&
+        leaf_of(path.dgid.guid) == leaf_of(fabric_.hosts[9].node.guid))
+      path.sl = 1;
+  });
+  rig_.store.on_head = [&](const auto&) { EXPECT_EQ(rig_.census().wrong, 0U); };
+  fill();
+  expect_whole();
+  EXPECT_EQ(logged("the SL depends on the pair"), 1U);
+}
+
+TEST_F(Publishing, OnlyTheClassThatTheModelGetsWrongIsWithdrawnAndRead) {
+  fabric_.hosts[1].node.ports[1].link = fabric_.hosts[2].node.ports[1].link = link_of(40);
+  fabric_.policy = {{{.sources = {fabric_.hosts[1].node.guid, fabric_.hosts[2].node.guid}, .sl = 2}}};
+  fill();
+  fabric_.set_quirk([&](PathRecord& path) {
+    if (path.slid == fabric_.hosts[1].lid) path.mtu = Selected<Mtu>::exactly({3});
+  });
+  rig_.store.on_head = [&](const auto&) { EXPECT_LE(rig_.census().missing, 2U * 18U); };
+  rig_.pass(2min);
+  expect_whole();
+  EXPECT_GT(rig_.path_tables, 0U);
+  EXPECT_LE(rig_.path_tables, 8U);
+}
+
+TEST_F(Publishing, APolicyThatItWasNotGivenMakesItReadEachRow) {
+  fabric_.policy = {{{.destinations = {fabric_.hosts[5].node.guid}, .sl = 2}}};
+  rig_.read_policy = [] { return fail("there is none"); };
+  rig_.store.on_head = [&](const auto&) { EXPECT_EQ(rig_.census().wrong, 0U); };
+  fill();
+  expect_whole();
+  EXPECT_EQ(rig_.census(kDefaultPKey, 1).missing, 18U * 18U);
+}
+
+TEST_F(Publishing, SlsThatTheSaPicksAtRandomAreNoCauseToReadAgain) {
+  fabric_.set_quirk([&](PathRecord& path) { path.sl = static_cast<uint8_t>(rig_.scheduler.random() % 2); });
+  fill();
+  const size_t tables = rig_.path_tables;
+  rig_.pass(1min);
+  EXPECT_TRUE(rig_.store.head().random_sls && rig_.store.head().whole);
+  EXPECT_EQ(rig_.path_tables, tables);
+}
+
+TEST_F(Publishing, ARestartOfTheSmThatNothingShowsIsNoticed) {
+  fabric_.trunks.front().link = link_of(25);
+  fill();
+  ++fabric_.routing_seed;
+  fabric_.restart_sm(fabric_.activity());
+  ASSERT_GT(rig_.census().wrong, 0U);
+  await_head();
+  expect_whole();
+}
+
+TEST_F(Publishing, NamesTheSlowCablesWithTheirShareOfThePaths) {
+  fabric_.trunks.front().link = link_of(25);
+  fabric_.hosts[17].node.ports[1].link = link_of(56);
+  fill();
+  double at_25 = 0;
+  for (const auto& from : fabric_.hosts) {
+    for (const auto& to : fabric_.hosts) {
+      const auto path =
+          fabric_.sm().path({{kPrefix, from.node.guid}, {kPrefix, to.node.guid}, {}, {}, kDefaultPKey});
+      at_25 += path.value().rate.value.mbps() == 25'000 ? 1 : 0;
+    }
+  }
+  std::map<std::set<std::string>, double> shares;
+  for (const auto& cable : rig_.status().slow_cables)
+    shares[{cable.one.description, cable.other.description}] = cable.share;
+  EXPECT_EQ(shares, (decltype(shares){{{"leaf0", "aggregation0"}, at_25 / (18 * 17)},
+                                      {{"node18", "leaf5"}, 2.0 / 18}}));
 }
 
 TEST_F(Publishing, NoHeadIsRenewedWithoutTheSaItsTablesOrTheDisk) {
   fill();
-  const std::vector<std::function<void(bool)>> faults{
-      [&](bool on) { on ? cluster_.sa().fall_silent() : cluster_.sa().resume(); },
-      [&](bool on) { rig_.sa.refuses_topology = on; }, [&](bool on) { rig_.disk_full = on; }};
+  const std::vector<std::function<void()>> faults{
+      [&] { rig_.ignores = [](const SaHeader&) { return true; }; },
+      [&] { rig_.ignores = [](const SaHeader& header) { return header.method == SaMethod::get_table; }; },
+      [&] { rig_.store.refuses = [] { return true; }; }};
   for (const auto& fault : faults) {
-    cluster_.pass(500ms);
-    const map::Head before = rig_.head();
-    fault(true);
-    cluster_.host(1).move_lid();
-    cluster_.pass(15s);
-    EXPECT_EQ(rig_.head(), before);
+    const map::Head before = rig_.store.head();
+    fault();
+    std::swap(fabric_.hosts[1].lid, fabric_.hosts[2].lid);
+    rig_.sweep();
+    rig_.pass(15s);
+    EXPECT_EQ(rig_.store.head(), before);
     EXPECT_NE(rig_.status().error, "");
-    fault(false);
+    rig_.ignores = {};
+    rig_.store.refuses = {};
     rig_.await_whole();
-    EXPECT_EQ(census().wrong, 0U);
+    expect_whole();
   }
+}
+
+class PublishingLarge : public Publishing {
+ protected:
+  PublishingLarge() : Publishing({.pods = 4, .leaves = 16, .hosts = 12, .planes = 4, .cores = 2}) {}
+};
+
+TEST_F(PublishingLarge, ARebootCostsAHostASmallPatchAndTheSaAPartOfItsTables) {
+  rig_.settings.limits = {.most_records = 1000, .whole_reading = {}};
+  fabric_.trunks.front().link = link_of(25);
+  fill();
+  const Duration first_reading = rig_.busy_time;
+  const size_t base = rig_.store.bytes_fetched;
+  for (const bool up : {false, true}) {
+    const Duration before = rig_.busy_time;
+    fabric_.hosts[100].up = up;
+    rig_.sweep();
+    await_head();
+    if (up) {
+      EXPECT_LT(rig_.busy_time - before, first_reading / 2);
+    }
+    EXPECT_EQ(rig_.store.head().base_size, up ? 0 : base);
+  }
+  EXPECT_LT(rig_.store.bytes_fetched - base, 300U);
+
+  ++fabric_.routing_seed;
+  fabric_.hosts[200].node.ports[1].link = link_of(40);
+  rig_.sweep();
+  await_head();
+  EXPECT_EQ(rig_.store.head().base_size, base);
+  const PublisherRig::Census census = rig_.census(kDefaultPKey, {}, 5000);
+  EXPECT_EQ(census.missing + census.wrong, 0U);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@
 #include "apps/acmd-fetch/origin.h"
 #include "base/open_descriptors.h"
 #include "map/format/fetch_protocol.h"
-#include "map/format/head.h"
+#include "map/format/version_loader.h"
 
 namespace acmd {
 namespace {
@@ -44,28 +44,28 @@ bool send_message(map::FetchKind kind, Bytes body) {
   return ::sendmsg(STDIN_FILENO, &message, MSG_NOSIGNAL) == static_cast<ssize_t>(header.size() + body.size());
 }
 
-Result<std::vector<uint8_t>> fetch(Origin& origin, map::FetchKind kind, Bytes request) {
+Result<std::vector<uint8_t>> fetch(Origin& origin, map::VersionLoader& loader, map::FetchKind kind,
+                                   Bytes request) {
   if (kind == map::FetchKind::want_head && request.size() == sizeof(PKey)) {
     return origin.read(map::head_path({load_be<uint16_t>(request, 0)}), map::kMaxHeadFile,
                        map::kHeadTimeoutMs);
   }
   return map::Head::parse(request).and_then([&](const map::Head& head) {
-    return origin.read(head.version_path(), head.version_size, map::kVersionTimeoutMs)
-        .and_then([&](Bytes file) {
-          return head.unpack(file).map_error(
-              [](const std::string& why) { return "its version is not usable: " + why; });
-        });
+    return loader.load(head, [&](const std::string& path, size_t size) {
+      return origin.read(path, size, map::kVersionTimeoutMs);
+    });
   });
 }
 
 // Until the daemon has gone.
 void serve(Origin& origin) {
+  map::VersionLoader loader;
   for (std::array<uint8_t, map::FetchHeader::kSize> start{}; receive_all(start);) {
     const map::FetchHeader header = map::FetchHeader::load(start);
     if (header.length > map::kMaxHeadFile) return;
     std::vector<uint8_t> request(header.length);
     if (!receive_all(request)) return;
-    const auto found = fetch(origin, header.kind, request);
+    const auto found = fetch(origin, loader, header.kind, request);
     const bool sent =
         found ? send_message(map::FetchKind::found, *found)
               : send_message(map::FetchKind::failed,

@@ -1,7 +1,7 @@
 // acmd-map check: asks the SA for a sample of the map's paths, one by one, as a host would.
 #include "apps/acmd-map/commands.h"
 #include "apps/acmd-map/folder.h"
-#include "apps/acmd-map/station.h"
+#include "apps/acmd-map/publisher_port.h"
 
 namespace acmd::publisher {
 namespace {
@@ -11,7 +11,7 @@ constexpr unsigned kDrawsPerSample = 1000;
 // An SA may pick among several SLs that are all right.
 constexpr unsigned kTriesForAnSl = 100;
 
-struct Sample {
+struct MapAnswer {
   map::Question question;
   PathRecord answer;
 };
@@ -24,9 +24,9 @@ std::optional<uint64_t> draw_field(Scheduler& chance, const map::Ranges& ranges,
   return (ranges.starts[chance.random() % ranges.starts.size()] - kind % 2) & mask;
 }
 
-std::vector<Sample> draw_samples(Scheduler& chance, const map::Version& version, unsigned count) {
+std::vector<MapAnswer> draw_samples(Scheduler& chance, const map::Version& version, unsigned count) {
   const map::Content content = version.content();
-  std::vector<Sample> samples;
+  std::vector<MapAnswer> samples;
   if (content.ends.empty()) return samples;
   for (uint64_t draws = uint64_t{count} * kDrawsPerSample; draws > 0 && samples.size() < count; --draws) {
     const map::End from = content.ends[chance.random() % content.ends.size()];
@@ -53,20 +53,21 @@ std::string describe_path(const PathRecord& path) {
 
 class Checker {
  public:
-  Checker(Station& station, std::vector<Sample> samples) : station_(station), samples_(std::move(samples)) {}
+  Checker(PublisherPort& access_port, std::vector<MapAnswer> samples)
+      : access_(access_port), samples_(std::move(samples)) {}
 
   // How many differ.
   Result<size_t> run() {
     ask();
-    station_.loop().run();
-    if (differing_ && !samples_.empty()) return tl::unexpected(station_.why_no_port());
+    access_.loop().run();
+    if (differing_ && !samples_.empty()) return tl::unexpected(access_.why_no_port());
     return differing_;
   }
 
  private:
   void ask() {
-    Port* const port = station_.port();
-    if (port == nullptr || !differing_ || samples_.empty()) return station_.loop().stop();
+    Port* const port = access_.port();
+    if (port == nullptr || !differing_ || samples_.empty()) return access_.loop().stop();
     const map::Question& question = samples_.back().question;
     const PathQuery query{.sgid = question.sgid,
                           .dgid = question.dgid,
@@ -110,8 +111,8 @@ class Checker {
     tries_ = 0;
   }
 
-  Station& station_;
-  std::vector<Sample> samples_;
+  PublisherPort& access_;
+  std::vector<MapAnswer> samples_;
   unsigned tries_ = 0;
   Result<size_t> differing_{0U};
   Ticket ticket_;
@@ -125,34 +126,32 @@ Result<bool> check(const std::string& folder, const Access& access, unsigned sam
   const Folder files{folder};
   const auto partitions = files.partitions();
   if (!partitions) return tl::unexpected(partitions.error());
-  Station station{access.port, *key};
-  station.log().set_level(-1);
-  const auto stop_without_port = [&station] {
-    if (station.port() == nullptr) station.loop().stop();
+  PublisherPort access_port{access.port, *key};
+  access_port.log().set_level(-1);
+  const auto stop_without_port = [&access_port] {
+    if (access_port.port() == nullptr) access_port.loop().stop();
   };
-  station.start({.on_port = stop_without_port, .on_change = [](PortEvent) {}, .on_trap = [] {}});
-  if (station.port() == nullptr) return tl::unexpected(station.why_no_port());
+  access_port.start({.on_port = stop_without_port, .on_change = [](PortEvent) {}, .on_trap = [] {}});
+  if (access_port.port() == nullptr) return tl::unexpected(access_port.why_no_port());
 
-  std::vector<Sample> drawn;
+  std::vector<MapAnswer> drawn;
   for (const PKey partition : *partitions) {
-    const PortInfo& port = station.port()->info();
+    const PortInfo& port = access_port.port()->info();
     const auto loaded = files.head(partition).and_then([&](const map::Head& head) {
       return head.lease(port, partition, map::wall_now(), {}).and_then([&](map::Lease) {
         return files.load(head);
       });
     });
-    // The SA hides from us the ports with which we share no partition.
-    if (!loaded || std::ranges::find(port.pkeys, partition) == port.pkeys.end()) {
-      fmt::print("partition {} is left out: {}\n", partition,
-                 loaded ? "this port is not a full member" : loaded.error());
+    if (!loaded) {
+      fmt::print("partition {} is left out: {}\n", partition, loaded.error());
       continue;
     }
-    std::ranges::copy(draw_samples(station.loop().scheduler(), loaded->version, samples),
+    std::ranges::copy(draw_samples(access_port.loop().scheduler(), loaded->version, samples),
                       std::back_inserter(drawn));
   }
   const size_t count = drawn.size();
   if (count == 0) return fail("{} holds no path that can be checked from here", files.name());
-  return Checker{station, std::move(drawn)}.run().map([count](size_t differing) {
+  return Checker{access_port, std::move(drawn)}.run().map([count](size_t differing) {
     fmt::print("{} of {} paths differ from the SA's\n", differing, count);
     return differing == 0;
   });

@@ -34,7 +34,7 @@ struct ShowOptions {
   QosFields fields;
 };
 
-Result<bool> publish(const std::string& folder, const PublishOptions& options);
+Result<bool> publish(const std::string& folder, PublishOptions options);
 Result<bool> status(const std::string& folder, bool json);
 Result<bool> show(const std::string& folder, const ShowOptions& options);
 Result<bool> check(const std::string& folder, const Access& access, unsigned samples);

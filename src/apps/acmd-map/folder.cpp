@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "io/files.h"
+#include "map/format/version_loader.h"
 
 namespace acmd::publisher {
 namespace {
@@ -15,11 +16,10 @@ namespace fs = std::filesystem;
 
 constexpr const char* kLockName = ".lock";
 constexpr const char* kWithdrawnName = "withdrawn";
-constexpr const char* kMetricsName = "metrics";
 constexpr std::string_view kDraftPrefix = ".draft-";
 
-// `durable` is for what a head will name: after a loss of power, that must be there if the head is.
-Result<> replace_file(const fs::path& path, Bytes content, bool durable) {
+// Nothing is synced: after a loss of power each head has expired, and the publisher writes all anew.
+Result<> replace_file(const fs::path& path, Bytes content) {
   std::string draft = path.parent_path() / fmt::format("{}XXXXXX", kDraftPrefix);
   Fd fd{::mkostemp(draft.data(), O_CLOEXEC)};
   const auto failure = [&] { return fail_errno("cannot write {}", printable(path.string())); };
@@ -31,7 +31,7 @@ Result<> replace_file(const fs::path& path, Bytes content, bool durable) {
     content = content.subspan(static_cast<size_t>(size));
   }
   // A shared file system may tell of a full disk only at the close.
-  if (::fchmod(fd.get(), 0644) != 0 || (durable && ::fsync(fd.get()) != 0) || ::close(fd.release()) != 0 ||
+  if (::fchmod(fd.get(), 0644) != 0 || ::close(fd.release()) != 0 ||
       ::rename(draft.c_str(), path.c_str()) != 0) {
     return failure();
   }
@@ -106,10 +106,11 @@ Result<map::Head> Folder::head(PKey partition) const {
 
 Result<Loaded> Folder::load(const map::Head& head) const {
   if (head.withdrawn) return fail("it is withdrawn");
-  const auto file = read_whole(root_ / head.version_path(), map::kMaxVersionSize);
-  if (!file) return tl::unexpected(file.error());
-  auto contents = head.unpack(*file);
-  const auto version = contents.and_then([&](Bytes bytes) { return map::Version::open(bytes, head); });
+  auto contents = map::VersionLoader{}.load(head, [this](const std::string& path, size_t) {
+    return read_whole(root_ / path, map::kMaxVersionSize);
+  });
+  if (!contents) return tl::unexpected(contents.error());
+  const auto version = map::Version::open(*contents, head);
   if (!version) return fail("its version is not usable: {}", version.error());
   return Loaded{std::move(*contents), *version};
 }
@@ -127,41 +128,42 @@ Result<bool> Folder::claim() {
   return true;
 }
 
-Result<> Folder::put(const map::Head& head, Bytes version_file) {
-  if (withdrawn()) return fail("it is withdrawn");
-  const fs::path version = root_ / head.version_path();
-  std::error_code missing;
-  const bool is_new =
-      written_[head.partition] != head.version || fs::file_size(version, missing) != head.version_size;
+Result<> Folder::keep_whole(const fs::path& path, Bytes content) {
+  const TimePoint now = Clock::now();
+  unused_since_.erase(path);
+  if (const auto last = checked_.find(path); last != checked_.end() && now - last->second < kCheckInterval)
+    return {};
+  const auto found = read_whole(path, content.size());
   Result<> done;
-  if (is_new)
-    done = make_folder(version.parent_path()).and_then([&] {
-      return replace_file(version, version_file, true);
-    });
-  done = done.and_then(
-      [&] { return replace_file(root_ / map::head_path(head.partition), head.to_file(), is_new); });
-  if (done) {
-    written_[head.partition] = head.version;
-    unused_since_.erase(version);
-  } else {
-    tidy({});  // The disk may be full.
-  }
+  if (!found || !std::ranges::equal(*found, content))
+    done = make_folder(path.parent_path()).and_then([&] { return replace_file(path, content); });
+  return done.map([&] { checked_[path] = now; });
+}
+
+Result<> Folder::put(const map::Head& head, VersionFiles files) {
+  if (withdrawn()) return fail("it is withdrawn");
+  Result<> done;
+  if (!files.base.empty()) done = keep_whole(root_ / map::file_path(head.partition, head.base), files.base);
+  done = done.and_then([&] {
+               return keep_whole(root_ / map::file_path(head.partition, head.version), files.version);
+             })
+             .and_then([&] { return replace_file(root_ / map::head_path(head.partition), head.to_file()); });
+  if (!done) tidy({});  // The disk may be full.
   return done;
 }
 
-std::optional<map::Content> Folder::last(PKey partition) {
-  const auto loaded = head(partition).and_then([this](const map::Head& found) { return load(found); });
-  return loaded ? std::optional{loaded->version.content()} : std::nullopt;
+Result<> Folder::put_note(std::string_view file, std::string_view text) const {
+  return replace_file(root_ / file, {reinterpret_cast<const uint8_t*>(text.data()), text.size()});
 }
 
-Result<> Folder::put_metrics(std::string_view text) const {
-  return replace_file(root_ / kMetricsName, {reinterpret_cast<const uint8_t*>(text.data()), text.size()},
-                      false);
+Result<std::vector<uint8_t>> Folder::note(std::string_view file) const {
+  return read_whole(root_ / file, map::kMaxVersionSize);
 }
 
 void Folder::tidy(Duration keep) {
   const TimePoint now = Clock::now();
   std::map<fs::path, TimePoint> before = std::exchange(unused_since_, {});
+  std::erase_if(checked_, [now](const auto& each) { return now - each.second >= kCheckInterval; });
   std::error_code ignored;
   const auto unused = [&](const fs::path& path) {
     const TimePoint since = before.try_emplace(path, now).first->second;
@@ -177,7 +179,8 @@ void Folder::tidy(Duration keep) {
     // A head that cannot be read just now may still name one of them.
     if (!current && fs::exists(entry / "head", ignored)) continue;
     for (const fs::path& file : entries_of(entry).value_or(std::vector<fs::path>{})) {
-      const bool named = current && file == root_ / current->version_path();
+      const bool named = current && (file == root_ / map::file_path(*partition, current->version) ||
+                                     file == root_ / map::file_path(*partition, current->base));
       if (!named && (is_draft(file) || is_version(file))) unused(file);
     }
     if (!current) fs::remove(entry, ignored);  // If it is empty.
@@ -202,7 +205,7 @@ Result<> Folder::withdraw_heads() const {
   for (const PKey partition : *all) {
     const fs::path path = root_ / map::head_path(partition);
     const map::Head head{.partition = partition, .seen = map::wall_now(), .withdrawn = true};
-    if (!replace_file(path, head.to_file(), true) && ::unlink(path.c_str()) != 0) {
+    if (!replace_file(path, head.to_file()) && ::unlink(path.c_str()) != 0) {
       return fail_errno("cannot replace {}", printable(path.string()));
     }
   }

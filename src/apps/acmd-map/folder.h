@@ -8,7 +8,7 @@
 
 #include "base/fd.h"
 #include "map/format/version.h"
-#include "map/publisher/shelf.h"
+#include "map/publisher/map_store.h"
 
 namespace acmd::publisher {
 
@@ -21,11 +21,13 @@ struct Loaded {
   map::Version version;
 };
 
-class Folder final : public Shelf {
+class Folder final : public MapStore {
  public:
   // A host that has just read a head must still find its version.
   static constexpr Duration kKeepOldVersions = 30s;
   static constexpr Duration kKeepOldPartitions = 24h;
+  // A file that a head names is read back so often, and written again if it is damaged.
+  static constexpr Duration kCheckInterval = 3s;
 
   explicit Folder(std::filesystem::path root) : root_(std::move(root)) {}
 
@@ -37,9 +39,10 @@ class Folder final : public Shelf {
 
   // Makes the folder if need be. False while another publisher has it. It is ours until this is destroyed.
   Result<bool> claim();
-  Result<> put(const map::Head& head, Bytes version_file) override;
-  std::optional<map::Content> last(PKey partition) override;
-  Result<> put_metrics(std::string_view text) const;
+  Result<> put(const map::Head& head, VersionFiles files) override;
+  // A file beside the map, which hosts do not read.
+  Result<> put_note(std::string_view file, std::string_view text) const;
+  Result<std::vector<uint8_t>> note(std::string_view file) const;
   // Removes what no head has named for `keep`.
   void tidy(Duration keep = kKeepOldVersions);
 
@@ -51,9 +54,11 @@ class Folder final : public Shelf {
   Result<> withdraw_heads() const;
 
  private:
+  Result<> keep_whole(const std::filesystem::path& path, Bytes content);
+
   std::filesystem::path root_;
   Fd lock_;
-  std::map<PKey, map::Digest> written_;
+  std::map<std::filesystem::path, TimePoint> checked_;  // When each file was last seen to be whole.
   std::map<std::filesystem::path, TimePoint> unused_since_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "apps/acmd-map/commands.h"
 #include "apps/acmd-map/folder.h"
+#include "apps/acmd-map/notes.h"
 #include "control/records.h"
 
 namespace acmd::publisher {
@@ -52,7 +53,8 @@ Json json_of(const Condition& condition) {
   json["seen"] = to_seconds(head.seen.time_since_epoch());
   json["age"] = json_seconds(map::wall_now() - head.seen);
   json["version"] = head.version.to_string();
-  json["bytes"] = head.version_size;
+  json["bytes"] = head.version_size + head.base_size;
+  json["patch_bytes"] = head.base_size != 0 ? head.version_size : 0;
   json["sm_lid"] = head.sm_lid.value;
   json["sm_guid"] = head.sm_guid.to_string();
   return json;
@@ -71,18 +73,18 @@ void summarise(const Condition& condition, const map::Content& content, Json* js
   if (json != nullptr) {
     (*json)["ends"] = content.ends.size();
     (*json)["qos"] = name_of(content.profiles.qos);
-    for (const map::Plane& plane : content.planes) {
-      (*json)["profiles"].push_back({{"source_classes", plane.height}, {"destination_classes", plane.width}});
+    for (const map::QosProfileTable& table : content.tables) {
+      (*json)["profiles"].push_back({{"source_classes", table.height}, {"destination_classes", table.width}});
     }
     return;
   }
   fmt::print(
       "  subnet {:#018x}, from the SM {} at LID {}\n  {} GUIDs with their LIDs, in {} bytes; QoS is {}\n",
-      head.prefix, head.sm_guid, head.sm_lid, content.ends.size(), head.version_size,
+      head.prefix, head.sm_guid, head.sm_lid, content.ends.size(), head.version_size + head.base_size,
       name_of(content.profiles.qos));
-  for (size_t i = 0; i < content.planes.size(); ++i) {
-    fmt::print("  profile {}: classes of sources {}, of destinations {}\n", i, content.planes[i].height,
-               content.planes[i].width);
+  for (size_t i = 0; i < content.tables.size(); ++i) {
+    fmt::print("  profile {}: classes of sources {}, of destinations {}\n", i, content.tables[i].height,
+               content.tables[i].width);
   }
 }
 
@@ -113,14 +115,22 @@ void each_path(const map::Version& version, const map::Content& content, const S
 }
 
 // Prints as it goes, since there can be billions. Returns whether there was one.
-bool print_paths(const map::Version& version, const map::Content& content, const ShowOptions& options) {
+bool print_paths(const map::Version& version, const map::Content& content, const HostNames& names,
+                 const ShowOptions& options) {
+  const auto named = [&names](Gid gid) {
+    const std::string_view name = names.of(gid.guid);
+    return name.empty() ? gid.to_string() : fmt::format("{} ({})", name, gid);
+  };
   bool any = false;
   each_path(version, content, options, [&](const PathRecord& path) {
     if (options.json) {
-      fmt::print("{}\n{}", any ? "," : "", acmd::json_of(path).dump());
+      Json json = acmd::json_of(path);
+      json["source_name"] = names.of(path.sgid.guid);
+      json["destination_name"] = names.of(path.dgid.guid);
+      fmt::print("{}\n{}", any ? "," : "", json.dump());
     } else {
-      fmt::print("  {} LID {} to {} LID {}: SL {}, MTU {}, {}, lifetime {}\n", path.sgid, path.slid,
-                 path.dgid, path.dlid, path.sl, path.mtu.value, path.rate.value, path.lifetime.value);
+      fmt::print("  {} LID {} to {} LID {}: SL {}, MTU {}, {}, lifetime {}\n", named(path.sgid), path.slid,
+                 named(path.dgid), path.dlid, path.sl, path.mtu.value, path.rate.value, path.lifetime.value);
     }
     any = true;
   });
@@ -130,17 +140,25 @@ bool print_paths(const map::Version& version, const map::Content& content, const
 }  // namespace
 
 Result<bool> status(const std::string& folder, bool json) {
-  return conditions_of(Folder{folder}).map([json](const std::vector<Condition>& all) {
-    const bool ready = std::ranges::all_of(
-        all, [](const Condition& each) { return each.state == "whole" || each.state == "retired"; });
-    Json report{{"ready", ready}, {"partitions", Json::array()}};
-    for (const Condition& each : all) {
-      if (!json) print_condition(each);
-      report["partitions"].push_back(json_of(each));
-    }
-    if (json) fmt::print("{}\n", report.dump(2));
-    return ready;
-  });
+  const Folder files{folder};
+  Json report = read_report(files);
+  const auto found = conditions_of(files);
+  // A publisher that has no head yet has its report to say why.
+  if (!found && report.empty()) return tl::unexpected(found.error());
+  const std::vector<Condition> all = found.value_or(std::vector<Condition>{});
+  const bool ready = found && std::ranges::all_of(all, [](const Condition& each) {
+                       return each.state == "whole" || each.state == "retired";
+                     });
+  if (json) {
+    report["ready"] = ready;
+    report["partitions"] = Json::array();
+    for (const Condition& each : all) report["partitions"].push_back(json_of(each));
+    fmt::print("{}\n", report.dump(2));
+  } else {
+    for (const Condition& each : all) print_condition(each);
+    print_report(report);
+  }
+  return ready;
 }
 
 Result<bool> show(const std::string& folder, const ShowOptions& options) {
@@ -153,6 +171,7 @@ Result<bool> show(const std::string& folder, const ShowOptions& options) {
     if (all->empty()) return fail("{} holds no map of the partition {}", files.name(), *options.partition);
   }
   const bool paths = options.paths || options.from || options.to;
+  const HostNames names{files};
   bool found = false;
   const char* separator = "";
   if (options.json) fmt::print("{{\"partitions\":[");
@@ -167,7 +186,7 @@ Result<bool> show(const std::string& folder, const ShowOptions& options) {
       text.pop_back();  // The object stays open for its paths.
       fmt::print("{}\n{}{}", std::exchange(separator, ","), text, paths ? ",\"paths\":[" : "");
     }
-    if (loaded && (!paths || print_paths(loaded->version, content, options))) found = true;
+    if (loaded && (!paths || print_paths(loaded->version, content, names, options))) found = true;
     if (options.json) fmt::print("{}}}", paths ? "]" : "");
   }
   if (options.json) fmt::print("]}}\n");

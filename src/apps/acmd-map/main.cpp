@@ -38,7 +38,8 @@ void add_access(CLI::App* command, Access& access) {
 
 void add_publish_options(CLI::App* command, PublishOptions& options) {
   add_access(command, options.access);
-  command->add_option("--qos-policy", options.policy_file, "The SM's QoS policy file")->type_name("FILE");
+  command->add_option("--qos-policy", options.policy_file, "The SM's QoS policy file, or none if it has none")
+      ->type_name("FILE|none");
   add_parsed(command, "--share", "PERCENT", "a whole number from 1 to 100",
              "The most that it takes of the SA's time (default: 25)", [&](std::string_view text) {
                if (text.ends_with('%')) text.remove_suffix(1);
@@ -77,7 +78,8 @@ void add_show_options(CLI::App* command, ShowOptions& options) {
 }
 
 int run(int argc, char** argv) {
-  CLI::App app{"Reads all paths from the SA, and keeps them true in files that hosts fetch.", "acmd-map"};
+  CLI::App app{"Computes all paths from the SA's tables, and keeps them true in files that hosts fetch.",
+               "acmd-map"};
   app.set_version_flag("-V,--version", "acmd-map " ACMD_VERSION, "Print the version and exit");
   app.footer(kFooter);
   app.require_subcommand(1);

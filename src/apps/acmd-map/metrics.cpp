@@ -11,16 +11,17 @@ std::string metrics_text(const Status& status, bool withdrawn, TimePoint now, ma
   page.gauge({"publisher_withdrawn", "Whether an operator has withdrawn the map."}, withdrawn);
   page.gauge({"publisher_qos_unknown", "Whether QoS is on and its policy is not known."},
              status.qos == map::Qos::unknown);
-  page.gauge({"publisher_look_seconds", "The SA's time for the last look at the fabric."},
-             to_seconds(status.look_time));
+  page.gauge({"publisher_unmapped_partitions", "Partitions that it knows of and has no map for."},
+             status.unmapped.size());
+  page.gauge({"publisher_look_seconds", "The SA's time for the last round."}, to_seconds(status.round_cost));
   page.counter({"publisher_sa_requests_total", "Requests to the SA."}, status.requests);
-  page.counter({"publisher_sa_seconds_total", "Whole seconds spent waiting for the SA's answers."},
+  page.counter({"publisher_sa_seconds_total", "Whole seconds of the SA's time, by the requests' sizes."},
                static_cast<uint64_t>(status.sa_time / 1s));
-  page.counters({"publisher_changes_total", "Changes that led to paths being withdrawn."}, "cause",
+  page.counters({"publisher_changes_total", "Changes of the fabric that it has followed."}, "cause",
                 status.changes);
   constexpr MetricsPage::Metric kFailures{"publisher_failures_total",
                                           "Times that a head could not be renewed."};
-  page.counter(kFailures, status.failed_looks, {{"step", "look"}});
+  page.counter(kFailures, status.failed_rounds, {{"step", "look"}});
   page.counter(kFailures, status.failed_writes, {{"step", "write"}});
 
   for (const auto& [pkey, partition] : status.partitions) {
@@ -30,11 +31,11 @@ std::string metrics_text(const Status& status, bool withdrawn, TimePoint now, ma
     page.gauge({"publisher_seen_timestamp_seconds", "When the fabric was last seen to agree with the map."},
                timestamp(head.seen), labels);
     page.gauge({"publisher_rows", "Rows that the published version answers from."}, head.rows, labels);
-    page.gauge({"publisher_rows_wanted", "Rows of a whole map."}, partition.progress.rows_wanted, labels);
-    page.gauge({"publisher_version_bytes", "The size of the published version's file."}, head.version_size,
-               labels);
-    page.gauge({"publisher_oldest_row_seconds", "How long ago the oldest row was read or confirmed."},
-               to_seconds(now - partition.progress.oldest_read.value_or(now)), labels);
+    page.gauge({"publisher_rows_wanted", "Rows of a whole map."}, head.rows_wanted, labels);
+    page.gauge({"publisher_version_bytes", "The size of the published version's files."},
+               head.version_size + head.base_size, labels);
+    page.gauge({"publisher_oldest_row_seconds", "How long ago the oldest part of the SA's tables was read."},
+               to_seconds(now - status.oldest_read), labels);
   }
   return page.text();
 }

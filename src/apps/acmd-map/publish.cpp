@@ -4,7 +4,8 @@
 #include "apps/acmd-map/commands.h"
 #include "apps/acmd-map/folder.h"
 #include "apps/acmd-map/metrics.h"
-#include "apps/acmd-map/station.h"
+#include "apps/acmd-map/notes.h"
+#include "apps/acmd-map/publisher_port.h"
 
 namespace acmd::publisher {
 namespace {
@@ -12,11 +13,12 @@ namespace {
 constexpr size_t kMaxPolicyFile = 16 << 20;
 constexpr Duration kTick = 500ms;
 constexpr Duration kTidyInterval = 5s;
-constexpr Duration kProgressInterval = 10s;
+constexpr Duration kProgressInterval = 5s;
 constexpr Duration kFarewell = 500ms;
 
 Result<std::string> read_policy_file(const std::string& path) {
-  if (path.empty()) return fail("--qos-policy names no file");
+  if (path.empty()) return fail("--qos-policy names no file; give it the SM's, or 'none'");
+  if (path == "none") return "";
   return read_whole(path, kMaxPolicyFile).map([](Bytes file) {
     return std::string(file.begin(), file.end());
   });
@@ -27,28 +29,28 @@ class Service {
   Service(const std::string& folder, const PublishOptions& options, uint64_t sa_key)
       : options_(options),
         folder_(folder),
-        station_(options.access.port, sa_key),
-        timer_(station_.loop().scheduler(), [this] { tick(); }) {
-    station_.log().set_level(options.verbose ? 1 : 0);
+        access_(options.access.port, sa_key),
+        timer_(access_.loop().scheduler(), [this] { tick(); }) {
+    access_.log().set_level(options.verbose ? 1 : 0);
   }
 
   Result<> run() {
     const Result<bool> claimed = folder_.claim();
     if (!claimed) return tl::unexpected(claimed.error());
     claimed_ = *claimed;
-    const auto on_term = station_.loop().on_signal(SIGTERM, [this] { stop(); });
-    const auto on_interrupt = station_.loop().on_signal(SIGINT, [this] { stop(); });
-    station_.start({.on_port = [this] { publisher_.reset(); },
-                    .on_change =
-                        [this](PortEvent event) {
-                          if (publisher_) publisher_->on_port_change(event);
-                        },
-                    .on_trap =
-                        [this] {
-                          if (publisher_) publisher_->on_trap();
-                        }});
+    const auto on_term = access_.loop().on_signal(SIGTERM, [this] { stop(); });
+    const auto on_interrupt = access_.loop().on_signal(SIGINT, [this] { stop(); });
+    access_.start({.on_port = [this] { publisher_.reset(); },
+                   .on_change =
+                       [this](PortEvent event) {
+                         if (publisher_) publisher_->on_port_change(event);
+                       },
+                   .on_trap =
+                       [this] {
+                         if (publisher_) publisher_->on_trap();
+                       }});
     timer_.start({});
-    station_.loop().run();
+    access_.loop().run();
     return {};
   }
 
@@ -58,7 +60,7 @@ class Service {
     bool whole = false;
   };
 
-  TimePoint now() { return station_.loop().scheduler().now(); }
+  TimePoint now() { return access_.loop().scheduler().now(); }
 
   void tick() {
     if (stop_by_) return leave();
@@ -71,79 +73,98 @@ class Service {
     if (folder_.withdrawn()) {
       // A head may have been on its way when the command ran.
       if (publisher_) std::ignore = folder_.withdraw_heads();
-      std::ignore = folder_.put_metrics(metrics_text({}, true, now(), map::wall_now()));
+      std::ignore = folder_.put_note(kMetricsFile, metrics_text({}, true, now(), map::wall_now()));
       folder_.tidy();
       return rest("the map is withdrawn, until 'acmd-map withdraw --undo'");
     }
-    Port* const port = station_.port();
-    if (port == nullptr) return rest(fmt::format("waiting: {}", station_.why_no_port()));
-    if (publisher_) return;
+    Port* const port = access_.port();
+    if (port == nullptr) return rest(fmt::format("waiting: {}", access_.why_no_port()));
+    if (publisher_) return show_progress(publisher_->status());
 
     resting_.clear();
     reported_.clear();
-    station_.log().info(Topic::daemon, "publishing in {}", folder_.name());
-    station_.want_traps(true);
+    access_.log().info(Topic::daemon, "publishing in {}", folder_.name());
+    access_.want_traps(true);
     publisher_.emplace(
-        station_.loop().scheduler(), station_.log(), port->sa(), folder_, options_.settings,
+        access_.loop().scheduler(), access_.log(), port->sa(), folder_, options_.settings,
         Publisher::Hooks{.wall_clock = map::wall_now,
                          .read_policy = [this] { return read_policy_file(options_.policy_file); },
-                         .after_look = [this] { after_look(publisher_.value().status()); }});
+                         .after_round = [this] { after_round(publisher_.value().status()); }});
   }
 
   void rest(const std::string& why) {
     publisher_.reset();
-    station_.want_traps(false);
-    if (std::exchange(resting_, why) != why) station_.log().info(Topic::daemon, "{}", why);
+    access_.want_traps(false);
+    if (std::exchange(resting_, why) != why) access_.log().info(Topic::daemon, "{}", why);
   }
 
-  void after_look(const Status& status) {
+  void after_round(const Status& status) {
     // Whatever keeps it from being written keeps the heads too, and that is logged.
-    std::ignore = folder_.put_metrics(metrics_text(status, false, now(), map::wall_now()));
+    std::ignore = folder_.put_note(kMetricsFile, metrics_text(status, false, now(), map::wall_now()));
+    std::ignore = folder_.put_note(kReportFile, report_text(status, map::wall_now()));
     if (!status.error.empty()) return;
     if (now() - tidied_ >= kTidyInterval) {
       tidied_ = now();
       folder_.tidy();
+      write_names();
     }
-    for (const auto& [pkey, partition] : status.partitions) report(pkey, partition.progress);
+    for (const auto& [pkey, partition] : status.partitions) {
+      if (partition.head) report(pkey, *partition.head);
+    }
   }
 
-  void report(PKey partition, const Progress& progress) {
+  void write_names() {
+    std::string names = names_text(publisher_.value().nodes());
+    if (names != names_ && folder_.put_note(kNamesFile, names)) names_ = std::move(names);
+  }
+
+  void show_progress(const Status& status) {
+    if (status.reading.empty() || !status.error.empty()) return;
+    std::ignore = folder_.put_note(kReportFile, report_text(status, map::wall_now()));
+    if (!status.partitions.empty() || now() - progress_logged_ < kProgressInterval) return;
+    progress_logged_ = now();
+    access_.log().info(Topic::daemon, "reading {}: {:.0f}%", status.reading, 100 * status.share_read);
+  }
+
+  void report(PKey partition, const map::Head& head) {
     Reported& reported = reported_[partition];
-    if (progress.whole() ? reported.whole : now() - reported.at < kProgressInterval) return;
-    reported = {now(), progress.whole()};
-    station_.log().info(Topic::daemon, "partition {}: {}{} of {} rows", partition,
-                        progress.whole() ? "whole, with " : "", progress.rows, progress.rows_wanted);
+    if (head.whole ? reported.whole : now() - reported.at < kProgressInterval) return;
+    reported = {now(), head.whole};
+    access_.log().info(Topic::daemon, "partition {}: {}{} of {} rows", partition,
+                       head.whole ? "whole, with " : "", head.rows, head.rows_wanted);
   }
 
   void stop() {
     publisher_.reset();
-    station_.want_traps(false);
+    access_.want_traps(false);
     if (!stop_by_) stop_by_ = now() + kFarewell;
     timer_.start({});
   }
 
   // Or the SA would go on sending traps to nobody.
   void leave() {
-    Port* const port = station_.port();
+    Port* const port = access_.port();
     if (port != nullptr && port->traps().under_way() && now() < stop_by_) return timer_.start(5ms);
-    station_.loop().stop();
+    access_.loop().stop();
   }
 
   const PublishOptions& options_;
   Folder folder_;
-  Station station_;
+  PublisherPort access_;
   Timer timer_;
   std::optional<Publisher> publisher_;
   bool claimed_ = false;
   std::string resting_;
   std::map<PKey, Reported> reported_;
+  std::string names_;
   TimePoint tidied_;
+  TimePoint progress_logged_;
   std::optional<TimePoint> stop_by_;
 };
 
 }  // namespace
 
-Result<bool> publish(const std::string& folder, const PublishOptions& options) {
+Result<bool> publish(const std::string& folder, PublishOptions options) {
   const Result<uint64_t> key = read_sa_key(options.access.key_file);
   if (!key) return tl::unexpected(key.error());
   if (!options.policy_file.empty()) {
@@ -153,6 +174,7 @@ Result<bool> publish(const std::string& folder, const PublishOptions& options) {
   // A closed log or a limit on the size of files is no reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  options.settings.has_key = *key != 0;
   return Service{folder, options, *key}.run().map([] { return true; });
 }
 

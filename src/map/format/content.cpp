@@ -24,19 +24,6 @@ class SharedArrays {
   std::vector<std::pair<const std::vector<T>*, Offset>> written_;
 };
 
-// For each LID its end, counted from 1. Which GUID the SA names for a LID that has several is its own affair.
-std::vector<uint32_t> index_by_lid(const std::vector<End>& ends) {
-  std::vector<uint32_t> index;
-  std::vector<Lid> shared;
-  for (uint32_t i = 0; i < ends.size(); ++i) {
-    const Lid lid = ends[i].lid;
-    index.resize(std::max<size_t>(index.size(), lid.value + 1U));
-    if (std::exchange(index[lid.value], i + 1) != 0) shared.push_back(lid);
-  }
-  for (const Lid lid : shared) index[lid.value] = 0;
-  return index;
-}
-
 }  // namespace
 
 Traits Traits::of(const PathRecord& path) {
@@ -64,21 +51,21 @@ std::vector<uint8_t> Content::encode() const {
   flatbuffers::FlatBufferBuilder builder;
   SharedArrays<Class> classes;
   SharedArrays<Cell> cells;
-  std::vector<flatbuffers::Offset<wire::Plane>> written_planes;
-  for (const Plane& plane : planes) {
+  std::vector<flatbuffers::Offset<wire::QosProfileTable>> written_tables;
+  for (const QosProfileTable& table : tables) {
     std::vector<wire::Traits> traits;
-    traits.reserve(plane.traits.size());
-    for (const Traits& each : plane.traits) {
+    traits.reserve(table.traits.size());
+    for (const Traits& each : table.traits) {
       traits.emplace_back(each.flow_label, each.sl, each.mtu, each.rate, each.lifetime, each.tclass,
                           each.hop_limit);
     }
     const auto written_traits = builder.CreateVectorOfStructs(traits);
-    const auto sources = classes.add(builder, plane.source_classes);
-    const auto destinations = classes.add(builder, plane.destination_classes);
-    const auto loopback = cells.add(builder, plane.loopback);
-    const auto matrix = cells.add(builder, plane.cells);
-    written_planes.push_back(wire::CreatePlane(builder, written_traits, sources, destinations, loopback,
-                                               plane.height, plane.width, matrix));
+    const auto sources = classes.add(builder, table.source_classes);
+    const auto destinations = classes.add(builder, table.destination_classes);
+    const auto loopback = cells.add(builder, table.loopback);
+    const auto matrix = cells.add(builder, table.cells);
+    written_tables.push_back(wire::CreateQosProfileTable(builder, written_traits, sources, destinations,
+                                                         loopback, table.height, table.width, matrix));
   }
 
   std::vector<uint64_t> guids;
@@ -87,18 +74,15 @@ std::vector<uint8_t> Content::encode() const {
     guids.push_back(end.guid.value);
     lids.push_back(end.lid.value);
   }
-  const std::vector<uint32_t> by_lid = index_by_lid(ends);
   const auto write_ranges = [&](const Ranges& ranges) {
     return wire::CreateRangesDirect(builder, &ranges.starts, &ranges.kinds);
   };
   const auto service_ids = write_ranges(profiles.service_ids);
   const auto qos_classes = write_ranges(profiles.qos_classes);
-  const std::vector<uint8_t> policy(profiles.policy.bytes.begin(), profiles.policy.bytes.end());
-  builder.Finish(
-      wire::CreateVersionDirect(builder, kFormat, partition.full().value, prefix, &guids, &lids, &by_lid,
-                                static_cast<uint8_t>(profiles.qos), service_ids, qos_classes,
-                                profiles.class_kinds, &profiles.planes, &written_planes, &policy),
-      kVersionIdentifier);
+  builder.Finish(wire::CreateVersionDirect(builder, kFormat, partition.full().value, prefix, &guids, &lids,
+                                           static_cast<uint8_t>(profiles.qos), service_ids, qos_classes,
+                                           profiles.class_kinds, &profiles.tables, &written_tables),
+                 kVersionIdentifier);
   return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
 }
 

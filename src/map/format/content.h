@@ -16,6 +16,7 @@ namespace acmd::map {
 inline constexpr size_t kMaxEnds = 1 << 18;
 inline constexpr size_t kMaxProfiles = 64;
 inline constexpr size_t kMaxRanges = 4096;
+inline constexpr size_t kMaxTraits = 254;
 
 // One end of a path. A port has one for each of its GUIDs with each of its LIDs. A GUID's first end has the
 // base LID, and only that one is a source.
@@ -45,16 +46,16 @@ struct Traits {
   uint8_t hop_limit = 0;
 };
 
-// Counts a plane's traits from 1. Zero is no answer.
+// Counts a table's traits from 1. Zero is no answer.
 using Cell = uint8_t;
-// Counts a plane's rows or columns from 1. Zero is no answer.
+// Counts a table's rows or columns from 1. Zero is no answer.
 using Class = uint16_t;
-// Added to a source's class: the row gives no answer, and is there only for a publisher that resumes.
+// Added to a source's class: the row gives no answer. Only format 1 has such rows.
 inline constexpr Class kHeldBack = 0x8000;
 
 // All paths under one profile. Sources with equal rows share a class, as do destinations with equal columns.
-struct Plane {
-  bool operator==(const Plane&) const = default;
+struct QosProfileTable {
+  bool operator==(const QosProfileTable&) const = default;
 
   std::vector<Traits> traits;
   // For each end.
@@ -78,11 +79,11 @@ struct Ranges {
 enum class Qos : uint8_t {
   off,       // Service IDs and QoS classes change no path.
   unknown,   // They may, and the map answers no question that has one.
-  profiled,  // They choose the plane.
+  profiled,  // They choose the table.
 };
 constexpr auto names(Qos) { return std::to_array<std::string_view>({"off", "unknown", "profiled"}); }
 
-// Which plane answers a question. A field that the question leaves out is of kind 0.
+// Which table answers a question. A field that the question leaves out is of kind 0.
 struct Profiles {
   bool operator==(const Profiles&) const = default;
 
@@ -90,8 +91,7 @@ struct Profiles {
   Ranges service_ids;
   Ranges qos_classes;
   uint8_t class_kinds = 1;
-  std::vector<uint8_t> planes{0};  // By the kind of service ID, then by the kind of class.
-  Digest policy;                   // Of the policy file, for a publisher that resumes.
+  std::vector<uint8_t> tables{0};  // By the kind of service ID, then by the kind of class.
 };
 
 struct Content {
@@ -103,7 +103,7 @@ struct Content {
   uint64_t prefix = 0;
   std::vector<End> ends;  // Sorted.
   Profiles profiles;
-  std::vector<Plane> planes;
+  std::vector<QosProfileTable> tables;
 };
 
 inline constexpr const char* kVersionIdentifier = "ACMV";

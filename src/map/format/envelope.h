@@ -13,7 +13,7 @@
 namespace acmd::map {
 
 // The format that this release writes. It reads this one and all earlier ones.
-inline constexpr uint16_t kFormat = 1;
+inline constexpr uint16_t kFormat = 2;
 
 // SHA-256.
 struct Digest {
@@ -25,9 +25,10 @@ struct Digest {
   std::array<uint8_t, 32> bytes{};
 };
 
-std::vector<uint8_t> compress(Bytes contents);
+// With a `base`, the file is a patch: it holds only what differs, and unpacks only with the same base.
+std::vector<uint8_t> compress(Bytes contents, Bytes base = {});
 // Refuses contents of more than `limit` bytes before it takes any memory for them.
-Result<std::vector<uint8_t>> decompress(Bytes file, size_t limit);
+Result<std::vector<uint8_t>> decompress(Bytes file, size_t limit, Bytes base = {});
 // Fails for a format that this release cannot read.
 Result<> check_format(uint16_t format);
 

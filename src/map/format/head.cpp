@@ -11,12 +11,18 @@ constexpr const char* kHeadIdentifier = "ACMH";
 // In the year 2200. Up to there, a difference of two times fits in a Duration.
 constexpr uint64_t kLatestMs = 7'258'118'400'000;
 
+bool load_digest(const flatbuffers::Vector<uint8_t>* read, Digest& digest) {
+  if (read == nullptr || read->size() != digest.bytes.size()) return false;
+  std::copy_n(read->data(), digest.bytes.size(), digest.bytes.begin());
+  return true;
+}
+
 }  // namespace
 
 std::string partition_folder(PKey partition) { return fmt::format("{:04x}", partition.full().value); }
 std::string head_path(PKey partition) { return partition_folder(partition) + "/head"; }
-std::string Head::version_path() const {
-  return fmt::format("{}/{}.map", partition_folder(partition), version);
+std::string file_path(PKey partition, const Digest& digest) {
+  return fmt::format("{}/{}.map", partition_folder(partition), digest);
 }
 
 Result<Head> Head::parse(Bytes file) {
@@ -36,17 +42,16 @@ Result<Head> Head::parse(Bytes file) {
             .lifetime = std::chrono::milliseconds{read.lease_ms()},
             .withdrawn = read.withdrawn(),
             .version_size = read.version_size(),
+            .base_size = read.base_size(),
             .rows = read.rows(),
             .rows_wanted = read.rows_wanted(),
             .whole = read.whole(),
             .random_sls = read.random_sls()};
   if (!head.partition || !head.partition.is_full()) return fail("damaged: it names no partition");
-  if (read.version() == nullptr || read.version()->size() != head.version.bytes.size()) {
-    return fail("damaged: it names no version");
-  }
-  std::copy_n(read.version()->data(), head.version.bytes.size(), head.version.bytes.begin());
-  if (head.version_size > kMaxVersionSize) {
-    return fail("its version has {} bytes, and the limit is {}", head.version_size, kMaxVersionSize);
+  if (!load_digest(read.version(), head.version)) return fail("damaged: it names no version");
+  if (head.base_size != 0 && !load_digest(read.base(), head.base)) return fail("damaged: it names no base");
+  if (const uint32_t size = std::max(head.version_size, head.base_size); size > kMaxVersionSize) {
+    return fail("its version has {} bytes, and the limit is {}", size, kMaxVersionSize);
   }
   return head;
 }
@@ -54,10 +59,11 @@ Result<Head> Head::parse(Bytes file) {
 std::vector<uint8_t> Head::to_file() const {
   flatbuffers::FlatBufferBuilder builder;
   const auto digest = builder.CreateVector(version.bytes.data(), version.bytes.size());
+  const auto base_digest = builder.CreateVector(base.bytes.data(), base_size != 0 ? base.bytes.size() : 0);
   builder.Finish(wire::CreateHead(builder, kFormat, partition.full().value, prefix, sm_lid.value,
                                   sm_guid.value, static_cast<uint64_t>(seen.time_since_epoch().count()),
                                   static_cast<uint32_t>(lifetime / 1ms), withdrawn, digest, version_size,
-                                  rows, rows_wanted, whole, random_sls),
+                                  rows, rows_wanted, whole, random_sls, base_digest, base_size),
                  kHeadIdentifier);
   return compress({builder.GetBufferPointer(), builder.GetSize()});
 }
@@ -78,12 +84,6 @@ Result<Lease> Head::lease(const PortInfo& port, PKey pkey, WallTime wall, TimePo
   if (sm_lid != port.sm_lid)
     return fail("it is from the SM at LID {}, and ours is at {}", sm_lid, port.sm_lid);
   return Lease{.since = now - *elapsed - kMaxSkew, .until = now - *elapsed + std::min(lifetime, kLease)};
-}
-
-Result<std::vector<uint8_t>> Head::unpack(Bytes file) const {
-  if (file.size() != version_size) return fail("it has {} bytes in place of {}", file.size(), version_size);
-  if (Digest::of(file) != version) return fail("damaged: its hash is not the one in its name");
-  return decompress(file, kMaxVersionSize);
 }
 
 }  // namespace acmd::map

@@ -5,14 +5,16 @@
 //
 //  1. Unless it holds a Lease with time left, it fetches LOCATION/head_path(pkey), of at most kMaxHeadFile
 //     bytes, and calls Head::parse() and then lease(). After a failure the map at that location is not used.
-//  2. Unless it holds the version with the digest `head.version`, it fetches LOCATION/head.version_path(), of
-//     `head.version_size` bytes, and calls unpack() and then Version::open(). A lease covers that version
-//     alone: the one before may hold what has just been withdrawn. Where the version does not list the
-//     host's port, it is from another fabric or too early, and the next location may do.
+//  2. Unless it holds the version with the digest `head.version`, it gets that from a VersionLoader, and
+//  calls
+//     Version::open(). A lease covers that version alone: the one before may hold what has just been
+//     withdrawn. Where the version does not list the host's port, it is from another fabric or too early,
+//     and the next location may do.
 //  3. It answers with Version::find() until `lease.until`. The answer is a fact from `lease.since`, so
 //     whatever the host has seen for itself after that outranks it. No answer never means "no path".
 //
-// The publisher writes a new head every 1 to 3 s. Fetching one once the lease is half over keeps a busy
+// The publisher writes a new head every second, and less often while the SM sweeps.
+// Fetching one once the lease is half over keeps a busy
 // host's questions from waiting.
 #pragma once
 
@@ -44,6 +46,8 @@ inline constexpr Duration kMaxSkew = 2s;  // Between the clocks of the publisher
 std::string partition_folder(PKey partition);
 // "ffff/head".
 std::string head_path(PKey partition);
+// "ffff/DIGEST.map".
+std::string file_path(PKey partition, const Digest& digest);
 
 // On the host's own clock.
 struct Lease {
@@ -61,24 +65,21 @@ struct Head {
   // The part of that which needs no port: how old it is.
   Result<Duration> age(WallTime wall) const;
 
-  // "ffff/DIGEST.map".
-  std::string version_path() const;
-  // The contents of the version's file, if it is the one that this head names. This is the costly step, at
-  // some milliseconds for 40,000 ports.
-  Result<std::vector<uint8_t>> unpack(Bytes file) const;
-
   bool operator==(const Head&) const = default;
 
   PKey partition;  // With the bit of a full member.
   uint64_t prefix = 0;
   Lid sm_lid;
   Guid sm_guid;   // Zero where the SA does not tell.
-  WallTime seen;  // When the last look began that found the fabric to agree with the version.
+  WallTime seen;  // When the last poll began that found the fabric to agree with the version.
   Duration lifetime = kLease;
   bool withdrawn = false;  // By an operator. Such a head names no version.
   Digest version;
   uint32_t version_size = 0;
-  // Progress. A row is the paths from one source under one profile.
+  // Where the size is not zero, the version's file is a patch against the contents of this one.
+  Digest base;
+  uint32_t base_size = 0;
+  // A row is the paths from one source under one profile. Rows that lack some paths count in part.
   uint32_t rows = 0;
   uint32_t rows_wanted = 0;
   bool whole = false;

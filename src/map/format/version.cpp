@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <span>
+#include <utility>
 
 namespace acmd::map {
 namespace {
@@ -44,10 +45,6 @@ bool sound_ends(const wire::Version& root) {
     if (i > 0 && std::pair{guids[i - 1], lids[i - 1]} >= std::pair{guids[i], lids[i]}) return false;
     if (i >= kMaxLidsOfPort && guids[i - kMaxLidsOfPort] == guids[i]) return false;
   }
-  const auto by_lid = view(root.by_lid());
-  for (size_t lid = 0; lid < by_lid.size(); ++lid) {
-    if (by_lid[lid] != 0 && (by_lid[lid] > lids.size() || lids[by_lid[lid] - 1] != lid)) return false;
-  }
   return true;
 }
 
@@ -58,26 +55,26 @@ bool sound_ranges(const wire::Ranges& ranges, size_t kinds) {
 }
 
 bool sound_profiles(const wire::Version& root) {
-  const auto table = view(root.profiles());
+  const auto choices = view(root.profiles());
   const size_t class_kinds = root.class_kinds();
-  return root.qos() < names(Qos{}).size() && class_kinds > 0 && !table.empty() &&
-         table.size() % class_kinds == 0 && root.planes()->size() <= kMaxProfiles &&
-         all_below(table, root.planes()->size()) &&
-         sound_ranges(*root.service_ids(), table.size() / class_kinds) &&
+  return root.qos() < names(Qos{}).size() && class_kinds > 0 && !choices.empty() &&
+         choices.size() % class_kinds == 0 && root.tables()->size() <= kMaxProfiles &&
+         all_below(choices, root.tables()->size()) &&
+         sound_ranges(*root.service_ids(), choices.size() / class_kinds) &&
          sound_ranges(*root.qos_classes(), class_kinds);
 }
 
-bool sound_plane(const wire::Plane& plane, size_t ends) {
-  const size_t traits = plane.traits()->size();
-  const auto has_row = [&](Class source) { return (source & ~kHeldBack) <= plane.height(); };
+bool sound_table(const wire::QosProfileTable& table, size_t ends) {
+  const size_t traits = table.traits()->size();
+  const auto has_row = [&](Class source) { return (source & ~kHeldBack) <= table.height(); };
   const auto fits = [](const wire::Traits* each) { return each->sl() < 16 && each->flow_label() < 1U << 20; };
-  return traits < UINT8_MAX && std::all_of(plane.traits()->begin(), plane.traits()->end(), fits) &&
-         plane.source_classes()->size() == ends && plane.destination_classes()->size() == ends &&
-         plane.loopback()->size() == ends && plane.height() < kHeldBack && plane.width() < kHeldBack &&
-         plane.cells()->size() == size_t{plane.height()} * plane.width() &&
-         std::ranges::all_of(view(plane.source_classes()), has_row) &&
-         all_below(view(plane.destination_classes()), plane.width() + 1U) &&
-         all_below(view(plane.loopback()), traits + 1);
+  return traits <= kMaxTraits && std::all_of(table.traits()->begin(), table.traits()->end(), fits) &&
+         table.source_classes()->size() == ends && table.destination_classes()->size() == ends &&
+         table.loopback()->size() == ends && table.height() < kHeldBack && table.width() < kHeldBack &&
+         table.cells()->size() == size_t{table.height()} * table.width() &&
+         std::ranges::all_of(view(table.source_classes()), has_row) &&
+         all_below(view(table.destination_classes()), table.width() + 1U) &&
+         all_below(view(table.loopback()), traits + 1);
 }
 
 uint8_t kind_of(const wire::Ranges& ranges, std::optional<uint64_t> number) {
@@ -93,7 +90,9 @@ Traits traits_of(const wire::Traits& read) {
 }
 
 // The cells can be many, so each is checked when it is used.
-Cell checked(const wire::Plane& plane, Cell cell) { return cell <= plane.traits()->size() ? cell : Cell{0}; }
+Cell checked(const wire::QosProfileTable& table, Cell cell) {
+  return cell <= table.traits()->size() ? cell : Cell{0};
+}
 
 }  // namespace
 
@@ -110,23 +109,34 @@ Result<Version> Version::open(Bytes contents, const Head& head) {
   }
   if (!sound_ends(root)) return fail("damaged: its list of ports makes no sense");
   if (!sound_profiles(root)) return fail("damaged: its QoS profiles make no sense");
-  for (const wire::Plane* plane : *root.planes()) {
-    if (!sound_plane(*plane, root.guids()->size())) return fail("damaged: its paths make no sense");
+  for (const wire::QosProfileTable* table : *root.tables()) {
+    if (!sound_table(*table, root.guids()->size())) return fail("damaged: its paths make no sense");
   }
   return Version{root};
 }
 
+// Which GUID the SA names for a LID that has several is its own affair.
+Version::Version(const wire::Version& root) : root_(&root) {
+  const auto lids = view(root.lids());
+  if (!lids.empty()) by_lid_.resize(std::ranges::max(lids) + 1U);
+  std::vector<uint16_t> shared;
+  for (uint32_t end = 0; end < lids.size(); ++end) {
+    if (std::exchange(by_lid_[lids[end]], end + 1) != 0) shared.push_back(lids[end]);
+  }
+  for (const uint16_t lid : shared) by_lid_[lid] = 0;
+}
+
 Qos Version::qos() const { return static_cast<Qos>(root_->qos()); }
 size_t Version::ends() const { return root_->guids()->size(); }
-size_t Version::profiles() const { return root_->planes()->size(); }
+size_t Version::profiles() const { return root_->tables()->size(); }
 
 std::optional<size_t> Version::profile(std::optional<uint64_t> service_id,
                                        std::optional<uint16_t> qos_class) const {
-  const auto table = view(root_->profiles());
-  if (qos() == Qos::off || (!service_id && !qos_class)) return table[0];
+  const auto choices = view(root_->profiles());
+  if (qos() == Qos::off || (!service_id && !qos_class)) return choices[0];
   if (qos() == Qos::unknown) return std::nullopt;
-  return table[size_t{kind_of(*root_->service_ids(), service_id)} * root_->class_kinds() +
-               kind_of(*root_->qos_classes(), qos_class)];
+  return choices[size_t{kind_of(*root_->service_ids(), service_id)} * root_->class_kinds() +
+                 kind_of(*root_->qos_classes(), qos_class)];
 }
 
 std::optional<uint32_t> Version::first_end(Gid gid) const {
@@ -138,9 +148,8 @@ std::optional<uint32_t> Version::first_end(Gid gid) const {
 
 std::optional<uint32_t> Version::destination(const Question& question) const {
   if (!question.dgid) {
-    const auto by_lid = view(root_->by_lid());
-    if (question.dlid.value >= by_lid.size() || by_lid[question.dlid.value] == 0) return std::nullopt;
-    return by_lid[question.dlid.value] - 1;
+    if (question.dlid.value >= by_lid_.size() || by_lid_[question.dlid.value] == 0) return std::nullopt;
+    return by_lid_[question.dlid.value] - 1;
   }
   const std::optional<uint32_t> first = first_end(question.dgid);
   if (!first || !question.dlid) return first;
@@ -163,19 +172,19 @@ std::optional<PathRecord> Version::find(const Question& question) const {
   if (!from || !to || !chosen || question.pkey.full().value != root_->partition()) return std::nullopt;
   if (root_->lids()->Get(*from) != question.slid.value) return std::nullopt;
 
-  const wire::Plane& plane = *root_->planes()->Get(static_cast<uint32_t>(*chosen));
-  const Class row = plane.source_classes()->Get(*from);
-  const Class column = plane.destination_classes()->Get(*to);
+  const wire::QosProfileTable& table = *root_->tables()->Get(static_cast<uint32_t>(*chosen));
+  const Class row = table.source_classes()->Get(*from);
+  const Class column = table.destination_classes()->Get(*to);
   if (row == 0 || (row & kHeldBack) != 0 || column == 0) return std::nullopt;
   // Only a full member has a path to itself.
-  if (!question.full_member && plane.loopback()->Get(*from) != 0) return std::nullopt;
+  if (!question.full_member && table.loopback()->Get(*from) != 0) return std::nullopt;
 
   const Guid guid{root_->guids()->Get(*to)};
   Cell cell = 0;
   if (guid == question.sgid.guid) {
-    cell = plane.loopback()->Get(*to);
+    cell = table.loopback()->Get(*to);
   } else if (base_lid(*to) != question.slid) {  // Paths between two GUIDs of one port are left out.
-    cell = checked(plane, plane.cells()->Get((row - 1U) * plane.width() + column - 1U));
+    cell = checked(table, table.cells()->Get((row - 1U) * table.width() + column - 1U));
   }
   if (cell == 0) return std::nullopt;
 
@@ -184,7 +193,7 @@ std::optional<PathRecord> Version::find(const Question& question) const {
                   .dlid = {root_->lids()->Get(*to)},
                   .slid = question.slid,
                   .pkey = question.pkey};
-  traits_of(*plane.traits()->Get(cell - 1U)).write_to(path);
+  traits_of(*table.traits()->Get(cell - 1U)).write_to(path);
   return path;
 }
 
@@ -198,24 +207,20 @@ Content Version::content() const {
                                .service_ids = ranges(root_->service_ids()),
                                .qos_classes = ranges(root_->qos_classes()),
                                .class_kinds = root_->class_kinds(),
-                               .planes = copy_of(root_->profiles())}};
-  auto& policy = content.profiles.policy.bytes;
-  if (root_->policy() != nullptr && root_->policy()->size() == policy.size()) {
-    std::ranges::copy(view(root_->policy()), policy.begin());
-  }
+                               .tables = copy_of(root_->profiles())}};
   for (uint32_t end = 0; end < ends(); ++end) {
     content.ends.push_back({{root_->guids()->Get(end)}, {root_->lids()->Get(end)}});
   }
-  for (const wire::Plane* read : *root_->planes()) {
-    Plane& plane =
-        content.planes.emplace_back(Plane{.source_classes = copy_of(read->source_classes()),
-                                          .destination_classes = copy_of(read->destination_classes()),
-                                          .loopback = copy_of(read->loopback()),
-                                          .height = read->height(),
-                                          .width = read->width(),
-                                          .cells = copy_of(read->cells())});
-    for (const wire::Traits* traits : *read->traits()) plane.traits.push_back(traits_of(*traits));
-    for (Cell& cell : plane.cells) cell = checked(*read, cell);
+  for (const wire::QosProfileTable* read : *root_->tables()) {
+    QosProfileTable& table = content.tables.emplace_back(
+        QosProfileTable{.source_classes = copy_of(read->source_classes()),
+                        .destination_classes = copy_of(read->destination_classes()),
+                        .loopback = copy_of(read->loopback()),
+                        .height = read->height(),
+                        .width = read->width(),
+                        .cells = copy_of(read->cells())});
+    for (const wire::Traits* traits : *read->traits()) table.traits.push_back(traits_of(*traits));
+    for (Cell& cell : table.cells) cell = checked(*read, cell);
   }
   return content;
 }

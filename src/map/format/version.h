@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "base/result.h"
 #include "ib/path.h"
@@ -21,8 +22,8 @@ struct Question {
   Gid dgid;
   Lid dlid;
   PKey pkey;  // The answer repeats it, as the SA's does.
-  // From the port's P_Key table as it is now. The SA does not tell the publisher when a full member becomes a
-  // limited one, so the host's own word is what keeps it from a full member's row.
+  // From the port's P_Key table as it is now. A publisher without the SA key takes every port for a full
+  // member, so the host's own word is what keeps a limited one from a full member's row.
   bool full_member = true;
   std::optional<uint64_t> service_id;
   std::optional<uint16_t> qos_class;
@@ -31,13 +32,13 @@ struct Question {
 class Version {
  public:
   // Checks all that find() relies on, and that it is of the head's partition and subnet. `contents` are from
-  // Head::unpack(). They are not copied, must start at a multiple of 8, and must not change.
+  // a VersionLoader. They are not copied, must start at a multiple of 8, and must not change.
   static Result<Version> open(Bytes contents, const Head& head);
 
   // The SA's answer to a question for a reversible path with no other constraint, though with a service ID
   // and QoS class of zero. Empty where the map does not know. It allocates nothing.
   std::optional<PathRecord> find(const Question& question) const;
-  // Whether the GID was in the partition, though its paths may not be read yet.
+  // Whether the GID was in the partition, though the map may lack its paths.
   bool lists(Gid gid) const { return first_end(gid).has_value(); }
   // Questions with one profile get the same answers. Empty where the map answers none with these fields.
   std::optional<size_t> profile(std::optional<uint64_t> service_id, std::optional<uint16_t> qos_class) const;
@@ -49,12 +50,13 @@ class Version {
   Content content() const;
 
  private:
-  explicit Version(const wire::Version& root) : root_(&root) {}
+  explicit Version(const wire::Version& root);
   std::optional<uint32_t> first_end(Gid gid) const;
   std::optional<uint32_t> destination(const Question& question) const;
   Lid base_lid(uint32_t end) const;
 
   const wire::Version* root_;
+  std::vector<uint32_t> by_lid_;  // For each LID its one end, counted from 1.
 };
 
 }  // namespace acmd::map

@@ -1,12 +1,12 @@
+// It follows osm_qos_parser_l.l. There a keyword counts wherever it stands, and its value lasts until the
+// next one, over any number of lines.
 #include "map/publisher/policy.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
-
-#include "base/number.h"
+#include <cstdlib>
 
 namespace acmd::publisher {
 namespace {
@@ -15,198 +15,246 @@ constexpr uint64_t kSdpServices = 0x10000;
 constexpr uint64_t kRdmaCmServices = 0x1060000;  // Of the TCP port space, which RDS and iSER use.
 constexpr uint64_t kRdsPort = 0x48CA;
 constexpr uint64_t kIserPort = 0x0CBC;
-constexpr uint64_t kLastQosClass = 0xFFF;
+constexpr uint64_t kPartitionBits = 0x7FFF;
 
+// Of two that begin alike, the longer comes first.
 constexpr std::string_view kSections[] = {"qos-ulps",     "port-groups", "port-group",      "qos-setup",
                                           "vlarb-tables", "vlarb-scope", "sl2vl-tables",    "sl2vl-scope",
                                           "qos-levels",   "qos-level",   "qos-match-rules", "qos-match-rule"};
-// These bear on ports, partitions or what a path is given, all of which show in the rows.
-constexpr std::string_view kOtherKeys[] = {
-    "name",        "use",    "port-guid",   "port-name",      "partition",
-    "node-type",   "pkey",   "group",       "across",         "across-from",
-    "across-to",   "from",   "to",          "vlarb-high",     "vlarb-low",
-    "sl2vl-table", "sl",     "mtu-limit",   "rate-limit",     "path-bits",
-    "packet-life", "source", "destination", "qos-level-name", "vl-high-limit"};
-constexpr std::string_view kOtherMatches[] = {"pkey", "target-port-guid", "source-port-guid",
-                                              "source-target-port-guid"};
+// Each is followed by a colon.
+constexpr std::string_view kTextKeys[] = {"name",        "use",        "port-name", "partition",
+                                          "node-type",   "group",      "across",    "across-from",
+                                          "across-to",   "from",       "to",        "source",
+                                          "destination", "vlarb-high", "vlarb-low", "qos-level-name"};
+constexpr std::string_view kNumberKeys[] = {"port-guid",  "pkey",       "sl2vl-table",  "sl",
+                                            "mtu-limit",  "rate-limit", "path-bits",    "packet-life",
+                                            "service-id", "qos-class",  "vl-high-limit"};
+constexpr std::string_view kUlps[] = {"default", "any", "sdp", "rds", "iser", "srp", "ipoib"};
+constexpr std::string_view kUlpMatches[] = {
+    "service-id", "port-num", "pkey", "target-port-guid", "source-port-guid", "source-target-port-guid"};
 
-bool among(std::span<const std::string_view> words, std::string_view word) {
-  return std::ranges::find(words, word) != words.end();
+std::string_view after_blanks(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
 }
 
-std::string_view trimmed(std::string_view text) {
-  const auto inner = absl::StripAsciiWhitespace({text.data(), text.size()});
-  return {inner.data(), inner.size()};
+// As strtoull() reads it for OpenSM: a leading zero means octal.
+std::optional<uint64_t> policy_number(std::string text) {
+  absl::StripAsciiWhitespace(&text);
+  absl::AsciiStrToLower(&text);
+  const bool hex = text.starts_with("0x");
+  if (text.size() <= (hex ? 2U : 0U) ||
+      text.find_first_not_of(hex ? "0123456789abcdef" : "0123456789", hex ? 2 : 0) != std::string::npos) {
+    return std::nullopt;
+  }
+  return std::strtoull(text.c_str(), nullptr, 0);
 }
 
-// What comes before and after the first of `marks`.
-std::pair<std::string_view, std::string_view> cut_at(std::string_view text, std::string_view marks) {
-  const size_t at = text.find_first_of(marks);
-  return {trimmed(text.substr(0, at)), at == std::string_view::npos ? "" : trimmed(text.substr(at + 1))};
-}
-
-// As OpenSM reads it: a leading zero means octal.
-std::optional<uint64_t> policy_number(std::string_view text) {
-  return parse_number<uint64_t>(text, text.starts_with('0') ? 8 : 10);
-}
-
-bool add_intervals(std::vector<Interval>& intervals, std::string_view list, uint64_t offset = 0) {
-  if (list.ends_with(',')) return false;
-  do {
-    const auto [item, rest] = cut_at(list, ",");
-    const auto [from, to] = cut_at(item, "-");
-    const auto one = policy_number(from);
-    const auto other = item.find('-') == std::string_view::npos ? one : policy_number(to);
-    if (!one || !other || (offset != 0 && std::max(*one, *other) > UINT16_MAX)) return false;
-    intervals.push_back({offset + std::min(*one, *other), offset + std::max(*one, *other)});
-    list = rest;
-  } while (!list.empty());
+bool add_intervals(std::vector<Interval>& intervals, const std::string& list, uint64_t offset = 0,
+                   uint64_t mask = UINT64_MAX) {
+  for (const auto item : absl::StrSplit(list, ',')) {
+    const std::vector<std::string> ends = absl::StrSplit(item, '-');
+    const auto one = policy_number(ends.front());
+    const auto other = policy_number(ends.back());
+    if (ends.size() > 2 || !one || !other || (offset != 0 && std::max(*one, *other) > UINT16_MAX))
+      return false;
+    intervals.push_back(
+        {offset + std::min(*one & mask, *other & mask), offset + std::max(*one & mask, *other & mask)});
+  }
   return true;
 }
 
-// A line of qos-ulps: "iser, port-num 900 : 4".
-bool read_ulp(std::string_view line, Rule& rule) {
-  const auto [left, sl] = cut_at(line, ":");
-  const auto [name, match] = cut_at(left, ",");
-  const auto [key, list] = cut_at(match, " \t");
-  const std::string ulp = absl::AsciiStrToLower(std::string{name});
-  if (!policy_number(sl)) return false;
-  if (ulp == "any" && key == "service-id") return add_intervals(rule.service_ids, list);
-  if (ulp == "any" || ulp == "srp" || ulp == "ipoib" || ulp == "default") {
-    return key.empty() || among(kOtherMatches, key);
+struct Keyword {
+  enum class Kind : uint8_t { begin, end, text, numbers, ulp };
+
+  Kind kind{};
+  std::string_view name;
+  std::string_view match;  // Of a ULP, if it has one.
+  size_t size = 0;
+};
+
+std::optional<Keyword> ulp_at(std::string_view text) {
+  for (const std::string_view ulp : kUlps) {
+    if (absl::AsciiStrToLower(std::string{text.substr(0, ulp.size())}) != ulp) continue;
+    std::string_view rest = after_blanks(text.substr(ulp.size()));
+    if (rest.starts_with(':')) return Keyword{Keyword::Kind::ulp, ulp, {}, text.size() - rest.size()};
+    if (!rest.starts_with(',')) continue;
+    rest = after_blanks(rest.substr(1));
+    for (const std::string_view match : kUlpMatches) {
+      if (rest.starts_with(match))
+        return Keyword{Keyword::Kind::ulp, ulp, match, text.size() - rest.size() + match.size()};
+    }
   }
-  if (ulp != "sdp" && ulp != "rds" && ulp != "iser") return false;
-  if (key == "port-num") {
-    return add_intervals(rule.service_ids, list, ulp == "sdp" ? kSdpServices : kRdmaCmServices);
-  }
-  const uint64_t usual = kRdmaCmServices + (ulp == "rds" ? kRdsPort : kIserPort);
-  rule.service_ids = {ulp == "sdp" ? Interval{kSdpServices, kSdpServices + UINT16_MAX}
-                                   : Interval{usual, usual}};
-  return key.empty();
+  return std::nullopt;
 }
 
-// Takes the file line by line.
+std::optional<Keyword> key_at(std::string_view text, std::span<const std::string_view> keys,
+                              Keyword::Kind kind) {
+  for (const std::string_view key : keys) {
+    if (!text.starts_with(key)) continue;
+    const std::string_view rest = after_blanks(text.substr(key.size()));
+    if (rest.starts_with(':')) return Keyword{kind, key, {}, text.size() - rest.size() + 1};
+  }
+  return std::nullopt;
+}
+
 class PolicyReader {
  public:
-  bool read(std::string_view line) {
-    if (among(kSections, line)) {
-      open_.push_back(line);
-      if (line == "qos-match-rule") rules_.emplace_back();
-      return true;
-    }
-    if (open_.empty()) return false;
-    if (line.starts_with("end-") && line.substr(4) == open_.back()) {
-      open_.pop_back();
-      return true;
-    }
-    if (open_.back() == "qos-ulps") return read_ulp(line, rules_.emplace_back());
-    const auto [key, value] = cut_at(line, ":");
-    if (open_.back() == "qos-match-rule") {
-      if (key == "service-id") return add_intervals(rules_.back().service_ids, value);
-      if (key == "qos-class") return add_intervals(rules_.back().qos_classes, value);
-    }
-    // OpenSM would take a second key on the line.
-    const bool prose = key == "use" || key == "name" || key == "qos-level-name";
-    return among(kOtherKeys, key) &&
-           (prose || open_.back() != "qos-match-rule" || value.find(':') == std::string_view::npos);
-  }
+  explicit PolicyReader(std::string_view text) : text_(text), rest_(text) {}
 
-  Result<std::vector<Rule>> finish() {
+  Result<Policy> read() {
+    size_t start = 0;
+    std::optional<std::vector<std::string>> items = read_value(false);
+    bool understood = items == kNoValue;
+    while (understood && !rest_.empty()) {
+      start = text_.size() - rest_.size();
+      const Keyword keyword = keyword_here().value();
+      rest_.remove_prefix(keyword.size);
+      understood = take(keyword);
+    }
+    if (!understood) {
+      const auto line = 1 + std::ranges::count(text_.substr(0, start), '\n');
+      return fail("what begins in line {} is not understood: {}", line, excerpt(text_.substr(start)));
+    }
     if (!open_.empty()) return fail("it ends within {}", open_.back());
-    std::erase(rules_, Rule{});
-    return std::move(rules_);
+    std::erase(policy_.rules, Rule{});
+    std::erase(policy_.groups, PortGroup{});
+    return std::move(policy_);
   }
 
  private:
+  inline static const std::vector<std::string> kNoValue{""};
+
+  bool within(std::string_view section) const { return !open_.empty() && open_.back() == section; }
+
+  std::optional<Keyword> keyword_here() const {
+    if (!absl::ascii_isalpha(static_cast<unsigned char>(rest_.front()))) return std::nullopt;
+    if (const auto found = within("qos-ulps") ? ulp_at(rest_) : key_at(rest_, kTextKeys, Keyword::Kind::text))
+      return found;
+    if (const auto found = key_at(rest_, kNumberKeys, Keyword::Kind::numbers)) return found;
+    const size_t skip = rest_.starts_with("end-") ? 4 : 0;
+    for (const std::string_view section : kSections) {
+      if (rest_.substr(skip).starts_with(section))
+        return Keyword{
+            skip != 0 ? Keyword::Kind::end : Keyword::Kind::begin, section, {}, skip + section.size()};
+    }
+    return std::nullopt;
+  }
+
+  // Moves past a comment, a quoted text or one character, and returns that.
+  std::string_view next_token() {
+    size_t size = 1;
+    if (rest_.front() == '#') size = std::min(rest_.find('\n'), rest_.size());
+    if (rest_.front() == '"' && rest_.find('"', 1) != std::string_view::npos) size = rest_.find('"', 1) + 1;
+    const std::string_view token = rest_.substr(0, size);
+    rest_.remove_prefix(size);
+    return token;
+  }
+
+  // Texts between commas, without their blanks unless those are quoted. A colon in a later line belongs to a
+  // key that we do not know. In the first line of a description, no keyword counts.
+  std::optional<std::vector<std::string>> read_value(bool description) {
+    std::vector<std::string> items{""};
+    for (bool first_line = true; !rest_.empty() && ((description && first_line) || !keyword_here());) {
+      const std::string_view token = next_token();
+      if (token == ":" && !first_line) return std::nullopt;
+      if (token == "\n") first_line = false;
+      if (token == ",") {
+        items.emplace_back();
+      } else if (token.size() > 1 && token.front() == '"') {
+        items.back() += token.substr(1, token.size() - 2);
+      } else if (token.front() != '#' && !absl::ascii_isspace(static_cast<unsigned char>(token.front()))) {
+        items.back() += token;
+      }
+    }
+    return items;
+  }
+
+  std::string read_numbers() {
+    std::string numbers;
+    while (!rest_.empty() && !keyword_here()) {
+      if (const std::string_view token = next_token(); token.front() != '#') numbers += token;
+    }
+    return numbers;
+  }
+
+  bool take(const Keyword& keyword) {
+    switch (keyword.kind) {
+      case Keyword::Kind::begin:
+        open_.push_back(keyword.name);
+        if (within("qos-match-rule")) policy_.rules.emplace_back();
+        if (within("port-group")) policy_.groups.emplace_back();
+        return read_value(false) == kNoValue;
+      case Keyword::Kind::end:
+        if (!within(keyword.name)) return false;
+        open_.pop_back();
+        return read_value(false) == kNoValue;
+      case Keyword::Kind::text: return !open_.empty() && take_text(keyword.name);
+      case Keyword::Kind::numbers: return !open_.empty() && take_numbers(keyword.name, read_numbers());
+      case Keyword::Kind::ulp: return take_ulp(keyword.name, keyword.match);
+    }
+    return false;
+  }
+
+  bool take_text(std::string_view key) {
+    if (key.starts_with("vlarb-")) return !read_numbers().empty();  // Pairs with colons.
+    std::optional<std::vector<std::string>> items = read_value(key == "use");
+    if (!items || !within("port-group")) return items.has_value();
+    PortGroup& group = policy_.groups.back();
+    if (key == "partition") group.names_partitions = true;
+    if (key != "port-name") return true;
+    for (std::string& item : *items) {  // "node1 mlx5_0/P1".
+      absl::StripAsciiWhitespace(&item);
+      const size_t slash = item.rfind('/');
+      if (slash == std::string::npos || slash + 2 >= item.size()) return false;
+      group.names.emplace(item.substr(0, slash),
+                          static_cast<unsigned>(std::strtoul(&item[slash + 2], nullptr, 0)));
+    }
+    return true;
+  }
+
+  bool take_numbers(std::string_view key, const std::string& list) {
+    if (within("qos-match-rule") && key == "service-id")
+      return add_intervals(policy_.rules.back().service_ids, list);
+    if (within("qos-match-rule") && key == "qos-class")
+      return add_intervals(policy_.rules.back().qos_classes, list);
+    if (within("port-group") && key == "port-guid") return add_intervals(policy_.groups.back().guids, list);
+    if (within("port-group") && key == "pkey")
+      return add_intervals(policy_.groups.back().pkeys, list, 0, kPartitionBits);
+    std::vector<Interval> unused;
+    return key != "service-id" && key != "qos-class" && key != "port-guid" && add_intervals(unused, list);
+  }
+
+  // "iser, port-num 900 : 4".
+  bool take_ulp(std::string_view ulp, std::string_view match) {
+    const std::vector<std::string> parts = absl::StrSplit(read_numbers(), ':');
+    if (parts.size() != 2 || !policy_number(parts[1])) return false;
+    if (match.ends_with("guid")) return add_intervals(policy_.groups.emplace_back().guids, parts[0]);
+    std::vector<Interval>& services = policy_.rules.emplace_back().service_ids;
+    if (match == "service-id") return add_intervals(services, parts[0]);
+    if (match == "port-num")
+      return add_intervals(services, parts[0], ulp == "sdp" ? kSdpServices : kRdmaCmServices);
+    if (ulp == "sdp") services.push_back({kSdpServices, kSdpServices + UINT16_MAX});
+    if (ulp == "rds") services.push_back({kRdmaCmServices + kRdsPort, kRdmaCmServices + kRdsPort});
+    if (ulp == "iser") services.push_back({kRdmaCmServices + kIserPort, kRdmaCmServices + kIserPort});
+    return true;
+  }
+
+  std::string_view text_;
+  std::string_view rest_;
   std::vector<std::string_view> open_;
-  std::vector<Rule> rules_;
+  Policy policy_;
 };
-
-// For each rule, whether a question meets it.
-using Matches = std::vector<bool>;
-
-// The kinds of one field. The first is that of a question without it.
-struct Kinds {
-  map::Ranges ranges;
-  std::vector<Matches> matches;
-  std::vector<std::optional<uint64_t>> samples;
-};
-
-Result<Kinds> find_kinds(std::span<const Rule> rules, std::vector<Interval> Rule::*field, uint64_t highest) {
-  const auto matches_of = [&](std::optional<uint64_t> number) {
-    const auto covers = [&](Interval each) {
-      return number && each.first <= *number && *number <= each.last;
-    };
-    Matches matches;
-    for (const Rule& rule : rules) {
-      matches.push_back((rule.*field).empty() || std::ranges::any_of(rule.*field, covers));
-    }
-    return matches;
-  };
-  std::set<uint64_t> starts;
-  for (const Rule& rule : rules) {
-    for (const Interval interval : rule.*field) {
-      if (interval.first <= highest) starts.insert(interval.first);
-      if (interval.last < highest) starts.insert(interval.last + 1);
-    }
-  }
-  if (starts.size() > map::kMaxRanges) return fail("it has more than {} ranges", map::kMaxRanges / 2);
-
-  Kinds kinds{.matches = {matches_of({})}, .samples = {std::nullopt}};
-  for (const uint64_t start : starts) {
-    const Matches matches = matches_of(start);
-    const auto kind = static_cast<size_t>(std::ranges::find(kinds.matches, matches) - kinds.matches.begin());
-    if (kind == UINT8_MAX) return fail("it tells more than {} profiles apart", map::kMaxProfiles);
-    if (kind == kinds.matches.size()) {
-      kinds.matches.push_back(matches);
-      kinds.samples.emplace_back(start);
-    }
-    kinds.ranges.starts.push_back(start);
-    kinds.ranges.kinds.push_back(static_cast<uint8_t>(kind));
-  }
-  return kinds;
-}
 
 }  // namespace
 
-Result<std::vector<Rule>> parse_policy(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  PolicyReader reader;
-  for (size_t number = 1; !text.empty(); ++number) {
-    const size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
-    const std::string_view line = cut_at(text.substr(0, end), "#").first;
-    text.remove_prefix(end);
-    if (!line.empty() && !reader.read(line))
-      return fail("line {} is not understood: {}", number, excerpt(line));
-  }
-  return reader.finish();
+bool Policy::depends_on_pkeys() const {
+  return std::ranges::any_of(
+      groups, [](const PortGroup& group) { return group.names_partitions || !group.pkeys.empty(); });
 }
 
-Result<ProfilePlan> plan_profiles(std::span<const Rule> rules) {
-  if (rules.size() > map::kMaxRanges) return fail("it has more than {} such rules", map::kMaxRanges);
-  const auto services = find_kinds(rules, &Rule::service_ids, UINT64_MAX);
-  const auto classes = find_kinds(rules, &Rule::qos_classes, kLastQosClass);
-  if (!services || !classes) return tl::unexpected(services ? classes.error() : services.error());
-
-  ProfilePlan plan{.profiles = {.qos = map::Qos::profiled,
-                                .service_ids = services->ranges,
-                                .qos_classes = classes->ranges,
-                                .class_kinds = static_cast<uint8_t>(classes->matches.size())}};
-  plan.profiles.planes.clear();
-  plan.samples.clear();
-  std::map<Matches, uint8_t> planes;
-  for (size_t service = 0; service < services->matches.size(); ++service) {
-    for (size_t qos_class = 0; qos_class < classes->matches.size(); ++qos_class) {
-      Matches both = services->matches[service];
-      for (size_t i = 0; i < both.size(); ++i) both[i] = both[i] && classes->matches[qos_class][i];
-      const auto [plane, is_new] = planes.try_emplace(std::move(both), static_cast<uint8_t>(planes.size()));
-      if (planes.size() > map::kMaxProfiles)
-        return fail("it tells more than {} profiles apart", map::kMaxProfiles);
-      if (is_new) plan.samples.push_back({services->samples[service], classes->samples[qos_class]});
-      plan.profiles.planes.push_back(plane->second);
-    }
-  }
-  return plan;
+Result<Policy> parse_policy(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  return PolicyReader{text}.read();
 }
 
 }  // namespace acmd::publisher

@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace acmd::publisher {
+namespace {
+
+template <class T>
+void add_new(std::vector<T>& all, const std::vector<T>& more) {
+  for (const T& each : more) {
+    // With so many the policy is too fine anyway, and the search would take long.
+    if (all.size() > map::kMaxRanges || std::ranges::find(all, each) == all.end()) all.push_back(each);
+  }
+}
+
+}  // namespace
 
 bool PolicyWatch::update(const Result<std::string>& file) {
   map::Digest digest;
@@ -15,10 +26,8 @@ bool PolicyWatch::update(const Result<std::string>& file) {
   if (first || !latest_) {
     possible_ = latest_;
   } else if (possible_) {
-    for (const Rule& rule : *latest_) {
-      if (possible_->size() > map::kMaxRanges) break;  // No plan can be made of so many.
-      if (std::ranges::find(*possible_, rule) == possible_->end()) possible_->push_back(rule);
-    }
+    add_new(possible_->rules, latest_->rules);
+    add_new(possible_->groups, latest_->groups);
   } else {
     possible_ = fail("the SM may not have loaded the new policy file yet");
   }
@@ -37,13 +46,13 @@ void PolicyWatch::loaded() {
 }
 
 void PolicyWatch::replan() {
-  const auto plan = possible_.and_then([](const std::vector<Rule>& rules) {
-    return plan_profiles(rules).map_error(
-        [](const std::string& why) { return "the policy is too fine: " + why; });
+  const auto plan = possible_.and_then([](const Policy& policy) {
+    return plan_profiles(policy.rules).map_error([](const std::string& why) {
+      return "the policy is too fine: " + why;
+    });
   });
   error_ = plan ? "" : plan.error();
   plan_ = plan.value_or(ProfilePlan{.profiles = {.qos = map::Qos::unknown}});
-  plan_.profiles.policy = digest_.value_or(map::Digest{});
 }
 
 }  // namespace acmd::publisher

@@ -18,11 +18,11 @@ class PolicyWatch {
   bool update(const Result<std::string>& file);
   // Whether the SM may have yet to load the file.
   bool pending() const { return pending_; }
-  void mark_pending() { pending_ = true; }
   // The SM has swept since the last change.
   void loaded();
 
-  // It tells apart whatever any policy does that the SM may have.
+  // These two tell apart whatever any policy does that the SM may have.
+  const Result<Policy>& policy() const { return possible_; }
   const ProfilePlan& plan() const { return plan_; }
   // Why the plan answers no question with a service ID or class. Empty where it does.
   const std::string& error() const { return error_; }
@@ -32,8 +32,8 @@ class PolicyWatch {
 
   Log& log_;
   std::optional<map::Digest> digest_;
-  Result<std::vector<Rule>> latest_;
-  Result<std::vector<Rule>> possible_;
+  Result<Policy> latest_;
+  Result<Policy> possible_;
   bool pending_ = false;
   ProfilePlan plan_;
   std::string error_;

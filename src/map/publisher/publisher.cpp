@@ -3,177 +3,170 @@
 #include <algorithm>
 
 namespace acmd::publisher {
-namespace {
 
-constexpr double kRenewalPart = 0.2;
-constexpr Duration kLeastEarlyLookInterval = 250ms;
-// Timers are coarse, and what one pause has in excess is taken from the next.
-constexpr Duration kTimerSlack = 2ms;
-// Looks may use up the share, but they never stop the reading altogether.
-constexpr Duration kLongestStarvation = 10s;
-// Each version costs each busy host a download, so one that only adds paths waits this long for each end.
-constexpr Duration kVersionPausePerEnd = 1ms;
-
-Duration at_share(Duration cost, double share) { return std::chrono::duration_cast<Duration>(cost / share); }
-
-}  // namespace
-
-Publisher::Publisher(Scheduler& scheduler, Log& log, SaClient& sa, Shelf& shelf, Settings settings,
+Publisher::Publisher(Scheduler& scheduler, Log& log, SaClient& sa, MapStore& store, Settings settings,
                      Hooks hooks)
     : scheduler_(scheduler),
       log_(log),
       sa_(sa),
-      shelf_(shelf),
+      store_(store),
       settings_(std::move(settings)),
       hooks_(std::move(hooks)),
-      reader_(scheduler, sa),
-      lookout_(scheduler, reader_),
-      atlas_(scheduler, log, shelf),
+      reader_(scheduler, sa, settings_.share),
+      detector_(scheduler),
+      policy_(log),
+      mapper_(scheduler, log, reader_, settings_),
       port_(sa.port()),
-      timer_(scheduler, [this] { step(); }) {
+      timer_(scheduler, [this] { begin_round(); }) {
   timer_.start({});
 }
 
 void Publisher::on_port_change(PortEvent event) {
   const PortInfo before = std::exchange(port_, sa_.port());
   if (event == PortEvent::changed && before == port_) return;
-  if (event != PortEvent::changed || before.sm_lid != port_.sm_lid || !port_.active()) atlas_.distrust_sm();
+  const bool same_sm = event == PortEvent::changed && before.sm_lid == port_.sm_lid && port_.active();
+  detector_.suspect(same_sm ? Activity::sweep : Activity::new_sm);
   reader_.cancel();
-  asking_ = sighted_ = false;
-  on_trap();
+  end_round(kShortInterval);
 }
 
 void Publisher::on_trap() {
   trapped_ = true;
-  if (!asking_) timer_.start({});
+  if (!in_round_) end_round(kShortInterval);
 }
 
-void Publisher::step() {
+void Publisher::ask(Queries queries, void (Publisher::*next)()) {
+  reader_.ask(std::move(queries),
+              [this, next](const Result<>& done) { done ? (this->*next)() : fail_round(done.error()); });
+}
+
+// The features come first: an SA that answers for those and not for the rest wants the key.
+void Publisher::poll(void (Publisher::*next)()) {
+  const auto take_features = [this](const SaMessage& message) -> Result<> {
+    if (message.header.status != SaStatus::ok)
+      return fail("the SA refuses to tell its features: {}", describe(message.header.status));
+    polled_.features = SaFeatures::load(message.payload);
+    return {};
+  };
+  const auto take_sm = [this](const SaMessage& message) -> Result<> {
+    polled_.sm.reset();
+    if (message.header.status == SaStatus::ok) polled_.sm = SmRecord::load(message.payload);
+    detector_.note(polled_.sm);
+    return {};
+  };
+  ask({{features_request(), {}, take_features}, {sm_request(port_.sm_lid), {}, take_sm}}, next);
+}
+
+bool Publisher::may_wait() {
+  // Where the last head has expired, a little more time costs nothing.
   const TimePoint now = scheduler_.now();
-  const Duration least = trapped_ || atlas_.wants_look() ? kLeastEarlyLookInterval : kLeastLookInterval;
-  const TimePoint next_look =
-      look_began_ + std::clamp(at_share(status_.look_time, settings_.share / 2), least, kMostLookInterval);
-  if (now >= next_look) return look();
-
-  TimePoint wake = next_look;
-  if (sighted_ && !atlas_.wants_look()) {
-    if (now < rested_at_) return timer_.start(std::min(wake, rested_at_) - now);
-    if (const std::optional<Task> task = atlas_.next_task()) {
-      const TimePoint due =
-          task->need != Need::oldest ? now : std::max(next_renewal_, task->last_read + kLeastRowAge);
-      if (due <= now) return read(*task);
-      wake = std::min(wake, due);
-    }
-  }
-  timer_.start(wake - now);
+  if (!wait_until_) wait_until_ = (now - published_at_ < map::kLease ? published_at_ : now) + kLongestWait;
+  return now < *wait_until_;
 }
 
-void Publisher::read(const Task& task) {
-  asking_ = true;
-  last_read_ = scheduler_.now();
-  reader_.line(task.line, atlas_.fields(task.line), [this, task](Result<Reading> reading) {
-    asking_ = false;
-    const Duration cost = std::min(scheduler_.now() - last_read_, kMostLookInterval);
-    rested_at_ = std::max(rested_at_, last_read_ - kTimerSlack) + at_share(cost, settings_.share);
-    if (task.need == Need::oldest)
-      next_renewal_ = last_read_ + at_share(cost, settings_.share * kRenewalPart);
-    if (reading) {
-      atlas_.take_reading(std::move(*reading));
-    } else {
-      log_.verbose(Topic::fabric, "{}: {}", task.line.end.guid, reading.error());
-      atlas_.take_failure(task.line);
-    }
-    timer_.start({});
-  });
-}
-
-std::vector<PKey> Publisher::partitions() const {
-  std::vector<PKey> found;
-  for (const PKey pkey : port_.pkeys) {
-    const auto same = [pkey](PKey other) { return pkey.same_partition(other); };
-    if (!pkey || !pkey.is_full() || std::ranges::any_of(found, same)) continue;
-    if (settings_.partitions.empty() || std::ranges::any_of(settings_.partitions, same))
-      found.push_back(pkey);
-  }
-  return found;
-}
-
-void Publisher::look() {
-  look_began_ = scheduler_.now();
+void Publisher::begin_round() {
+  in_round_ = true;
   trapped_ = false;
-  const map::WallTime began = hooks_.wall_clock();
-  const std::vector<PKey> wanted = partitions();
-  if (!port_.active()) return end_look(fail("the port {} is not active", port_.id), began, {});
-  for (const PKey partition : settings_.partitions) {
-    if (std::ranges::find(wanted, partition.full()) != wanted.end()) continue;
-    log_.warning(Topic::fabric, "partition {} has no map, since {} is not a full member", partition,
-                 port_.id);
-  }
-  if (wanted.empty())
-    return end_look(fail("the port {} is a full member of no partition to map", port_.id), began, {});
-
-  if (atlas_.set_policy(hooks_.read_policy())) lookout_.restart_sweep_count();
-  asking_ = true;
-  lookout_.look(atlas_.plan_look(wanted, {port_.gid.guid, port_.lid}),
-                [this, began, taken = reader_.time_taken()](Result<Sight> sight) {
-                  end_look(std::move(sight), began, reader_.time_taken() - taken);
-                });
+  began_ = scheduler_.now();
+  began_at_wall_ = hooks_.wall_clock();
+  spent_before_ = reader_.spent();
+  if (!port_.active()) return fail_round(fmt::format("the port {} is not active", port_.id));
+  if (policy_.update(hooks_.read_policy())) detector_.await_whole_sweep();
+  poll(&Publisher::after_first_poll);
 }
 
-void Publisher::end_look(Result<Sight> sight, map::WallTime began, Duration cost) {
-  asking_ = false;
-  sighted_ = sight.has_value();
-  status_.look_time = cost;
-  const TimePoint rested = std::max(rested_at_, look_began_) + at_share(cost, settings_.share);
-  rested_at_ = std::max(rested_at_, std::min(rested, last_read_ + kLongestStarvation));
-  timer_.start({});
+QosPlan Publisher::plan_qos() {
+  if (policy_.pending() && detector_.whole_sweep_ended()) policy_.loaded();
+  QosPlan plan;
+  if (polled_.features.qos) {
+    plan.profiles = policy_.plan();
+    plan.policy = policy_.policy() ? std::optional{*policy_.policy()} : std::nullopt;
+  }
+  const map::Qos qos = plan.profiles.profiles.qos;
+  if (std::exchange(status_.qos, qos) != qos && qos == map::Qos::unknown) {
+    log_.warning(Topic::fabric,
+                 "QoS is on, and the map answers no question with a service ID or QoS class: {}",
+                 policy_.error());
+  }
+  return plan;
+}
 
-  std::string error;
-  if (sight) {
-    const auto& sm = sight->sm;
-    const map::Head head{.prefix = port_.gid.prefix,
-                         .sm_lid = port_.sm_lid,
-                         .sm_guid = sm ? sm->guid : Guid{},
-                         .seen = began,
-                         .random_sls = sight->random_sls};
-    atlas_.take_sight(std::move(*sight), head.prefix);
-    std::erase_if(editions_, [this](const auto& each) { return !atlas_.sheets().contains(each.first); });
-    for (auto& [partition, sheet] : atlas_.sheets()) {
-      const Result<> stored = publish(partition, sheet, head);
-      if (stored) continue;
-      ++status_.failed_writes;
-      error = stored.error();
-    }
-  } else {
-    ++status_.failed_looks;
-    error = sight.error();
+void Publisher::after_first_poll() {
+  // An SM that restarts is silent for a while, and its count of packets may end where it was.
+  if (reader_.take_loss()) detector_.suspect(Activity::sweep);
+  if (detector_.sm_at_work() && may_wait()) return end_round(kShortInterval);
+  mapper_.begin(port_, detector_.take_activity(), detector_.sm_at_work(), plan_qos());
+  work();
+}
+
+void Publisher::work() {
+  if (Queries queries = mapper_.next(); !queries.empty()) return ask(std::move(queries), &Publisher::work);
+  detector_.set_fabric_size(mapper_.tables().switches(), mapper_.tables().physical_ports());
+  mapper_.read_much() ? poll(&Publisher::after_last_poll) : publish_all();
+}
+
+// Tables from before and after a change can add up to a path that never was. And where one class has proved
+// wrong, the next round may find that others are.
+void Publisher::after_last_poll() {
+  const bool worth_waiting = detector_.sm_at_work() || mapper_.has_doubts();
+  worth_waiting&& may_wait() ? end_round(kShortInterval) : publish_all();
+}
+
+void Publisher::publish_all() {
+  std::erase_if(published_, [this](const auto& each) { return !mapper_.partitions().contains(each.first); });
+  std::string error = mapper_.partitions().empty() ? "there is no partition that it can map" : "";
+  for (auto& [partition, paths] : mapper_.partitions()) {
+    const Result<> stored = publish(partition, paths);
+    if (stored) continue;
+    ++status_.failed_writes;
+    error = stored.error();
   }
   set_error(std::move(error));
-  if (hooks_.after_look) hooks_.after_look();
+  status_.round_cost = reader_.spent() - spent_before_;
+  published_at_ = began_;
+  wait_until_.reset();
+  end_round(mapper_.unsettled() || trapped_ ? kShortInterval : kInterval);
+  if (hooks_.after_round) hooks_.after_round();
 }
 
-Result<> Publisher::publish(PKey partition, Sheet& sheet, map::Head head) {
-  Edition& edition = editions_[partition];
-  const Progress progress = sheet.progress();
-  const bool worth_it =
-      progress.whole() || progress.rows >= 2 * edition.progress.rows ||
-      scheduler_.now() - edition.made >= kVersionPausePerEnd * static_cast<int64_t>(sheet.size());
-  if (sheet.has_lost() || (sheet.has_gained() && worth_it)) {
-    map::Content content = sheet.edition();
-    content.prefix = head.prefix;
-    content.profiles = atlas_.profiles();
-    edition.file = map::compress(content.encode());
-    edition.digest = map::Digest::of(edition.file);
-    edition.progress = progress;
-    edition.made = scheduler_.now();
+Result<> Publisher::publish(PKey partition, PartitionPaths& paths) {
+  Published& published = published_[partition];
+  if (paths.take_change()) {
+    const Result<> written = published.writer.update(paths.content(published.progress));
+    if (!written) published.status = {.problem = written.error()};
   }
-  head.partition = partition;
-  head.version = edition.digest;
-  head.version_size = static_cast<uint32_t>(edition.file.size());
-  head.rows = static_cast<uint32_t>(edition.progress.rows);
-  head.rows_wanted = static_cast<uint32_t>(edition.progress.rows_wanted);
-  head.whole = edition.progress.whole();
-  return shelf_.put(head, edition.file).map([&] { edition.stored = head; });
+  if (!published.writer.has_version()) return {};
+  if (const std::string problem = paths.problem();
+      std::exchange(published.status.problem, problem) != problem && !problem.empty())
+    log_.warning(Topic::fabric, "partition {}: {}", partition, problem);
+
+  map::Head head{.partition = partition,
+                 .prefix = port_.gid.prefix,
+                 .sm_lid = port_.sm_lid,
+                 .sm_guid = polled_.sm ? polled_.sm->guid : Guid{},
+                 .seen = began_at_wall_,
+                 .rows = static_cast<uint32_t>(published.progress.rows),
+                 .rows_wanted = static_cast<uint32_t>(published.progress.rows_wanted),
+                 .whole = published.progress.whole,
+                 .random_sls = mapper_.random_sls()};
+  published.writer.name_in(head);
+  return store_.put(head, published.writer.files()).map([&] { published.status.head = head; });
+}
+
+void Publisher::end_round(Duration interval) {
+  in_round_ = false;
+  // Two polls show that the SM is at rest only if some time lies between them.
+  const Duration least = detector_.sm_at_work() ? kShortInterval : Duration{};
+  timer_.start(std::max(began_ + interval - scheduler_.now(), least));
+}
+
+void Publisher::fail_round(std::string error) {
+  ++status_.failed_rounds;
+  detector_.suspect(Activity::sweep);
+  wait_until_.reset();
+  set_error(std::move(error));
+  end_round(kInterval);
+  if (hooks_.after_round) hooks_.after_round();
 }
 
 void Publisher::set_error(std::string error) {
@@ -188,13 +181,20 @@ void Publisher::set_error(std::string error) {
 
 Status Publisher::status() const {
   Status status = status_;
-  for (const auto& [partition, edition] : editions_) {
-    status.partitions[partition] = {atlas_.sheets().at(partition).progress(), edition.stored};
+  status.unmapped = mapper_.unmapped();
+  for (const auto& [partition, published] : published_) {
+    status.partitions[partition] = published.status;
+    if (!published.writer.has_version()) status.unmapped[partition] = published.status.problem;
   }
-  status.qos = atlas_.profiles().qos;
-  status.changes = atlas_.changes();
+  if (in_round_ && scheduler_.now() - began_ > kInterval) {
+    status.reading = mapper_.stage();
+    status.share_read = reader_.progress();
+  }
+  status.slow_cables = mapper_.slow_cables();
+  status.changes = mapper_.changes();
   status.requests = reader_.requests();
-  status.sa_time = reader_.time_taken();
+  status.sa_time = reader_.spent();
+  status.oldest_read = mapper_.tables().oldest_read();
   return status;
 }
 

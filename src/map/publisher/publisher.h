@@ -1,8 +1,9 @@
-// Reads all paths from the SA, gently, and keeps a map of them true.
+// Computes all paths from the SA's tables, and keeps a map of them true.
 //
-// It does one thing at a time: a look at the fabric, or the reading of one row or column. A head is written
-// only at the end of a look, and is dated at its beginning. So whatever a look can find is gone from every
-// host one lease after it happened, and a publisher that fails in any way just lets the map expire.
+// It works in rounds. Each polls the SM's record, lets the Mapper catch up with whatever the SM has done, and
+// writes a head for each partition that is dated at the round's beginning. So whatever a round can find is
+// gone from every host one lease after it happened, and a publisher that fails in any way just lets the map
+// expire.
 #pragma once
 
 #include <functional>
@@ -10,93 +11,102 @@
 #include <string>
 #include <vector>
 
-#include "map/publisher/atlas.h"
+#include "map/publisher/mapper.h"
+#include "map/publisher/policy_watch.h"
+#include "map/publisher/version_writer.h"
 
 namespace acmd::publisher {
 
-struct Settings {
-  // Of the SA's time, while the map lacks something. Reading old rows again takes a fifth of that.
-  double share = 0.25;
-  // Empty for all in which the port is a full member.
-  std::vector<PKey> partitions;
-};
-
 struct Status {
   struct Partition {
-    Progress progress;
     std::optional<map::Head> head;  // The last that was stored.
+    std::string problem;            // Why it will not become whole.
   };
 
   std::map<PKey, Partition> partitions;
+  std::map<PKey, std::string> unmapped;  // With the reason.
+  std::vector<SlowCable> slow_cables;
   map::Qos qos{};
-  std::string error;  // Why the last look led to no head.
+  std::string error;  // Why the last round led to no head.
+  // Of a round that has lasted for a while: what it reads, and how much of that it has.
+  std::string_view reading;
+  double share_read = 0;
   Counters<Change> changes;
   uint64_t requests = 0;
-  Duration sa_time{};
-  Duration look_time{};
-  uint64_t failed_looks = 0;
+  Duration sa_time{};  // These two are reckoned from the requests' sizes.
+  Duration round_cost{};
+  TimePoint oldest_read;
+  uint64_t failed_rounds = 0;
   uint64_t failed_writes = 0;
 };
 
 class Publisher {
  public:
-  // From the beginning of one look to that of the next. Within these limits, looks keep to half the share.
-  static constexpr Duration kLeastLookInterval = 1s;
-  static constexpr Duration kMostLookInterval = 3s;
-  // A row younger than this is not read again without a cause.
-  static constexpr Duration kLeastRowAge = 1min;
+  // From the beginning of one round to that of the next: as a rule, and while something is under way.
+  static constexpr Duration kInterval = 1s;
+  static constexpr Duration kShortInterval = 250ms;
+  // It waits for the end of a sweep until the last head is so old, and then takes the tables as they are.
+  static constexpr Duration kLongestWait = 3s;
 
   struct Hooks {
     std::function<map::WallTime()> wall_clock;
-    // The text of the SM's QoS policy file, or why there is none.
+    // The text of the SM's QoS policy file, which is empty where the SM has none, or why it is not known.
     std::function<Result<std::string>()> read_policy;
-    std::function<void()> after_look;  // May be empty.
+    std::function<void()> after_round;  // May be empty.
   };
 
-  Publisher(Scheduler& scheduler, Log& log, SaClient& sa, Shelf& shelf, Settings settings, Hooks hooks);
+  Publisher(Scheduler& scheduler, Log& log, SaClient& sa, MapStore& store, Settings settings, Hooks hooks);
 
   // Call it once the SA client has the port's new state.
   void on_port_change(PortEvent event);
   void on_trap();
 
   Status status() const;
+  // As of the last reading.
+  const std::map<Lid, Node>& nodes() const { return mapper_.tables().tables().nodes(); }
 
  private:
-  struct Edition {
-    std::vector<uint8_t> file;
-    map::Digest digest;
+  struct Published {
+    VersionWriter writer;
     Progress progress;
-    TimePoint made;
-    std::optional<map::Head> stored;
+    Status::Partition status;
   };
 
-  void step();
-  void look();
-  void end_look(Result<Sight> sight, map::WallTime began, Duration cost);
-  void read(const Task& task);
-  std::vector<PKey> partitions() const;
-  Result<> publish(PKey partition, Sheet& sheet, map::Head head);
+  void ask(Queries queries, void (Publisher::*next)());
+  void poll(void (Publisher::*next)());
+  bool may_wait();
+  void begin_round();
+  void after_first_poll();
+  QosPlan plan_qos();
+  void work();
+  void after_last_poll();
+  void publish_all();
+  Result<> publish(PKey partition, PartitionPaths& paths);
+  void end_round(Duration interval);
+  void fail_round(std::string error);
   void set_error(std::string error);
 
   Scheduler& scheduler_;
   Log& log_;
   SaClient& sa_;
-  Shelf& shelf_;
+  MapStore& store_;
   Settings settings_;
   Hooks hooks_;
-  Reader reader_;
-  Lookout lookout_;
-  Atlas atlas_;
-  std::map<PKey, Edition> editions_;
+  SaReader reader_;
+  ChangeDetector detector_;
+  PolicyWatch policy_;
+  Mapper mapper_;
+  std::map<PKey, Published> published_;
   PortInfo port_;
   Timer timer_;
-  bool asking_ = false;
-  bool sighted_ = false;  // The last look succeeded.
-  bool trapped_ = false;  // Since the last look began.
-  TimePoint look_began_;
-  TimePoint last_read_;
-  TimePoint rested_at_;  // When what it has asked so far is within its share.
-  TimePoint next_renewal_;
+  PollResult polled_;
+  bool in_round_ = false;
+  bool trapped_ = false;  // Since the round began.
+  TimePoint began_;
+  map::WallTime began_at_wall_;
+  Duration spent_before_{};
+  TimePoint published_at_;
+  std::optional<TimePoint> wait_until_;
   Status status_;
 };
 

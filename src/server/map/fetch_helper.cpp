@@ -1,7 +1,6 @@
 #include "server/map/fetch_helper.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -68,7 +67,6 @@ Result<> FetchHelper::start() {
 
 void FetchHelper::stop() {
   if (pid_ == 0) return;
-  charge();
   ::kill(pid_, SIGKILL);
   killed_.push_back(std::exchange(pid_, 0));
   reap_timer_.start(1s);
@@ -96,7 +94,6 @@ void FetchHelper::send_next() {
   if (requests_.empty()) return;
   if (const Result<> started = start(); !started) return finish(tl::unexpected(started.error()));
   const Request& request = requests_.front();
-  sent_ = {CpuTime::of(pid_), CpuTime::of(::getpid()), Clock::now()};
   // The socket is empty, so it all fits. Where the helper has gone, reading tells.
   ::send(socket_.get(), request.message.data(), request.message.size(), MSG_NOSIGNAL);
   deadline_.start(request.timeout);
@@ -129,31 +126,7 @@ void FetchHelper::receive() {
   if (deadline_.running()) finish(fail("acmd-fetch has ended"));
 }
 
-Duration FetchHelper::time_taken() const {
-  if (!sent_) return charged_;
-  // In this order, since the helper may get its turn and answer between any two of them.
-  const bool has_work = runnable(pid_);
-  pollfd answer{.fd = socket_.get(), .events = POLLIN};
-  const bool waits_for_us = has_work || ::poll(&answer, 1, 0) > 0;
-  const CpuTime helper = CpuTime::of(pid_);
-  // How long it has been doing so is not known yet.
-  if (waits_for_us) return charged_ + (helper.running - sent_->helper.running);
-  return charged_ + (loop_.scheduler().now() - sent_->time) - (helper.queued - sent_->helper.queued);
-}
-
-// The answer may have lain unread. For an open request the daemon's own waits do not count: a daemon that is
-// busy with other clients would never find that a location hangs.
-void FetchHelper::charge() {
-  const std::optional<Sent> sent = std::exchange(sent_, {});
-  if (!sent) return;
-  const CpuTime helper = CpuTime::of(pid_);
-  const Duration queued =
-      (helper.queued - sent->helper.queued) + (CpuTime::of(::getpid()).queued - sent->daemon.queued);
-  charged_ += std::max(loop_.scheduler().now() - sent->time - queued, helper.running - sent->helper.running);
-}
-
 void FetchHelper::finish(Result<std::vector<uint8_t>> outcome) {
-  charge();
   deadline_.stop();
   const Request request = std::move(requests_.front());
   requests_.pop_front();

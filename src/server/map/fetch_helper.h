@@ -10,7 +10,6 @@
 
 #include "base/fd.h"
 #include "interfaces/map_link.h"
-#include "io/cpu_time.h"
 #include "io/event_loop.h"
 #include "map/format/fetch_protocol.h"
 
@@ -31,8 +30,6 @@ class FetchHelper {
   // Starts the process, so that the first question need not wait for that. A failure shows at that question.
   void warm_up() { std::ignore = start(); }
   Ticket ask(map::FetchKind kind, Bytes body, Duration timeout, MapLink::Done done);
-  // By all requests so far, as in MapLink.
-  Duration time_taken() const;
 
  private:
   struct Request {
@@ -41,19 +38,11 @@ class FetchHelper {
     Callback<Result<std::vector<uint8_t>>> done;
   };
 
-  // The clocks as a request went to the helper.
-  struct Sent {
-    CpuTime helper;
-    CpuTime daemon;
-    TimePoint time;
-  };
-
   Result<> start();
   void stop();
   void reap();
   void send_next();
   void receive();
-  void charge();
   void finish(Result<std::vector<uint8_t>> outcome);
 
   EventLoop& loop_;
@@ -63,8 +52,6 @@ class FetchHelper {
   Fd socket_;
   EventLoop::Watch watch_;
   std::deque<Request> requests_;  // The first is with the helper while the deadline runs.
-  std::optional<Sent> sent_;
-  Duration charged_{};  // For the requests that have ended.
   std::optional<map::FetchHeader> header_;
   std::vector<uint8_t> received_;
   Timer send_timer_;

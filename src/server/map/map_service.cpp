@@ -36,12 +36,6 @@ void MapService::configure(const Options& options) {
   resolver_.use_map(this);
 }
 
-Duration MapService::time_taken() const {
-  Duration sum{};
-  for (const FetchHelper& helper : helpers_) sum += helper.time_taken();
-  return sum;
-}
-
 Ticket MapService::fetch_head(size_t location, PKey partition, Done done) {
   std::array<uint8_t, sizeof partition.value> body{};
   store_be(body, 0, partition.value);

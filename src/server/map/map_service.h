@@ -28,7 +28,6 @@ class MapService final : private MapLink {
  private:
   const std::vector<std::string>& locations() const override { return locations_; }
   map::WallTime wall_now() const override { return map::wall_now(); }
-  Duration time_taken() const override;
   Ticket fetch_head(size_t location, PKey partition, Done done) override;
   Ticket fetch_version(size_t location, const map::Head& head, Done done) override;
 

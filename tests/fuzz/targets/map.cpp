@@ -1,5 +1,6 @@
 // Whatever the map's reader accepts must answer safely, and survive being written out and read again.
 #include "map/format/version.h"
+#include "map/format/version_loader.h"
 #include "tests/fuzz/targets/support.h"
 #include "tests/fuzz/targets/targets.h"
 
@@ -51,9 +52,14 @@ void map_file(Bytes input) {
   try_head(input);
   // A real version's limit would spend the fuzzer's time on clearing memory.
   if (const auto small = map::decompress(input, 1 << 20); !small) return require_printable(small.error());
-  const map::Head head{.version = map::Digest::of(input),
-                       .version_size = static_cast<uint32_t>(input.size())};
-  try_version(head.unpack(input).value());
+  const auto size = static_cast<uint32_t>(input.size());
+  map::Head head{.version = map::Digest::of(input), .version_size = size};
+  const auto read = [input](const std::string&, size_t) { return exact_copy(input); };
+  try_version(map::VersionLoader{}.load(head, read).value());
+  // As a patch against itself.
+  head.base = head.version;
+  head.base_size = size;
+  if (const auto patched = map::VersionLoader{}.load(head, read)) try_version(*patched);
 }
 
 // The same past the hash and the compression.

@@ -17,13 +17,17 @@ class FabricMap:
         self.folder = folder or host.lab.folder / "map"
         self.publisher: Process | None = None
 
-    def start(self, *flags: object, host: Host | None = None, share: int = 100) -> Process:
+    def start(self, *flags: object, host: Host | None = None, share: int = 100, key: bool = True) -> Process:
+        if key:
+            key_file = self.host.lab.folder / "sa-key"
+            key_file.write_text("0x1\n")  # That of a lab's OpenSM.
+            flags += ("--sa-key-file", key_file)
         self.publisher = (host or self.host).spawn("acmd-map", "publish", self.folder, f"--share={share}", *flags)
         return self.publisher
 
-    def publish(self, *flags: object, timeout: float = PATIENCE) -> Process:
+    def publish(self, *flags: object, timeout: float = PATIENCE, key: bool = True) -> Process:
         """Starts a publisher, and waits until the map is whole."""
-        publisher = self.start(*flags)
+        publisher = self.start(*flags, key=key)
         self.wait_whole(timeout)
         return publisher
 
@@ -32,9 +36,13 @@ class FabricMap:
         output = self.host.run("acmd-map", command, self.folder, "--json", *flags, check=False).stdout
         return json.loads(output)["partitions"] if output else []
 
+    def report(self) -> Any:
+        """All that status prints."""
+        return json.loads(self.host.run("acmd-map", "status", self.folder, "--json", check=False).stdout)
+
     def wait_seen(self, since: float, states: tuple[str, ...] = ("whole", "filling"),
                   timeout: float = PATIENCE) -> None:
-        """Until each head is from a look that began after the wall time `since`."""
+        """Until each head is from a round that began after the wall time `since`."""
 
         def seen() -> bool:
             time.sleep(0.1)  # Each try starts a program.

@@ -1,5 +1,34 @@
 """Writes topology files for fabrics that --hosts does not give."""
 
+from collections.abc import Callable
+
+
+def fat_tree(pods: int, leaves: int, hosts: int, planes: int, cores: int = 0,
+             rate: Callable[[str, str], str | None] = lambda lower, upper: "4xEDR") -> str:
+    """In each pod, each leaf has a cable to each of `planes` spines, and each of those to the cores of its plane.
+
+    A leaf's ports are its hosts' and then its spines'. `rate` takes a cable's ends, and gives None to leave it out.
+    """
+    lines = []
+
+    def cable(lower: str, port: int, upper: str, upper_port: int) -> None:
+        if speed := rate(lower, upper):
+            lines.append(f'[{port}] "{upper}"[{upper_port}] # {speed}')
+
+    for spine in range(pods * planes):
+        lines.append(f'Switch {leaves + cores} "spine{spine}"')
+        for core in range(cores):
+            cable(f"spine{spine}", leaves + core + 1, f"core{spine % planes * cores + core}", spine // planes + 1)
+    lines += [f'Switch {pods} "core{core}"' for core in range(planes * cores)]
+    for leaf in range(pods * leaves):
+        lines.append(f'Switch {hosts + planes} "leaf{leaf}"')
+        for plane in range(planes):
+            cable(f"leaf{leaf}", hosts + plane + 1, f"spine{leaf // leaves * planes + plane}", leaf % leaves + 1)
+    for host in range(pods * leaves * hosts):
+        lines.append(f'Ca 1 "node{host + 1}"')
+        cable(f"node{host + 1}", 1, f"leaf{host // hosts}", host % hosts + 1)
+    return "\n".join(lines) + "\n"
+
 
 class Topology:
     """Hosts on one leaf switch, in the order added. The SM runs on a spine above it."""

@@ -10,11 +10,12 @@
 #include "interfaces/map_link.h"
 #include "map/format/version.h"
 #include "map/publisher/publisher.h"
+#include "tests/map/rig/memory_store.h"
 #include "tests/map/rig/survey_link.h"
 
 namespace acmd::sim {
 
-class MapRig final : private publisher::Shelf, private MapLink {
+class MapRig final : private MapLink {
  public:
   static constexpr Duration kBound = map::kLease + map::kMaxSkew;
 
@@ -27,18 +28,13 @@ class MapRig final : private publisher::Shelf, private MapLink {
 
   // The host's daemon uses the map, until it stops.
   void serve(Host& host) { host.resolver().use_map(this); }
-  // It resumes from the files.
   void start();
   void kill();
   bool running() const { return publisher_.has_value(); }
   // Lets time pass until each head is whole and from after now. Throws if that takes a day.
   void await_whole();
-  // For this long from now, the hosts have no processor for their fetches.
-  void starve(Duration duration);
-  // Leaves files as an earlier publisher would have, for ports that are all alike.
-  void seed_uniform();
 
-  const map::Head& head(PKey partition = kDefaultPKey) const { return files_.at(partition).head; }
+  const map::Head& head(PKey partition = kDefaultPKey) const { return store_.head(partition); }
   // What the current version says, however old its head is.
   std::optional<PathRecord> find(const Port& from, const Port& to,
                                  const PathQuery& query = {.pkey = kDefaultPKey}) const;
@@ -46,22 +42,10 @@ class MapRig final : private publisher::Shelf, private MapLink {
   Port& port() { return port_; }
 
  private:
-  struct Files {
-    map::Head head;
-    std::vector<uint8_t> head_file;
-    std::vector<uint8_t> last_served;
-    std::vector<uint8_t> contents;
-    std::optional<map::Version> version;
-  };
-
-  Result<> put(const map::Head& head, Bytes version_file) override;
-  std::optional<map::Content> last(PKey partition) override;
   const std::vector<std::string>& locations() const override { return locations_; }
-  map::WallTime wall_now() const override { return true_time() + host_clock_error; }
-  Duration time_taken() const override;
+  map::WallTime wall_now() const override { return wall_time(cluster_.scheduler()) + host_clock_error; }
   Ticket fetch_head(size_t location, PKey partition, Done done) override;
   Ticket fetch_version(size_t location, const map::Head& head, Done done) override;
-  map::WallTime true_time() const;
   Ticket deliver(size_t location, Result<std::vector<uint8_t>> file, Done done);
 
   Cluster& cluster_;
@@ -69,7 +53,7 @@ class MapRig final : private publisher::Shelf, private MapLink {
 
  public:
   SurveyLink sa;
-  publisher::Settings settings;
+  publisher::Settings settings{.has_key = true};
   bool disk_full = false;
   std::array<Server, 2> servers{};               // The hosts' two locations.
   std::chrono::milliseconds host_clock_error{};  // kBound holds up to map::kMaxSkew either way.
@@ -81,10 +65,9 @@ class MapRig final : private publisher::Shelf, private MapLink {
 
  private:
   std::vector<std::string> locations_{"first", "second"};
-  std::map<PKey, Files> files_;
+  MemoryStore store_;
+  std::map<PKey, std::vector<uint8_t>> last_heads_served_;
   TimePoint server_free_;
-  TimePoint starved_until_;
-  Duration starved_{};  // In all, by that time.
   Log log_;
   std::optional<SaClient> client_;
   std::optional<publisher::Publisher> publisher_;

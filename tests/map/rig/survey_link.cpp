@@ -6,15 +6,10 @@ namespace acmd::sim {
 namespace {
 
 constexpr uint16_t kSpineLid = 0xB000;
-constexpr uint16_t kSmInfoAttribute = 0x18;
-constexpr uint16_t kPortInfoAttribute = 0x12;
-constexpr uint16_t kLinkAttribute = 0x20;
+constexpr uint64_t kSwitchGuids = 0x5117'0000'0000'0000;
+constexpr SmPort kManagementPort{SmPort::kActive};
 
-uint16_t leaf_lid(size_t leaf) { return static_cast<uint16_t>(kSpineLid + 1 + leaf); }
-uint8_t number_on_leaf(const Port& port) {
-  return static_cast<uint8_t>(1 + port.index % SurveyLink::kPortsOfLeaf);
-}
-bool is_physical(const Port& port, const Subnet& subnet) { return subnet.port_at(port.info.lid) == &port; }
+Lid leaf_lid(size_t leaf) { return {static_cast<uint16_t>(kSpineLid + 1 + leaf)}; }
 
 }  // namespace
 
@@ -25,125 +20,89 @@ void SurveyLink::send(const PortInfo& believed, Bytes message, Duration /*timeou
       wire.chance(sa.behaviour.faults.loss))
     return;
   const SaMessage request = SaMessage::parse(message).value();
-  const std::optional<Table> table = answer(request);
-  const bool is_table = request.header.method == SaMethod::get_table;
-  const size_t records = table ? table->bytes.size() / table->stride : 0;
-  const Duration cost = Duration{1s} / sa.behaviour.requests_per_second + sa.behaviour.record_cost * records;
-  busy_time += cost;
-  auto reply = SaMessage::encode({.method = response_to(request.header.method),
-                                  .status = table ? SaStatus::ok : SaStatus::denied,
-                                  .transaction = request.header.transaction,
-                                  .attribute = request.header.attribute,
-                                  .record_stride = is_table && records > 0 ? table->stride : 0,
-                                  .rmpp = is_table},
-                                 table ? Bytes{table->bytes} : Bytes{});
-  wire.after(cost + sa.behaviour.reply_delay, [this, sender = sa.lid(), reply = std::move(reply)] {
-    if (receiver) receiver(reply, sender);
-  });
+  const bool for_paths = request.header.attribute == SaAttribute::path_record;
+  if (!for_paths) sweep_if_changed();
+  const SaAnswer answer = for_paths
+                              ? paths(PathQuery::of(PathRecord::load(request.payload), request.header.mask))
+                              : view_.answer(request);
+  wire.after(cost_of(answer) + sa.behaviour.reply_delay,
+             [this, sender = sa.lid(), reply = encode_answer(request.header, answer)] {
+               if (receiver) receiver(reply, sender);
+             });
 }
 
-std::optional<SurveyLink::Table> SurveyLink::answer(const SaMessage& request) {
-  Table one{72};
-  switch (static_cast<uint16_t>(request.header.attribute)) {
-    case UMAD_SA_ATTR_PATH_REC:
-      return paths(PathQuery::of(PathRecord::load(request.payload), request.header.mask));
-    case UMAD_ATTR_CLASS_PORT_INFO:
-      store_be<uint32_t>(one.add(), 4, cluster_.subnet().qos ? UMAD_SA_CAP_MASK2_IS_QOS_SUP << 5 : 0);
-      return one;
-    case kSmInfoAttribute:
-      store_be<uint64_t>(one.add(), 4, cluster_.sa().lid().value);
-      store_be(one.bytes, 20, activity());
-      return one;
-    case kPortInfoAttribute:
-      ++topologies;
-      return refuses_topology ? std::nullopt : std::optional{port_records()};
-    case kLinkAttribute: return link_records();
-    default: return std::nullopt;
-  }
-}
-
-SurveyLink::Table SurveyLink::paths(const PathQuery& query) {
+SaAnswer SurveyLink::paths(const PathQuery& query) const {
   Subnet& subnet = cluster_.subnet();
-  const bool row = static_cast<bool>(query.sgid);
-  ++(row ? rows : columns);
-  Table table{PathRecord::kSize};
-  const Port* const fixed =
-      row ? subnet.end_of(query.sgid, query.slid) : subnet.end_of(query.dgid, query.dlid);
-  if (fixed == nullptr) return table;
-  for (const Port& other : subnet.ports()) {
-    const auto best = row ? subnet.path(*fixed, other, query) : subnet.path(other, *fixed, query);
-    const unsigned lids = row ? std::min<unsigned>(1U << other.info.lmc, query.path_count) : 1;
-    for (unsigned i = 0; best && i < lids; ++i) {
-      PathRecord path = *best;
-      path.dlid.value = static_cast<uint16_t>(path.dlid.value + i);
-      if (tamper) tamper(path);
-      path.store(table.add());
+  SaAnswer table{.stride = PathRecord::kSize};
+  const auto add = [&](std::optional<PathRecord> path) {
+    if (path && tamper) tamper(*path);
+    if (path) path->store(table.add());
+  };
+  const Port* const from = subnet.end_of(query.sgid, query.slid);
+  if (query.dgid) {
+    add(subnet.path(query));
+  } else if (from != nullptr) {
+    for (const Port& to : subnet.ports()) {
+      PathQuery one = query;
+      for (unsigned i = 0; i < 1U << to.info.lmc; ++i) {
+        one.dlid = {static_cast<uint16_t>(to.info.lid.value + i)};
+        add(subnet.path(*from, to, one));
+      }
     }
   }
   return table;
 }
 
-uint8_t SurveyLink::trunk_of(size_t leaf) const {
-  const auto& ports = cluster_.subnet().ports();
-  const std::optional<Rate> first = ports[leaf * kPortsOfLeaf].bottleneck;
-  for (size_t i = leaf * kPortsOfLeaf; i < std::min((leaf + 1) * kPortsOfLeaf, ports.size()); ++i) {
-    if (ports[i].bottleneck != first) return 0;
-  }
-  return first.value_or(Rate{}).code;
+void SurveyLink::add_leaf(size_t leaf) {
+  const auto spine_port = static_cast<uint8_t>(leaf + 1);
+  const Link trunk = Link::of(Rate::from_mbps(400'000).value());
+  SmNode& spine = view_.nodes[{kSpineLid}];
+  if (leaf == 0) spine = {.guid = {kSwitchGuids}, .is_switch = true, .ports = {kManagementPort}};
+  spine.ports.push_back({SmPort::kActive, trunk, leaf_lid(leaf), 1});
+  view_.nodes[leaf_lid(leaf)] = {
+      .guid = {kSwitchGuids + spine_port},
+      .is_switch = true,
+      .ports = {kManagementPort, {SmPort::kActive, trunk, {kSpineLid}, spine_port}}};
 }
 
-// Each field of a link that bears on paths goes where PortInfo has one that does.
-SurveyLink::Table SurveyLink::port_records() const {
-  Table table{72};
-  const auto add = [&table](uint16_t lid, uint8_t number, uint8_t width, uint8_t mtu = 0, uint8_t lmc = 0) {
-    const MutableBytes record = table.add();
-    store_be(record, 0, lid);
-    record[2] = number;
-    record[4 + 31] = width;
-    record[4 + 34] = lmc;
-    record[4 + 41] = mtu;
-  };
-  add(kSpineLid, 0, 0);
-  for (const Port& port : cluster_.subnet().ports()) {
-    const size_t leaf = port.index / kPortsOfLeaf;
-    const uint8_t trunk = trunk_of(leaf);
-    if (port.index % kPortsOfLeaf == 0) {
-      add(leaf_lid(leaf), 0, 0);
-      add(leaf_lid(leaf), kPortsOfLeaf + 1, trunk);
-    }
-    if (!is_physical(port, cluster_.subnet())) continue;
-    add(port.info.lid.value, 1, port.info.rate.code, port.info.mtu.code, port.info.lmc);
-    add(leaf_lid(leaf), number_on_leaf(port), trunk != 0 ? 0 : port.bottleneck.value_or(Rate{}).code);
-  }
-  return table;
-}
-
-SurveyLink::Table SurveyLink::link_records() const {
-  Table table{8};
-  const auto add = [&table](uint16_t from, uint8_t from_port, uint8_t to_port, uint16_t to) {
-    store_be(table.add(), 0,
-             uint64_t{from} << 48 | uint64_t{from_port} << 40 | uint64_t{to_port} << 32 | uint64_t{to} << 16);
-  };
-  for (const Port& port : cluster_.subnet().ports()) {
-    const uint16_t leaf = leaf_lid(port.index / kPortsOfLeaf);
-    if (port.index % kPortsOfLeaf == 0) add(kSpineLid, 1, kPortsOfLeaf + 1, leaf);
-    if (is_physical(port, cluster_.subnet())) add(port.info.lid.value, 1, number_on_leaf(port), leaf);
-  }
-  return table;
-}
-
-// The SM has swept if anything is not as it was.
-uint32_t SurveyLink::activity() {
-  std::string fabric = policy_text();
-  for (const Port& port : cluster_.subnet().ports()) {
+void SurveyLink::sweep_if_changed() {
+  Subnet& subnet = cluster_.subnet();
+  std::vector<uint64_t> fabric{cluster_.sa().lid().value};
+  for (const Port& port : subnet.ports()) {
     const PortInfo& info = port.info;
-    fmt::format_to(std::back_inserter(fabric), "{} {} {} {} {} {}", info.active(), info.gid.guid.value,
-                   info.lid.value, info.rate.code, info.mtu.code, port.bottleneck.value_or(Rate{}).code);
-    for (const PKey pkey : info.pkeys) fabric += std::to_string(pkey.value);
+    fabric.insert(fabric.end(), {subnet.port_at(info.lid) == &port, info.gid.guid.value, info.lid.value,
+                                 info.rate.code, info.mtu.code, port.bottleneck.value_or(Rate{}).code});
+    for (const PKey pkey : info.pkeys) fabric.push_back(pkey.value);
   }
-  if (std::exchange(fabric_seen_, fabric) != fabric)
-    activity_ += static_cast<uint32_t>(8 * cluster_.subnet().ports().size());
-  return activity_;
+  if (fabric == fabric_seen_ && subnet.qos == qos_seen_) return;
+  fabric_seen_ = std::move(fabric);
+  qos_seen_ = subnet.qos;
+
+  // No trunk is slow, so it does not matter which one a route takes.
+  view_ = {.route = [](Lid, Lid) -> uint8_t { return 1; },
+           .sm_guid = {cluster_.sa().lid().value},
+           .activity = view_.activity + static_cast<uint32_t>(8 * subnet.ports().size()),
+           .qos = subnet.qos.has_value()};
+  for (const Port& port : subnet.ports()) {
+    if (port.index % kPortsOfLeaf == 0) add_leaf(port.index / kPortsOfLeaf);
+    const Lid leaf = leaf_lid(port.index / kPortsOfLeaf);
+    std::vector<SmPort>& leaf_ports = view_.nodes[leaf].ports;
+    const auto number = static_cast<uint8_t>(leaf_ports.size());
+    leaf_ports.emplace_back();
+    const PortInfo& info = port.info;
+    if (subnet.port_at(info.lid) != &port) continue;
+    leaf_ports.back() = {SmPort::kActive, Link::of(port.bottleneck.value_or(info.rate)), info.lid, 1};
+    view_.nodes[info.lid] = {.guid = info.gid.guid,
+                             .lmc = info.lmc,
+                             .description = port.description,
+                             .ports = {{}, {SmPort::kActive, Link::of(info.rate, info.mtu), leaf, number}},
+                             .pkeys = info.pkeys};
+  }
+  // One leaf needs no spine, and then no route is ever asked for.
+  if (subnet.ports().size() <= kPortsOfLeaf) {
+    view_.nodes.erase({kSpineLid});
+    view_.nodes[leaf_lid(0)].ports[1] = {};
+  }
 }
 
 std::string SurveyLink::policy_text() const {

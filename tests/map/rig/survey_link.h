@@ -1,18 +1,19 @@
-// The simulated SA as the publisher sees it: with any port's row and column, and the tables of ports and
-// links. It is out, slow and lossy when the cluster's SA is, and has its costs, but a queue of its own.
+// The cluster's SA as the publisher sees it: with the tables of nodes, ports, links and partitions. It is
+// out, slow and lossy when the cluster's SA is, but has a queue of its own.
 #pragma once
 
 #include <string>
 
+#include "tests/map/rig/sm_view.h"
 #include "tests/sim/cluster/cluster.h"
 
 namespace acmd::sim {
 
 class SurveyLink final : public SaLink {
  public:
-  // Ports hang on leaf switches in the order of their indexes. A bottleneck that all ports of a leaf share is
-  // its link to the spine. Any other is the port's own link.
-  static constexpr size_t kPortsOfLeaf = 16;
+  // Ports hang on leaf switches in the order of their indexes, and those on one spine. A port's bottleneck is
+  // the leaf's end of its cable. Virtual functions are in no table.
+  static constexpr size_t kPortsOfLeaf = 240;
 
   SurveyLink(Cluster& cluster, const Port& port) : cluster_(cluster), port_(port) {}
 
@@ -24,34 +25,17 @@ class SurveyLink final : public SaLink {
   Receiver receiver;
   // Changes each path before it is given, in a way that no table and no count of the SM's shows.
   std::function<void(PathRecord&)> tamper;
-  bool refuses_topology = false;
-  size_t rows = 0;
-  size_t columns = 0;
-  size_t topologies = 0;
-  Duration busy_time{};
 
  private:
-  struct Table {
-    MutableBytes add() {
-      bytes.resize(bytes.size() + stride);
-      return std::span{bytes}.last(stride);
-    }
-
-    size_t stride = 0;
-    std::vector<uint8_t> bytes;
-  };
-
-  std::optional<Table> answer(const SaMessage& request);
-  Table paths(const PathQuery& query);
-  Table port_records() const;
-  Table link_records() const;
-  uint8_t trunk_of(size_t leaf) const;
-  uint32_t activity();
+  SaAnswer paths(const PathQuery& query) const;
+  void sweep_if_changed();
+  void add_leaf(size_t leaf);
 
   Cluster& cluster_;
   const Port& port_;
-  std::string fabric_seen_;
-  uint32_t activity_ = 0;
+  std::vector<uint64_t> fabric_seen_;
+  std::optional<std::vector<QosRule>> qos_seen_;
+  SmView view_;
 };
 
 }  // namespace acmd::sim

@@ -1,4 +1,4 @@
-#include "apps/acmd-map/station.h"
+#include "apps/acmd-map/publisher_port.h"
 
 #include <absl/strings/ascii.h>
 
@@ -51,30 +51,30 @@ Result<uint64_t> read_sa_key(const std::string& path) {
   return *key;
 }
 
-Station::Station(std::string port_name, uint64_t sa_key)
+PublisherPort::PublisherPort(std::string port_name, uint64_t sa_key)
     : port_name_(std::move(port_name)),
       sa_key_(sa_key),
       log_(loop_.scheduler(), write_line),
       env_{loop_.scheduler(), log_},
       adapters_(loop_, log_) {}
 
-void Station::start(Hooks hooks) {
+void PublisherPort::start(Hooks hooks) {
   hooks_ = std::move(hooks);
   adapters_.start({.update_port = [this](const PortInfo& info, PortEvent event) { update(info, event); },
                    .remove_device = [this](std::string_view device) { remove(device); }});
 }
 
-std::string Station::why_no_port() const {
+std::string PublisherPort::why_no_port() const {
   if (port_name_.empty()) return "no InfiniBand port is active";
   return fmt::format("there is no active InfiniBand port {}", printable(port_name_));
 }
 
-void Station::want_traps(bool wanted) {
+void PublisherPort::want_traps(bool wanted) {
   env_.options.sa_traps = wanted;
   if (port_) port_->apply_options();
 }
 
-void Station::update(const PortInfo& info, PortEvent event) {
+void PublisherPort::update(const PortInfo& info, PortEvent event) {
   if (!port_) {
     const std::string name = fmt::format("{}/{}", info.id.device, info.id.number);
     if (!info.active() || (!port_name_.empty() && port_name_ != name && port_name_ != info.id.device)) return;
@@ -87,14 +87,14 @@ void Station::update(const PortInfo& info, PortEvent event) {
   hooks_.on_port();
 }
 
-void Station::remove(std::string_view device) {
+void PublisherPort::remove(std::string_view device) {
   if (!port_ || port_->info().id.device != device) return;
   usable_ = false;
   hooks_.on_port();
   port_.reset();
 }
 
-Result<std::unique_ptr<SaLink>> Station::open_sa_link(const PortId& port, SaLink::Receiver receiver) {
+Result<std::unique_ptr<SaLink>> PublisherPort::open_sa_link(const PortId& port, SaLink::Receiver receiver) {
   auto link = adapters_.open_sa_link(port, [this, receive = std::move(receiver)](Bytes bytes, Lid sender) {
     receive(bytes, sender);
     // What a trap says does not matter: it only brings the next look forward.
@@ -105,14 +105,14 @@ Result<std::unique_ptr<SaLink>> Station::open_sa_link(const PortId& port, SaLink
   return std::make_unique<KeyedLink>(std::move(*link), sa_key_);
 }
 
-Result<std::unique_ptr<ProbeLink>> Station::open_probe_link(const PortId& port,
-                                                            ProbeLink::Receiver receiver) {
+Result<std::unique_ptr<ProbeLink>> PublisherPort::open_probe_link(const PortId& port,
+                                                                  ProbeLink::Receiver receiver) {
   return adapters_.open_probe_link(port, std::move(receiver));
 }
 
-Result<std::unique_ptr<PeerLink>> Station::open_peer_link(const PortId& port,
-                                                          const PeerLink::Settings& settings,
-                                                          PeerLink::Receiver receiver) {
+Result<std::unique_ptr<PeerLink>> PublisherPort::open_peer_link(const PortId& port,
+                                                                const PeerLink::Settings& settings,
+                                                                PeerLink::Receiver receiver) {
   return adapters_.open_peer_link(port, settings, std::move(receiver));
 }
 

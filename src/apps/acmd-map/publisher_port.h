@@ -14,7 +14,7 @@ namespace acmd::publisher {
 // Zero where no file is named.
 Result<uint64_t> read_sa_key(const std::string& path);
 
-class Station : private Fabric {
+class PublisherPort : private Fabric {
  public:
   struct Hooks {
     std::function<void()> on_port;  // port() has become usable, or is about to go.
@@ -22,7 +22,7 @@ class Station : private Fabric {
     std::function<void()> on_trap;
   };
 
-  Station(std::string port_name, uint64_t sa_key);
+  PublisherPort(std::string port_name, uint64_t sa_key);
 
   void start(Hooks hooks);
   EventLoop& loop() { return loop_; }
