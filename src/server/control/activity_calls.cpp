@@ -41,6 +41,7 @@ std::string failure_in_words(const ClientStats::Failed& failed) {
     case Awaited::address: return "the asker gave up before any host had answered to that address";
     case Awaited::sa_features:
     case Awaited::path: return "the asker gave up before the SA had answered";
+    case Awaited::probe: return "the asker gave up before the destination had answered its probe";
     case Awaited::turn: break;
   }
   return "the asker gave up";
