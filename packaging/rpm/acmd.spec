@@ -23,6 +23,7 @@ BuildRequires: fmt-devel >= 8.1
 BuildRequires: json-devel >= 3.10
 BuildRequires: pkgconfig(libibumad) pkgconfig(libibverbs) pkgconfig(librdmacm) pkgconfig(libnl-route-3.0)
 BuildRequires: pkgconfig(libcurl) pkgconfig(libsodium) pkgconfig(libsystemd) pkgconfig(libzstd)
+BuildRequires: pkgconfig(libmicrohttpd) >= 0.9.71
 Requires: rdma-core
 Recommends: logrotate
 

@@ -96,13 +96,16 @@ def test_the_listener_is_off_by_default_and_on_loopback_unless_told(lab):
     three.start_acmd({"metrics_listen": f"{three.ipv4}:9125"})
     assert [listeners(host) for host in (one, two, three)] == [[], ["127.0.0.1:9125"], [f"{three.ipv4}:9125"]]
 
-    requests = ["GET /metrics HTTP/1.1\r\nHost: node2\r\n\r\n", "HEAD /metrics HTTP/1.0\n\n", "GET / HTTP/1.1\r\n\r\n",
-                "POST /metrics HTTP/1.1\r\n\r\n", "hello\r\n\r\n", "GET /" + "x" * 9000]
-    *responses, endless = json.loads(two.run(sys.executable, "-c", HTTP_CLIENT, input=json.dumps(requests)).stdout)
-    assert [response.split()[1] for response in responses] == ["200", "200", "404", "405", "400"]
+    requests = ["GET /metrics HTTP/1.1\r\nHost: node2\r\n\r\n", "HEAD /metrics HTTP/1.0\n\n", "GET / HTTP/1.0\r\n\r\n",
+                "POST /metrics HTTP/1.0\r\n\r\n", "hello\r\n\r\n", "GET /" + "x" * 9000]
+    *responses, nonsense, endless = json.loads(
+        two.run(sys.executable, "-c", HTTP_CLIENT, input=json.dumps(requests)).stdout)
+    assert [response.split()[1] for response in responses] == ["200", "200", "404", "405"]
     head, _, page = responses[0].partition("\r\n\r\n")
-    assert f"Content-Length: {len(page)}\r\n" in head and series(page) == series(ctl(two, "metrics"))
-    assert responses[1].endswith("\r\n\r\n") and endless == ""
+    assert f"Content-Length: {len(page)}" in head.splitlines() and series(page) == series(ctl(two, "metrics"))
+    assert responses[1].endswith("\r\n\r\n")
+    # Whether a refusal comes before the close is up to the library's version.
+    assert all(response == "" or response.split()[1].startswith("4") for response in (nonsense, endless))
     assert metric(two, "dropped_total", reason="http_malformed") == 2
 
 

@@ -6,11 +6,11 @@
 
 #include "config/options.h"
 #include "control/metrics.h"
-#include "control/metrics_server.h"
 #include "control/monitor.h"
 #include "control/service.h"
 #include "server/control/activity_calls.h"
 #include "server/control/cache_calls.h"
+#include "server/control/metrics_server.h"
 
 namespace acmd {
 

@@ -6,7 +6,6 @@
 #include "ib/sa_records.h"
 #include "protocol/client.h"
 #include "protocol/control.h"
-#include "protocol/http.h"
 #include "protocol/netlink.h"
 #include "protocol/peer.h"
 #include "tests/fuzz/targets/support.h"
@@ -161,23 +160,6 @@ void control_request(Bytes input) {
   require_printable(spell(request->address("source")));
   require(request->addresses("destinations").size() <= kMaxControlList, "a list is within its limit");
   if (const auto checked = request->check(); !checked) require_printable(checked.error());
-}
-
-void http_request(Bytes input) {
-  const std::string text{as_text(input)};
-  const auto request = HttpRequest::parse(as_text(input));
-  if (!request)
-    return require(HttpRequest::parse(text + "\r\n\r\n").has_value(), "a blank line ends a request");
-  require(HttpRequest::parse(text + "more") == request, "what follows a request does not change it");
-
-  const bool asked = text.starts_with("GET /metrics") || text.starts_with("HEAD /metrics");
-  const std::string response = request->response("acmd_page 1\n");
-  require(asked || response.find("acmd_page") == std::string::npos, "the page goes only to who asks for it");
-  const size_t body = response.size() - response.find("\r\n\r\n") - 4;
-  require(request->head_only
-              ? body == 0
-              : response.find(fmt::format("Content-Length: {}\r\n", body)) != std::string::npos,
-          "a response states its length");
 }
 
 }  // namespace acmd::fuzz

@@ -22,7 +22,6 @@ void peer_message(Bytes input);
 void sa_message(Bytes input);
 void netlink(Bytes input);
 void control_request(Bytes input);
-void http_request(Bytes input);
 void map_file(Bytes input);
 void map_contents(Bytes input);
 
@@ -47,7 +46,6 @@ inline constexpr auto kTargets = std::to_array<Target>({
     {"sa_message", sa_message},
     {"netlink", netlink},
     {"control_request", control_request},
-    {"http_request", http_request},
     {"map_file", map_file},
     {"map_contents", map_contents},
     {"members", members},

@@ -1,0 +1,1 @@
+acmd_test(http acmd_http)
