@@ -44,27 +44,30 @@ def pin(pid: int, core: int) -> None:
         os.sched_setaffinity(int(thread), {core})
 
 
-def compare_with_echo(kinds: Sequence[str], rounds: int, rate: Callable[[str, str, int], float]) -> int:
-    """Prints a table, and gives the exit status. `rate` takes a server, a kind and the requests under way.
+class Rates:
+    """Of the servers "echo", "ibacm" and "acmd". They take turns, which cancels slow changes of load."""
 
-    The servers take turns, and each ratio is the median over the rounds, which cancels slow changes of load.
-    """
-    print(f"{'by':<5}{'under way':>12}{'echo':>10}{'ibacm':>10}{'acmd':>10}{'ibacm/echo':>12}{'acmd/echo':>11}"
-          f"  target {ECHO_TARGET}")
-    all_met = True
-    for kind in kinds:
-        for under_way in (1, 64):
-            rates: dict[str, list[float]] = {"echo": [], "ibacm": [], "acmd": []}
-            for turn in range(rounds):
-                for name in ("ibacm", "echo", "acmd")[::1 if turn % 2 else -1]:
-                    rates[name].append(rate(name, kind, under_way))
-            ratios = {name: statistics.median(mine / bare for mine, bare in zip(each, rates["echo"]))
-                      for name, each in rates.items()}
-            met = ratios["acmd"] >= ECHO_TARGET
-            all_met &= met
-            print(f"{kind:<5}{under_way:>12}" + "".join(f"{statistics.median(each):>10,.0f}" for each in rates.values())
-                  + f"{ratios['ibacm']:>12.2f}{ratios['acmd']:>11.2f}  {'met' if met else 'MISSED'}", flush=True)
-    return 0 if all_met else 1
+    def __init__(self, rounds: int, rate: Callable[[str], float], servers: Sequence[str] = ("ibacm", "echo", "acmd")):
+        self._rates: dict[str, list[float]] = {name: [] for name in servers}
+        for turn in range(rounds):
+            for name in servers[::1 if turn % 2 else -1]:
+                self._rates[name].append(rate(name))
+
+    def of(self, name: str) -> float:
+        return statistics.median(self._rates[name])
+
+    def ratio(self, name: str, other: str) -> float:
+        return statistics.median(mine / theirs for mine, theirs in zip(self._rates[name], self._rates[other]))
+
+    HEADING = f"{'':<22}{'open':>5}{'echo':>10}{'ibacm':>10}{'acmd':>10}{'acmd/echo':>11}{'acmd/ibacm':>12}  target"
+
+    def check(self, kind: str, under_way: int, beside: str, target: float) -> bool:
+        """Prints a row of the table."""
+        met = self.ratio("acmd", beside) >= target
+        print(f"{kind:<22}{under_way:>5}" + "".join(f"{self.of(name):>10,.0f}" for name in ("echo", "ibacm", "acmd"))
+              + f"{self.ratio('acmd', 'echo'):>11.2f}{self.ratio('acmd', 'ibacm'):>12.2f}"
+              + f"  {target} of {beside}: {'met' if met else 'MISSED'}", flush=True)
+        return met
 
 
 def memory(pid: int, *fields: str) -> int:

@@ -17,30 +17,12 @@ from dataclasses import dataclass
 from measure import Targets, load, load_command, memory
 from daemon_tools import cpu_seconds, status_field
 from harness import Host, Lab, Process, acm, sa
+from made_up_ports import FIRST_GUID, add_ports, gid, start_with_paths
 from resolving import route_file
 
-FIRST_GUID = 0x0300000000000000
 # Growth counts as linear while the cost of each item rises by no more than this, as caches overflow.
 LINEAR = 1.5
 ROUNDS = 9
-
-
-def gid(number: int) -> str:
-    return sa.gid_text((0xFE80 << 112 | FIRST_GUID + number).to_bytes(16, "big"))
-
-
-def start_with_paths(host: Host, count: int) -> Process:
-    if host.daemon:
-        host.daemon.stop()
-    # The file is served once the SA has agreed with one of its paths, and no lease may end during a run.
-    port, real = host.port, next(other.port for other in host.lab.hosts if other is not host)
-    made_up = ((FIRST_GUID + i, 100 + i) for i in range(count))
-    host.write_config(routes=route_file((port.guid, port.lid), [(real.guid, real.lid), *made_up]))
-    daemon = host.start_acmd({"route_preload": "opensm_full_v1", "route_refresh": 60})
-    daemon.wait_for_log("preloading")
-    assert host.resolve(sa.Path(dgid=real.gid)).path == host.lab.sa_path(port, real)
-    assert host.resolve(sa.Path(dgid=gid(count - 1))).path
-    return daemon
 
 
 def slowest_hit(host: Host, going_on: Callable[[], bool]) -> float:
@@ -82,6 +64,7 @@ def measure_stalls(lab: Lab, host: Host, daemon: Process) -> tuple[float, float]
 
 
 def measure_paths(lab: Lab, counts: tuple[int, int]) -> tuple[dict[int, Size], dict[int, float], float]:
+    add_ports(lab, max(counts))
     hosts = dict(zip(counts, lab.hosts))
     daemons = {count: start_with_paths(host, count) for count, host in hosts.items()}
     start_cpu = {count: cpu_seconds(daemon.pid) for count, daemon in daemons.items()}

@@ -1,1 +1,1 @@
-acmd_program(bench_load acmd_protocol acmd_io)
+acmd_program(bench_load acmd_protocol acmd_io libacmd)

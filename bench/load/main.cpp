@@ -5,12 +5,14 @@
 #include <sys/socket.h>
 
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <stdexcept>
 
 #include "base/connect.h"
 #include "base/number.h"
+#include "client/acmd.h"
 #include "io/quota.h"
 #include "protocol/client.h"
 
@@ -25,6 +27,8 @@ Resolves the destinations, and prints the time, the rate and the failures as JSO
   --connections N   (default: 1)
   --by name|gid|lid what the destinations are; IP addresses count as names (default: name)
   --source ADDRESS  a name or IP address of this host, which ibacm needs to resolve a name
+  --selector        ask for a rate of more than 2.5 Gb/s
+  --library         ask through libacmd, on one connection, which needs --milliseconds
   --file FILE       more destinations, with blanks or line ends between them
   --requests N      go round the destinations until N are answered (default: each once)
   --milliseconds N  go round the destinations for this long
@@ -43,6 +47,8 @@ struct Settings {
   std::vector<std::string> destinations;
   std::optional<uint64_t> requests;
   std::optional<Duration> duration;
+  bool selector = false;
+  bool library = false;
   bool hold = false;
 };
 
@@ -71,6 +77,8 @@ std::optional<Settings> parse_settings(int argc, char** argv) {
                                         {"file", required_argument, nullptr, 'f'},
                                         {"requests", required_argument, nullptr, 'r'},
                                         {"milliseconds", required_argument, nullptr, 'm'},
+                                        {"selector", no_argument, nullptr, 'R'},
+                                        {"library", no_argument, nullptr, 'L'},
                                         {"hold", no_argument, nullptr, 'H'},
                                         {"help", no_argument, nullptr, 'h'},
                                         {}};
@@ -84,6 +92,8 @@ std::optional<Settings> parse_settings(int argc, char** argv) {
       case 's': settings.source = require(Address::parse(optarg), "an address", optarg); break;
       case 'r': settings.requests = positive(optarg); break;
       case 'm': settings.duration = std::chrono::milliseconds{positive(optarg)}; break;
+      case 'R': settings.selector = true; break;
+      case 'L': settings.library = true; break;
       case 'H': settings.hold = true; break;
       case 'f': {
         std::ifstream file{optarg};
@@ -95,7 +105,7 @@ std::optional<Settings> parse_settings(int argc, char** argv) {
     }
   }
   settings.destinations.insert(settings.destinations.end(), argv + optind, argv + argc);
-  if (settings.destinations.empty()) return std::nullopt;
+  if (settings.destinations.empty() || (settings.library && !settings.duration)) return std::nullopt;
   return settings;
 }
 
@@ -118,7 +128,12 @@ class Load {
  public:
   explicit Load(const Settings& settings) : duration_(settings.duration) {
     for (const std::string& each : settings.destinations) {
-      messages_.push_back(acm::encode_request(0, request_for(settings, each)));
+      acm::ResolveRequest request = request_for(settings, each);
+      if (settings.selector) {
+        request.hinted = true;
+        request.constraints.rate = Selected<Rate>{Selector::greater_than, Rate{2}};
+      }
+      messages_.push_back(acm::encode_request(0, request));
     }
     quota_ = settings.requests.value_or(duration_ ? UINT64_MAX : messages_.size());
     asked_of_.resize(settings.sockets.size());
@@ -195,6 +210,33 @@ class Load {
   double seconds_ = 0;
 };
 
+// One call after another, each of which waits. Stops at the first failure.
+void load_through_library(const Settings& settings, Duration duration) {
+  const auto require_ok = [](int status) {
+    if (status != ACMD_OK) throw std::runtime_error(acmd_strerror(status));
+  };
+  std::vector<std::string> destinations;
+  for (const std::string& each : settings.destinations) {
+    destinations.push_back(settings.by == "name" ? each : fmt::format("{}:{}", settings.by, each));
+  }
+  const std::string source = settings.source.to_string();
+  const acmd_path_query query{.size = sizeof query, .rate = settings.selector ? ">2.5" : nullptr};
+  acmd_client* client = nullptr;
+  require_ok(acmd_open(std::filesystem::path{settings.sockets.front()}.parent_path().c_str(), &client));
+  const TimePoint start = Clock::now();
+  size_t answered = 0;
+  for (; Clock::now() - start < duration; ++answered) {
+    acmd_result* result = nullptr;
+    require_ok(acmd_resolve(client, settings.source ? source.c_str() : nullptr,
+                            destinations[answered % destinations.size()].c_str(), &query,
+                            kTimeoutSeconds * 1000, &result));
+    acmd_result_free(result);
+  }
+  fmt::print("{{\"requests\": {}, \"rate\": {:.0f}}}\n", answered,
+             static_cast<double>(answered) / to_seconds(Clock::now() - start));
+  acmd_close(client);
+}
+
 }  // namespace
 }  // namespace acmd
 
@@ -203,6 +245,10 @@ int main(int argc, char** argv) try {
   if (!settings) {
     std::fputs(acmd::kUsage, stderr);
     return 2;
+  }
+  if (settings->library) {
+    acmd::load_through_library(*settings, settings->duration.value_or(acmd::Duration{}));
+    return 0;
   }
   acmd::raise_descriptor_limit();
   acmd::Load load{*settings};
