@@ -1,5 +1,7 @@
 """The set-ups of docs/containers.md. A job's container has no capability."""
 
+import re
+
 import pytest
 from harness import BUILD
 
@@ -45,6 +47,19 @@ def test_a_pod_with_its_own_adapter_is_served_by_a_sidecar(fabric):
     status = application.acmctl("status")
     assert (status["kernel"], status["librdmacm"]["way"], status["findings"]) == (False, "socket", [])
     assert "rejects" not in daemon.log()
+
+
+def test_by_default_a_pods_programs_get_the_addresses_that_they_get_with_no_daemon(fabric):
+    """Both take the first result of rdma_getaddrinfo."""
+    _, pod, peer = fabric.hosts
+
+    def scenario():
+        listing = pod.run("fi_info", "-v", "-p", "verbs", "-t", "FI_EP_MSG", "-n", peer.ipv4, "-P", 9228).stdout
+        return re.findall(r"dest_addr: (\S+)", listing), pod.connect(peer)
+
+    addresses, outcome = fabric.both_ways(scenario, pod, peer)
+    assert addresses[0] == f"fi_sockaddr_in://{peer.ipv4}:9228" and outcome.route.dlid == peer.lid
+    assert pod.exists("/run/ibacm.sock") and "'librdmacm socket'" in pod.run("acmctl", "status").stdout
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])

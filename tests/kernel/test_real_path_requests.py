@@ -42,10 +42,14 @@ def test_an_adapter_in_another_namespace_is_not_held_up(fabric):
     assert fabric.hosts[0].acmctl("status")["findings"] == []
 
 
-def test_a_port_that_does_not_exist_fails_alike_and_at_once(fabric):
+def test_a_port_that_does_not_exist_fails_for_one_request_as_with_no_daemon(fabric):
     one = fabric.hosts[0]
-    outcome = fabric.both_ways(lambda: one.route("fe80::2:0:0:7701", source=one.gid, pkey=0xFFFF))
-    assert outcome.error.startswith("route") and outcome.seconds < 1
+
+    def scenario():
+        outcome, sent = one.adapter.counting(lambda: one.route("fe80::2:0:0:7701", source=one.gid, pkey=0xFFFF))
+        return outcome.error.partition(":")[0], sent.path_requests
+
+    assert fabric.both_ways(scenario) == ("route", 1)
 
 
 def test_an_address_behind_a_gateway_is_found_by_its_owners_daemon(fabric):

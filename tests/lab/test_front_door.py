@@ -8,7 +8,8 @@ from jobs import Job, status_of
 from test_kernel_requests import Kernel
 
 FAR_GID = "fe80::99"
-ONLY = "; the socket answers only for addresses that IPoIB cannot resolve, unless the option file says 'librdmacm socket'"
+ONLY = ("; the socket answers only for addresses that IPoIB cannot resolve, "
+        "unless the option file says 'librdmacm socket'")
 
 
 @pytest.fixture

@@ -208,6 +208,23 @@ def test_what_cannot_be_answered_is_refused(lab, kernel):
     assert kernel.path(far) == lab.sa_path(kernel.host, far)
 
 
+def test_only_the_sas_fresh_no_path_keeps_the_kernel_from_asking_it(lab, kernel):
+    lab.reset_stats()
+    assert kernel.path("fe80::dead") == NO_PATH and path_queries(lab) == 1
+    clock.sleep(1)
+    assert kernel.path("fe80::dead") is None  # The port may have come since.
+    assert kernel.counted("kernel_requests") == {"no_path": 1, "refused": 1}
+
+
+def test_ipoib_gets_no_path_on_evidence_from_before_its_request(lab, kernel):
+    far = lab.host("node2")
+    assert kernel.path(far) and kernel.path(far, use=ONE_WAY)
+    lab.reset_stats()
+    for _ in range(3):
+        assert kernel.path(far, use=ONE_WAY).dlid == far.lid
+    assert (lab.stats().probes("node1"), path_queries(lab)) == (3, 0)
+
+
 def test_the_first_request_under_an_adapters_new_name_is_answered(lab, kernel):
     renamed = dataclasses.replace(kernel.host.port, device="site_ib0")
     assert kernel.path(lab.host("node2"), renamed) == lab.sa_path(kernel.host, lab.host("node2"))

@@ -128,8 +128,8 @@ void Daemon::add_metrics(MetricsPage& page) {
 
   if (!kernel_) return;
   const KernelStats& kernel = kernel_->stats();
-  for (const KernelCount end :
-       {KernelCount::answered, KernelCount::refused, KernelCount::too_slow, KernelCount::foreign}) {
+  for (size_t number = 0; number < names(KernelCount{}).size(); ++number) {
+    const auto end = static_cast<KernelCount>(number);
     page.counter({"kernel_requests_total", "The kernel's requests, by how they ended."}, kernel.counts[end],
                  {{"result", name_of(end)}});
   }
