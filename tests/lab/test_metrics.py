@@ -106,7 +106,7 @@ def test_the_listener_is_off_by_default_and_on_loopback_unless_told(lab):
     assert responses[1].endswith("\r\n\r\n")
     # Whether a refusal comes before the close is up to the library's version.
     assert all(response == "" or response.split()[1].startswith("4") for response in (nonsense, endless))
-    assert metric(two, "dropped_total", reason="http_malformed") == 2
+    assert metric(two, "dropped_total", reason="http_malformed") == 3, "those two, and the one that was cut off"
 
 
 def test_a_listener_that_cannot_open_is_reported_and_resolution_goes_on(lab):
