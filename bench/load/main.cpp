@@ -216,6 +216,7 @@ void load_through_library(const Settings& settings, Duration duration) {
     if (status != ACMD_OK) throw std::runtime_error(acmd_strerror(status));
   };
   std::vector<std::string> destinations;
+  destinations.reserve(settings.destinations.size());
   for (const std::string& each : settings.destinations) {
     destinations.push_back(settings.by == "name" ? each : fmt::format("{}:{}", settings.by, each));
   }
