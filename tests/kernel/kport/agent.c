@@ -2,7 +2,9 @@
 /* The subnet management agent of every adapter and switch. */
 #include "kport.h"
 
-static u16 multicast_table[MLIDS];
+#define MASKS 2 /* Of 16 ports each, which is enough for the adapters. */
+
+static u16 multicast_table[MASKS][MLIDS];
 
 static void set_port_info(struct port *p, const struct ib_port_info *want)
 {
@@ -104,10 +106,13 @@ bool answer_smp(struct port *in, struct ib_smp *smp)
 		memcpy(smp->data, n->switch_info, sizeof(n->switch_info));
 		break;
 	case IB_SMP_ATTR_MCAST_FORWARD_TABLE:
-		for (i = 0; n == top_switch && modifier < MLIDS / 32 && i < 32; i++) {
+		for (i = 0; n == top_switch && modifier >> 28 < MASKS && (modifier & 0x1ff) < MLIDS / 32 && i < 32;
+		     i++) {
+			u16 *mask = &multicast_table[modifier >> 28][(modifier & 0x1ff) * 32 + i];
+
 			if (set)
-				multicast_table[modifier * 32 + i] = get_unaligned_be16(smp->data + 2 * i);
-			put_unaligned_be16(multicast_table[modifier * 32 + i], smp->data + 2 * i);
+				*mask = get_unaligned_be16(smp->data + 2 * i);
+			put_unaligned_be16(*mask, smp->data + 2 * i);
 		}
 		break;
 	case IB_SMP_ATTR_LINEAR_FORWARD_TABLE:
@@ -126,5 +131,7 @@ bool answer_smp(struct port *in, struct ib_smp *smp)
 
 bool switch_forwards(u16 mlid, const struct port *to)
 {
-	return mlid - 0xc000 < MLIDS && multicast_table[mlid - 0xc000] >> to->peer->number & 1;
+	u8 out = to->peer->number;
+
+	return mlid - 0xc000 < MLIDS && multicast_table[out / 16][mlid - 0xc000] >> out % 16 & 1;
 }

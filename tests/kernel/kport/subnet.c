@@ -5,7 +5,7 @@
  */
 #include "kport.h"
 
-#define TOP_PORTS 36
+#define TOP_PORTS 47
 #define PER_LEAF 200
 
 int adapters = 4;

@@ -23,15 +23,17 @@ def _agreed(with_acmd: T, without: T) -> T:
 
 
 class Fabric:
-    """`adapters` has a count for each host, 13 in all at most. `phantoms` are more ports, which only the SM sees.
+    """`adapters` has a count for each host, 24 in all at most. `phantoms` are more ports, which only the SM sees.
 
-    `need_grh` has the numbers of the adapters that are to be like virtual functions.
+    `need_grh` has the numbers of the adapters that are to be like virtual functions. With `shared`, all hosts see
+    all adapters, so that a daemon on node0 can answer the kernel for each of them.
     """
 
     def __init__(self, adapters: Sequence[int] = (1, 1, 1), *, partitions: str = PARTITIONS, qos: str | None = None,
-                 lmc: int = 0, phantoms: int = 0, need_grh: Sequence[int] = (), kernel: str = "6.1") -> None:
+                 lmc: int = 0, phantoms: int = 0, need_grh: Sequence[int] = (), kernel: str = "6.1",
+                 shared: bool = False) -> None:
         with contextlib.ExitStack() as stack:
-            self.guest = stack.enter_context(Guest(kernel))
+            self.guest = stack.enter_context(Guest(kernel, shared))
             self.guest.load(INFINIBAND_MODULES)
             names = [f"node{number}" for number in range(len(adapters))] + ["sm0", "sm1"]
             bounds = [0, *itertools.accumulate([*adapters, 1, 1])]

@@ -29,7 +29,8 @@ class SubnetManager:
         options = "quiet" if quietly else "options"
         self.process = self.host.spawn(
             "env", f"OSM_CACHE_DIR={FOLDER}", "OSM_TMP_DIR=/run", "opensm", "--config", f"{FOLDER}/{options}",
-            "--log_file", "stdout", "--Pconfig", f"{FOLDER}/partitions", *self._flags)
+            "--guid", f"{self.host.adapter.guid:#x}", "--log_file", "stdout", "--Pconfig", f"{FOLDER}/partitions",
+            *self._flags)
         self.process.name = f"opensm on {self.host}"
         self.process.wait_for_log("SUBNET UP")
 
