@@ -65,7 +65,7 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 ## Clients
 
 *librdmacm* (*auto*)
-	How programs that use librdmacm reach the cache. With *kernel* they find no socket and ask the kernel, which asks the daemon with the whole question, and the SA if that fails. With *socket* they ask the daemon first, which also resolves IP addresses that IPoIB does not know. *auto* is *kernel*, unless the kernel cannot ask the daemon, as in a container; the address or hosts file has IP addresses that IPoIB does not serve; or *server\_mode* is *loop* or *open*. Then the socket answers only for addresses that IPoIB cannot resolve. Set *socket* to have all answered, as in a container, or for a program that needs a route or an AF\_IB address from rdma\_getaddrinfo().
+	How programs that use librdmacm reach the cache. With *kernel* they find no socket and ask the kernel, which asks the daemon with the whole question, and the SA if that fails. With *socket* they ask the daemon first, which also resolves IP addresses that IPoIB does not know. *auto* is *kernel*, unless the kernel cannot ask the daemon, as in a container; the address or hosts file has IP addresses that IPoIB does not serve; or *server\_mode* is *loop* or *open*. Set *socket* for a program that needs a route or an AF\_IB address from rdma\_getaddrinfo().
 
 	Takes *auto*, *kernel* or *socket*. ibacm ignores it.
 
@@ -182,6 +182,13 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 
 *fabric\_map\_http* (*no*)
 	Allows *http://* in *fabric\_map*. Whoever can then pose as the server can redirect this host's traffic. Set it only on a network that users cannot reach.
+
+	Takes *yes* or *no*. ibacm ignores it.
+
+## ARP and neighbour discovery
+
+*raise\_neighbour\_limits* (*yes*)
+	Raises the limits of the kernel's neighbour table, which holds 1,024 peers by default, to fit the host's IPoIB subnets. It never lowers them. Turn it off where only your own tools may change the kernel's settings.
 
 	Takes *yes* or *no*. ibacm ignores it.
 

@@ -263,6 +263,15 @@ std::vector<OptionSpec> make_option_table() {
            "traffic. Set it only on a network that users cannot reach.",
        .origin = kAcmd});
 
+  section = "ARP and neighbour discovery";
+  add({.name = "raise_neighbour_limits",
+       .value = stored_in(&Options::raise_neighbour_limits, flag()),
+       .help =
+           "Raises the limits of the kernel's neighbour table, which holds 1,024 peers by default, to fit "
+           "the host's IPoIB subnets. It never lowers them. Turn it off where only your own tools may "
+           "change the kernel's settings.",
+       .origin = kAcmd});
+
   section = "Quality of service";
   add({.name = "qos_service_ids",
        .value = stored_in(&R::qos_service_ids, syntax::service_ids()),

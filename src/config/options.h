@@ -136,6 +136,8 @@ struct Options {
   bool fabric_map_http = false;
   std::optional<std::string> fabric_map_ca;
 
+  bool raise_neighbour_limits = true;
+
   std::optional<Account> mcast_access_group;
   std::vector<UserPartitions> mcast_user_pkeys;  // One for each user. Those not listed may use any.
   std::optional<ListenAddress> metrics_listen;

@@ -25,11 +25,12 @@ enum class Check : uint8_t {
   group,
   names,
   map,
-  probes
+  probes,
+  arp
 };
 constexpr auto names(Check) {
   return std::to_array<std::string_view>({"files", "options", "daemon", "sockets", "ports", "addresses",
-                                          "pkeys", "sa", "group", "names", "map", "probes"});
+                                          "pkeys", "sa", "group", "names", "map", "probes", "arp"});
 }
 
 // An error keeps something from being resolved. A warning may, or slows it down.

@@ -10,6 +10,7 @@
 #include "apps/acmctl/output.h"
 #include "apps/acmctl/questions.h"
 #include "apps/acmctl/rails.h"
+#include "arp/kernel/neighbour_table.h"
 #include "fabric/adapters.h"
 #include "fabric/host_ip_stack.h"
 #include "setup/endpoint_plan.h"
@@ -118,8 +119,8 @@ void check_unnamed_rails(const std::vector<PortInfo>& ports, const Expectations&
 }
 
 // Where no rails are named, those with an IPoIB address are meant to be up.
-void check_addressed_rails(const std::vector<PortInfo>& ports, Problems& problems) {
-  const auto addresses = list_interface_addresses().value_or(std::vector<InterfaceAddress>{});
+void check_addressed_rails(const std::vector<PortInfo>& ports, std::span<const InterfaceAddress> addresses,
+                           Problems& problems) {
   for (const PortInfo& port : ports) {
     const auto on_port = [&](const InterfaceAddress& one) {
       return one.gid.guid == port.gid.guid && !is_link_local(one.address);
@@ -165,12 +166,15 @@ OrStop<Exit> run_check(const CheckFlags& flags, const Globals& globals) {
   const auto ports = list_ports();
   if (!ports) return stop(Exit::failed, "{}", ports.error());
 
+  const auto addresses = list_interface_addresses().value_or(std::vector<InterfaceAddress>{});
   Problems problems;
   for (const std::string& name : expected->rails.names) check_named_rail(name, *ports, *expected, problems);
   if (expected->rails.names.empty()) check_unnamed_rails(*ports, *expected, problems);
-  if (!expected->rails.given()) check_addressed_rails(*ports, problems);
+  if (!expected->rails.given()) check_addressed_rails(*ports, addresses, problems);
   if (const auto unmanaged = unmanaged_ports_finding(*ports))
     problems.emplace(Health::warning, unmanaged->problem);
+  for (const Finding& small : arp::small_table_findings(addresses))
+    problems.emplace(Health::warning, small.problem);
   check_daemon(globals, problems);
 
   const Health health = problems.empty() ? Health::ok : problems.begin()->first;

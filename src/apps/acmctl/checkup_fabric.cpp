@@ -6,6 +6,7 @@
 
 #include "apps/acmctl/checkup.h"
 #include "apps/acmctl/output.h"
+#include "arp/kernel/neighbour_table.h"
 #include "fabric/adapters.h"
 #include "fabric/host_ip_stack.h"
 #include "setup/endpoint_plan.h"
@@ -74,6 +75,8 @@ std::optional<HostView> check_fabric(Checkup& checkup, const Configuration& conf
   for (Finding& finding : diagnose_setup(host)) checkup.findings.push_back(std::move(finding));
   describe_host(checkup, host, configuration.options.resolve);
   check_arp(checkup, host, addresses);
+  for (Finding& finding : arp::small_table_findings(addresses))
+    checkup.findings.push_back(std::move(finding));
   check_hosts_file(checkup, host, configuration.options);
   check_sa(checkup, host, configuration.options.resolve);
   return host;

@@ -1,1 +1,1 @@
-acmd_library(server acmd_keeper acmd_server_clients acmd_server_kernel acmd_server_map acmd_server_mcast acmd_server_control acmd_fabric)
+acmd_library(server acmd_arp_service acmd_keeper acmd_server_clients acmd_server_kernel acmd_server_map acmd_server_mcast acmd_server_control acmd_fabric)

@@ -112,6 +112,7 @@ void Daemon::follow_interfaces() {
   const auto following = ip_stack_.start([this](std::vector<InterfaceAddress> addresses) {
     client_sockets_.set_interfaces(addresses);
     mcast_.set_interface_addresses(addresses);
+    arp_.set_addresses(addresses);
     resolver_.set_interface_addresses(std::move(addresses));
   });
   if (!following) log_.warning(Topic::daemon, "IPoIB addresses are not served: {}", following.error());

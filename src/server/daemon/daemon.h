@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "arp/service/arp_service.h"
 #include "base/log.h"
 #include "base/result.h"
 #include "base/ticket.h"
@@ -122,6 +123,7 @@ class Daemon {
   ClientSockets client_sockets_{log_, ip_stack_, clients_, invocation_.run_dir};
   std::optional<KernelService> kernel_;
   MapService map_{loop_, resolver_, configuration_.options};
+  ArpService arp_{log_, configuration_.options};
   McastService mcast_{loop_, log_, quota_, resolver_};
   std::optional<ControlPlane> control_;
   std::string metrics_error_;  // Why the metrics listener is not open.

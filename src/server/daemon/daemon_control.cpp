@@ -60,6 +60,7 @@ std::vector<Finding> Daemon::findings(const HostView& host) const {
          "Restart acmd once no such program runs."});
   }
   map_.add_findings(findings);
+  arp_.add_findings(findings);
   std::erase_if(findings, [](const Finding& finding) { return finding.severity == FindingSeverity::note; });
   return findings;
 }

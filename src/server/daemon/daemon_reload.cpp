@@ -44,6 +44,7 @@ void Daemon::apply_reload(DaemonFiles files) {
   Adapters::set_umad_debug_level(static_cast<int>(options.umad_debug_level));
   resolver_.configure(resolver_config());
   map_.configure(options);
+  arp_.configure(options);
   mcast_.configure(options);
   take_hosts(files);
 

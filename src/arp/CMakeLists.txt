@@ -1,0 +1,2 @@
+acmd_library(arp acmd_setup)
+acmd_subfolders()

@@ -1,0 +1,1 @@
+acmd_library(arp_kernel acmd_arp acmd_fabric)

@@ -1,0 +1,1 @@
+acmd_library(arp_service acmd_arp_kernel acmd_control acmd_host)

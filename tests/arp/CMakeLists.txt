@@ -1,0 +1,1 @@
+acmd_test(arp acmd_arp)
