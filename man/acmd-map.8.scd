@@ -6,103 +6,74 @@ acmd-map - publish all paths of an InfiniBand fabric as files, and keep them tru
 
 # SYNOPSIS
 
-*acmd-map publish* _folder_ [*--qos-policy* _file_] [*--share* _percent_] [*--partition* _pkey_]... [*-v*]
-
-*acmd-map status* _folder_ [*--json*]
-
-*acmd-map show* _folder_ [*--paths*] [*--from* _end_] [*--to* _end_] [*--json*]
-
-*acmd-map check* _folder_ [*--samples* _n_]
-
-*acmd-map withdraw* _folder_ [*--undo*]
+*acmd-map* {*publish*|*status*|*show*|*check*|*withdraw*} _folder_ [_option_]...
 
 # DESCRIPTION
 
-*acmd-map* reads every path from the subnet administrator (SA), once for the
-whole cluster, and writes them into _folder_. It then watches the fabric, and
-withdraws whatever a change makes doubtful. Hosts whose *acmd*(8) has the option
-*fabric_map* fetch the files when they have a question, from a web server or a
-shared folder, and do not ask the SA.
+*acmd-map* computes every path from the tables of the subnet administrator (SA),
+has the SA confirm each class of them, and writes them into _folder_. Hosts whose
+*acmd*(8) has the option *fabric_map* fetch those files in place of asking the
+SA. They stop using a map that is not renewed for 8 seconds.
 
-Hosts stop using a map that is not renewed for 8 seconds, and ask the SA again.
-
-Run it as root on a host that is a full member of each partition to be mapped.
-Its clock and those of all hosts must agree within 2 seconds.
+Run it as root on a full member of the default partition. Its clock and those of
+all hosts must agree within 2 seconds.
 
 # COMMANDS
 
 *publish*
-	Make the map and keep it true, in the foreground, until SIGTERM or SIGINT.
-	Progress goes to standard error. It resumes from the files that are there.
-	Where another publisher has the folder, it stands by and takes over when
-	that one ends.
+	Make the map and keep it true, until SIGTERM or SIGINT. Where another
+	publisher has the folder, stand by until that one ends.
 
 *status*
 	Print each partition's state: *whole*, *filling*, *stale*, *damaged*,
-	*withdrawn*, or *retired* where the publisher renews only others. It
-	succeeds once all that are not retired are whole.
+	*withdrawn*, or *retired* once it is gone. Also name the partitions that have
+	no map, the progress of a long reading, and the 20 cables that slow the most
+	paths. It succeeds once all maps that are not retired are whole.
 
 *show*
-	Print what the map holds, however old it is. It fails where that is nothing.
+	Print what the map holds, however old it is, with the hosts' names.
 
 *check*
-	Ask the SA for random paths of the map, and print those that differ. One may
-	differ for a few seconds after a change of the fabric.
+	Ask the SA for random paths of the map, and print those that differ.
 
-*withdraw*
-	Stop all hosts from using the map, within 10 seconds. The publisher forgets
-	all paths and rests, also after a restart, until *withdraw --undo*.
+*withdraw* [*--undo*]
+	Stop all hosts from using the map, within 10 seconds, until *--undo*.
 
 # OPTIONS
 
-## publish and check
-
 *--port* _device_[/_number_]
-	The port to ask from. The default is the first that is active.
+	For *publish* and *check*: the port to ask from. The default is the first that
+	is active.
 
 *--sa-key-file* _file_
-	A file that holds the SA's key, such as *0x0123456789abcdef*. An SA with
-	NVIDIA's enhanced trust model needs it. OpenSM does not, and ignores requests
-	with a wrong one.
+	For both: a file that holds the SA key, such as *0x0123456789abcdef*. Only
+	with it does the SA tell who is in which partition, and under NVIDIA's
+	enhanced trust model anything at all. OpenSM ignores a wrong key's requests.
 
-## publish
-
-*--qos-policy* _file_
-	The QoS policy file that the SM has loaded. It is read to learn which service
-	IDs and QoS classes get different paths, and again every few seconds. Without
-	it, a fabric with QoS gets no answers for the kernel, which always names a
-	service ID.
+*--qos-policy* _file_|*none*
+	For *publish*: the QoS policy file that the SM has loaded, or *none* if it has
+	none. Without this, a fabric with QoS gets no answers for rdma_cm.
 
 *--share* _percent_
-	The most that it takes of the SA's time while the map lacks something. The
-	default is 25. Reading old rows again takes a fifth of that. It looks for
-	changes at least every 3 seconds, whatever that takes.
+	For *publish*: the most that it takes of the SA's time. The default is 25.
 
 *--partition* _pkey_
-	Map only this partition. May be repeated. The default is all in which the
-	port is a full member.
+	Map or show only this partition. For *publish* it may be repeated.
 
 *-v*, *--verbose*
-	Also log ports that come, go or change, and rows that could not be read.
+	For *publish*: also log that ports come, go or change.
 
-## show
+*--paths*, *--from* _end_, *--to* _end_
+	For *show*: list all paths, or those from or to this GID or LID.
 
-*--paths*
-	List every path.
-
-*--from* _end_, *--to* _end_
-	List the paths from or to this GID or LID.
-
-*--partition* _pkey_, *--service-id* _id_, *--qos-class* _n_
-	List those that a question with these fields gets.
+*--service-id* _id_, *--qos-class* _n_
+	For *show*: list those that a question with these fields gets.
 
 *--json*
-	Print JSON. *status* takes it too.
-
-## check
+	For *status* and *show*: print JSON.
 
 *--samples* _n_
-	How many paths of each partition to compare. The default is 100.
+	For *check*: how many paths of each partition. The default is 100.
 
 # EXIT STATUS
 
@@ -111,10 +82,10 @@ Its clock and those of all hosts must agree within 2 seconds.
 # FILES
 
 _folder_/_pkey_/head, _folder_/_pkey_/_hash_.map
-	A partition's map. Old versions are removed after half a minute.
+	A partition's map. A damaged file is written again, and an old one removed.
 
-_folder_/metrics
-	The publisher's metrics, in Prometheus's text format.
+_folder_/metrics, _folder_/report.json, _folder_/names.json
+	For Prometheus, *status* and *show*.
 
 _folder_/withdrawn
 	Is there while the map is withdrawn.
