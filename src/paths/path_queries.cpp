@@ -45,25 +45,29 @@ Ticket PathQueries::ask(const PathQuery& query, const PathWaiter& waiter, PathHa
   const std::optional<uint64_t> shared = shareable(query, waiter.sent_since);
   const uint64_t id = shared ? *shared : start(query);
   Request& request = *requests_.find(id);
+  const bool sooner = waiter.send_by && (!request.send_by || *waiter.send_by < *request.send_by);
+  if (sooner) request.send_by = waiter.send_by;
   // It may be queued behind all renewals, or behind a flood of the first asker's.
   if (!request.requester || quota_.much_less_busy(waiter.requester, *request.requester)) {
     request.requester = waiter.requester;
-    if (!request.sent) send(id, request, waiter.send_by);
+    if (!request.sent) send(id, request);
   }
+  if (sooner && shared) port_.sa().hasten(&request, *waiter.send_by);
   return requests_.await(id, std::move(done));
 }
 
 void PathQueries::renew(const PathQuery& query) {
   if (open(query)) return;
   const uint64_t id = start(query);
-  send(id, *requests_.find(id), std::nullopt);
+  send(id, *requests_.find(id));
 }
 
-void PathQueries::send(uint64_t id, Request& request, std::optional<TimePoint> send_by) {
+void PathQueries::send(uint64_t id, Request& request) {
   request.ticket = ask_alone(request.query,
                              {.requester = request.requester.value_or(Requester::daemon()),
                               .background = !request.requester,
-                              .send_by = send_by,
+                              .send_by = request.send_by,
+                              .owner = &request,
                               .on_sent = [this, &request] { request.sent = env_.now(); }},
                              [this, id, &request](const PathResult& result) {
                                on_result_(request.query, result, request.requester);

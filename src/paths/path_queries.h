@@ -46,13 +46,14 @@ class PathQueries {
     PathQuery key;
     PathQuery query;  // With the first asker's QoS fields, so that its answer is right whatever QoS does.
     std::optional<Requester> requester;  // None for a renewal.
+    std::optional<TimePoint> send_by;    // The earliest of its waiters.
     std::optional<TimePoint> sent;
     Ticket ticket;
   };
 
   std::optional<uint64_t> shareable(const PathQuery& query, TimePoint sent_since) const;
   uint64_t start(const PathQuery& query);
-  void send(uint64_t id, Request& request, std::optional<TimePoint> send_by);
+  void send(uint64_t id, Request& request);
   void finish(uint64_t id, const PathResult& result);
 
   Environment& env_;

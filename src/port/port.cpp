@@ -44,8 +44,8 @@ Port::Port(Environment& env, Fabric& fabric, const PortInfo& info)
       outage_(env.scheduler, sa_),
       features_(env.scheduler, env.log, sa_,
                 {.on_qos_changed =
-                     [this] {
-                       trust_.note(observed::Change{Reason::qos_changed, env_.now()});
+                     [this](TimePoint before) {
+                       trust_.note(observed::Change{Reason::qos_changed, before});
                      },
                  .on_silence = [this] { outage_.on_silence(); }}),
       traps_(env.scheduler, env.log, *this, sa_),

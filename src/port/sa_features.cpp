@@ -39,15 +39,18 @@ void KnownFeatures::renew(Duration spread) {
 Ticket KnownFeatures::confirm(std::function<void()> done, bool urgent) {
   // A request that nobody waited for may be resting between its tries.
   if (!request_ || (waiters_.empty() && client_.out())) ask(urgent);
+  if (urgent && !std::exchange(urgent_, true)) client_.hasten(this, scheduler_.now());
   return waiters_.add(std::move(done));
 }
 
 void KnownFeatures::ask(bool urgent) {
   timer_.stop();
+  urgent_ = urgent;
   request_ = client_.send({.method = SaMethod::get,
                            .attribute = SaAttribute::class_port_info,
                            .record = std::vector<uint8_t>(SaFeatures::kSize),
-                           .send_by = urgent ? std::optional{scheduler_.now()} : std::nullopt},
+                           .send_by = urgent ? std::optional{scheduler_.now()} : std::nullopt,
+                           .owner = this},
                           [this](const SaReply& reply) { on_reply(reply); });
 }
 
@@ -72,7 +75,7 @@ void KnownFeatures::on_reply(const SaReply& reply) {
   backoff_.reset();
   if (qos_changed) {
     sls_seen_ = 1;
-    hooks_.on_qos_changed();
+    hooks_.on_qos_changed(reply.sent);
   }
   waiters_.notify();
 }

@@ -16,7 +16,7 @@ namespace acmd {
 class KnownFeatures {
  public:
   struct Hooks {
-    std::function<void()> on_qos_changed;
+    std::function<void(TimePoint before)> on_qos_changed;
     std::function<void()> on_silence;
   };
 
@@ -61,6 +61,7 @@ class KnownFeatures {
   TimePoint as_of_;
   Horizon horizon_;
   bool unanswered_ = false;
+  bool urgent_ = false;  // The open request.
   std::bitset<16> sls_seen_{1};
   Backoff backoff_{1s, 30s};
   Timer timer_;

@@ -13,6 +13,8 @@ constexpr unsigned kMostResults = 4;
 // So many at once make it worth finding out whether QoS is still on.
 constexpr size_t kManyRequests = 8;
 constexpr Duration kSlowAnswer = 50ms;
+// OpenSM drops what has been in its queue for longer (max_msg_fifo_timeout).
+constexpr Duration kSlowestSa = 10s;
 
 class PathStep : private Pass {
  public:
@@ -44,6 +46,9 @@ class PathStep : private Pass {
     return path && path->endpoint == &endpoint_ && path->query == query_ ? &path->result : nullptr;
   }
 
+  // A probe goes beside it, not in its place.
+  bool has_request() const { return progress.asked_sa && paths_.queries().open(query_); }
+
   Demand demand() const {
     return {.partition = endpoint_.pkey(),
             .at = env.now(),
@@ -63,15 +68,18 @@ class PathStep : private Pass {
     if (!need.any()) result->ok() ? serve(result->said) : fail(*result);
   }
 
-  // Returns whether the question is dealt with. Only a peer's own word gives a LID and a group.
+  // Returns whether the question is dealt with. Only a peer's own word gives a LID and a group. The SA may
+  // have a path that meets constraints which the group's does not.
   bool by_group() {
     const AddressOrigin origin = answer.address_origin;
     if (chosen.for_path != chosen.for_address || query_.dlid || origin == AddressOrigin::given) return false;
     if (origin == AddressOrigin::local) {
       const MemberRecord* const group = endpoint_.names().channel().best_group();
       if (!reaches_itself() || group == nullptr) return false;
-      serve_fitted({group_path(port_.info(), endpoint_.pkey(), *group, query_.dgid, port_.info().lid),
-                    PathOrigin::group, env.now()});
+      const PathRecord own =
+          group_path(port_.info(), endpoint_.pkey(), *group, query_.dgid, port_.info().lid);
+      if (!fit_path(own, query_.constraints)) return false;
+      serve_fitted({own, PathOrigin::group, env.now()});
       return true;
     }
 
@@ -82,6 +90,7 @@ class PathStep : private Pass {
       if (is_peer && answer.address_cached) wait_for_address();
       return need.address;
     }
+    if (!fit_path(path->path, query_.constraints)) return false;
     if (judgement.action() == Action::probe) return wait_for_probe(path->path);
     if (judgement.renew_attributes) endpoint_.names().addresses().renew(question.destination, answer.source);
     if (judgement.renew_presence)
@@ -100,6 +109,8 @@ class PathStep : private Pass {
       return;
 
     Demand demanded = demand();
+    // A path that lacked only the SA's features does not lapse while they are on their way.
+    if (progress.features_of == &port_ && progress.reason == Reason::qos_unconfirmed) demanded.at = since_;
     Choice choice = result != nullptr && result->ok() ? judge_awaited(*result) : Choice{};
     if (!choice.candidate) choice = choose(demanded, loopback);
     // Running jobs outlive the SM.
@@ -119,11 +130,21 @@ class PathStep : private Pass {
     if (choice.candidate && choice.judgement.action() == Action::serve)
       return serve(*choice.candidate, choice);
     if (choice.candidate && choice.judgement.action() == Action::probe &&
-        wait_for_probe(choice.candidate->path) && !demanded.sa_unavailable)
+        wait_for_probe(choice.candidate->path) && !has_request())
       return;
-    if (!sa_failed) return ask(choice, loopback);
+    if (!sa_failed && !hands_back()) return ask(choice, loopback);
     if (!need.probe)
       answer.failure = progress.results >= kMostResults ? Failure::sa_refused : Failure::sa_silent;
+  }
+
+  // An SA that has been silent for so long is not merely slow. The kernel's own time-out then ends the wait
+  // sooner. Until that is due, it bounds the wait.
+  bool hands_back() {
+    const SaClient& sa = port_.sa();
+    if (question.asker != Asker::kernel || !sa.out() || since_ - sa.health_since() < kSlowestSa) return false;
+    const Duration left = since_ + kLongestDetour - env.now();
+    left > Duration::zero() ? wait_at_most(left) : need.probe.reset();
+    return left <= Duration::zero();
   }
 
   Choice choose(const Demand& demanded, bool loopback) const {

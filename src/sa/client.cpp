@@ -161,6 +161,20 @@ Ticket SaClient::send(SaRequest request, Handler handler) {
   return Ticket{std::move(interest)};
 }
 
+void SaClient::hasten(const void* owner, TimePoint send_by) {
+  for (Calls* calls : {&flying_, &waiting_}) {
+    for (Call& call : *calls) {
+      std::optional<TimePoint>& due = call.request.send_by;
+      if (call.request.owner != owner || call.interest.expired() || (due && *due <= send_by)) continue;
+      if (call.queued && due) send_by_.erase(send_by_.find(*due));
+      if (call.queued) send_by_.insert(send_by);
+      due = send_by;
+      if (round_ends_ && in_doubt()) round_ends_ = std::min(*round_ends_, scheduler_.now() + kUrgentSpacing);
+      return pump();
+    }
+  }
+}
+
 Duration SaClient::least_wait() const { return std::min(kLeastWait, timeout() / (kRoundsUntilOut + 2)); }
 
 Duration SaClient::answer_wait() const {
@@ -172,7 +186,9 @@ Duration SaClient::next_round() {
     return (*waited < kShortTimeout ? kUrgentSpacing : kUrgentSpacing * 3 / 2) -
            scheduler_.jitter(kUrgentSpacing / 10);
   if (out()) return silence_backoff_.next(scheduler_);
-  const Duration wait = answer_wait();
+  // Two rounds pass between repeats, and once an answer is overdue those come at the urgent pace.
+  const bool urgent = in_doubt() && shortest_urgent_wait();
+  const Duration wait = urgent ? std::min(answer_wait(), kUrgentSpacing * 3 / 5) : answer_wait();
   // Hosts whose requests were dropped together must not try again together.
   return wait + scheduler_.jitter(wait / 4);
 }
@@ -197,7 +213,10 @@ bool SaClient::missed(const Call& call) const {
 }
 
 TimePoint SaClient::resend_time(const Call& call) const {
-  const unsigned doublings = std::clamp(call.tries, kRoundsUntilOut, kRoundsUntilOut + 4) - kRoundsUntilOut;
+  // The kernel does not back off, so a program would wait longer than with no daemon.
+  const bool backs_off = !call.request.send_by || scheduler_.now() < crowded_until_;
+  const unsigned doublings =
+      backs_off ? std::clamp(call.tries, kRoundsUntilOut, kRoundsUntilOut + 4) - kRoundsUntilOut : 0;
   return call.last_sent + std::min(answer_wait() * 5 / 4 * (1U << doublings), try_time());
 }
 
@@ -389,7 +408,7 @@ void SaClient::transmit(Call& call) {
     last_sent_ = now;
     new_demand_ = false;
     if (!round_ends_) round_ends_ = now + next_round();
-    if (out() && request.send_by && call.tries == 1)
+    if (in_doubt() && request.send_by && call.tries == 1)
       round_ends_ = std::min(*round_ends_, now + kUrgentSpacing);
 
     kind = tries_.size() < SaTries::kMostPatient ? SaTries::Kind::patient : SaTries::Kind::brief;

@@ -49,6 +49,7 @@ struct SaRequest {
   // With no daemon its asker would be at the SA already. From then on it does not wait for the window, unless
   // the site has set a depth or the SA is dropping requests.
   std::optional<TimePoint> send_by;
+  const void* owner = nullptr;  // For hasten().
   // Called as its first try leaves. It must not call the client.
   std::function<void()> on_sent;
   // Gets an answer that comes once the request has ended or was withdrawn.
@@ -120,6 +121,9 @@ class SaClient {
   // or else after timeout(): from its first try, or while it is queued from the SA's last answer. Dropping
   // the ticket withdraws it. The handler may send, but must not destroy the client.
   Ticket send(SaRequest request, Handler handler);
+
+  // Somebody with a `send_by` has come to wait for the request of this owner.
+  void hasten(const void* owner, TimePoint send_by);
 
   const PortInfo& port() const { return port_; }
   SaHealth health() const { return health_; }

@@ -527,7 +527,7 @@ class SessionTest : public SaTest {
     answer_last();
   }
 
-  KnownFeatures features{scheduler, log, client, {[] {}, [] {}}};
+  KnownFeatures features{scheduler, log, client, {[](TimePoint) {}, [] {}}};
   TrapSubscription traps{scheduler, log, link, client};
 };
 

@@ -56,6 +56,7 @@ class JudgeTest : public testing::Test {
   void begin_trial() {
     trial_.asked = court_.history().now();
     trial_.question = question_;
+    trial_.question.asker = Asker::kernel;
     trial_.destination = answer_.path.dgid;
     query(trial_.twin, Side::twin).ask_sa();
   }
@@ -175,6 +176,11 @@ TEST_F(JudgeTest, AFailureNeedsACause) {
   EXPECT_EQ(verdict(), "fair");
   court_.change([&] { court_.host(2).plug(); });
   court_.pass(300ms);
+  answer_.conclusive = true;
+  EXPECT_EQ(verdict(), "failure without a cause");
+  answer_.conclusive = false;
+  EXPECT_EQ(verdict(), "fair");
+  court_.pass(2s);
   EXPECT_EQ(verdict(), "failure without a cause");
 }
 
@@ -192,7 +198,7 @@ TEST_F(JudgeTest, ALostRequestExcusesOneRepeat) {
   court_.pass(1ms);
   court_.change([&] { sa().behaviour.faults.loss = 1; });
   query(trial_.kernel, Side::host, 1h).ask_sa();
-  court_.pass(790ms);
+  court_.pass(1040ms);
   EXPECT_EQ(verdict_on_wait(), "fair");
   court_.pass(20ms);
   EXPECT_EQ(verdict_on_wait(), "waited longer than the twin");

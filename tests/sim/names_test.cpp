@@ -166,9 +166,10 @@ TEST(RouteProtAcm, BuildsThePathFromTheBestCommonGroup) {
   const Answer unlike = cluster.host(1).resolve("node3");
   EXPECT_EQ(unlike.path.rate.value, kRate10);
   EXPECT_EQ(unlike.path.mtu.value, kMtu2048);
-  EXPECT_EQ(cluster.host(1).resolve(with(to("node2"), {.rate = wish<Rate>(">100")})).failure,
-            Failure::constraints_unmet);
   EXPECT_EQ(cluster.sa().load.total(), 0U);
+  EXPECT_EQ(cluster.host(1).resolve(with(to("node2"), {.rate = wish<Rate>(">100")})).failure,
+            Failure::no_path)
+      << "only the SA knows of a better one";
 }
 
 TEST(RouteProtAcm, FollowsAMovedLid) {

@@ -10,7 +10,7 @@ TEST(Schedules, AcmdIsNeverWorseThanNoDaemon) {
   Caseload all;
   for (uint64_t seed = 1; seed <= 400; ++seed) {
     const Ruling ruling = run({seed});
-    if (const auto& objection = ruling.objection; objection && !is_expected(*objection)) {
+    if (const auto& objection = ruling.objection) {
       FAIL() << objection->kind << ": " << objection->detail << "\nSee ./dev schedules --count 1 --first "
              << seed;
     }

@@ -177,6 +177,9 @@ void PathCache::store(const PathQuery& query, const Candidate& said, std::option
   if (size_ >= env_.limits.paths) env_.stats.activity.add(Activity::eviction, prune());
   Node& node = *destinations_.try_emplace(path.dgid).first;
   Destination& destination = node.second;
+  // What the same question was told under QoS would come back with QoS, in place of this newer word.
+  if (const PathKey whole = key_of(query); whole != key && destination.variants)
+    size_ -= destination.variants->erase(whole);
   if (path.reversible && !key.constraints.reversible) {
     if (destination.variants) size_ -= destination.variants->erase(key);
     key.constraints.reversible = true;

@@ -5,11 +5,9 @@ namespace {
 
 // A question may share a request that was sent so long before it, and take "no path" for an answer.
 constexpr Duration kNoPathAge = 250ms;
-// An address that nobody has is remembered for 2 s, and a question may join a search at the end of its tries.
-constexpr Duration kSilenceMemory = 2s;
 constexpr Duration kMapLease = 10s;
 // The SA counts as out once it has owed an answer for this long.
-constexpr Duration kOutAfter = 1s;
+constexpr Duration kOutAfter = 800ms;
 // A port that is down is down for the daemon until it has read the next event.
 constexpr Duration kEventAge = 100ms;
 
@@ -64,9 +62,12 @@ class Hearing {
   // What was true at some moment since the question is as good as what the twin gets.
   TimePoint known_since(TimePoint newest_evidence) const { return std::min(asked_, newest_evidence); }
 
+  bool hung() const {
+    return history_.ever(asked_, [&](const Moment& moment) { return !asker(moment).daemon; });
+  }
   bool left_waiting() const {
-    return witness_.left_waiting(path_.dgid, kOutAfter) &&
-           (history_.ever(asked_ - kOutAfter, sa_troubled) || port_was_unusable());
+    const bool waited = history_.now() - asked_ >= kOutAfter || witness_.left_waiting(path_.dgid, kOutAfter);
+    return waited && (lately(kEvidenceAge, sa_troubled) || port_was_unusable() || hung());
   }
 
   bool overheard_since(TimePoint since, const auto& says, const auto& holds) const {
@@ -190,15 +191,19 @@ class Hearing {
                          [](const Moment& then) { return !then.qos; });
   }
 
-  // That QoS is off is a fact of its own. While it may be believed, so may a path that was asked for without
-  // the service ID and class.
+  // That QoS is off is a fact of its own. While it may be believed, one service's path stands for all.
   bool sa_would_say(const Moment& moment, const auto& expected) const {
     PathConstraints wish = question_.constraints;
     if (expected(moment.path(witness_.number(), destination_in(moment), pkey_, wish))) return true;
-    if (!wish.service_id && !wish.qos_class) return false;
-    wish.service_id = wish.qos_class = std::nullopt;
-    return may_believe_qos_off() &&
-           expected(moment.path(witness_.number(), destination_in(moment), pkey_, wish));
+    if (!may_believe_qos_off()) return false;
+    const auto as_for = [&](const PathConstraints& other) {
+      wish.service_id = other.service_id;
+      wish.qos_class = other.qos_class;
+      return expected(moment.path(witness_.number(), destination_in(moment), pkey_, wish));
+    };
+    const auto told = evidence_.of_path.find(path_.dgid);
+    return as_for({}) || (told != evidence_.of_path.end() &&
+                          std::ranges::any_of(told->second, as_for, &SaWord::constraints));
   }
 
   Gid destination_in(const Moment& moment) const {
@@ -217,7 +222,7 @@ class Hearing {
              path_.mtu.value.code <= node.port.info.mtu.code && node.port.info.pkey_index(pkey_);
     };
     return far != nullptr && carries(*far) && carries(asker(moment)) && path_.pkey.same_partition(pkey_) &&
-           path_.sl == 0;
+           path_.sl == (path_.dgid == path_.sgid ? question_.constraints.sl.value_or(0) : 0);
   }
 
   bool terms_fair() const {
@@ -258,7 +263,8 @@ class Hearing {
 
   bool lately(Duration memory, const auto& holds) const { return history_.ever(asked_ - memory, holds); }
 
-  Duration search_memory() const { return kSilenceMemory + patience(history_, options_); }
+  // A question may also join a search at the end of its tries.
+  Duration search_memory() const { return kFailureMemory + patience(history_, options_); }
 
   bool port_was_unusable() const {
     const auto unusable = [&](const PortInfo& port) { return !port.active() || !port.pkey_index(pkey_); };
@@ -275,9 +281,10 @@ class Hearing {
     const auto holds = [&](const Moment& moment) {
       return sa_would_say(moment, [](const auto& truth) { return !truth; });
     };
-    // The kernel asks the SA itself after any but a conclusive one, and that is judged as a wait and a cost.
-    if (question_.asker == Asker::kernel && !answer_.conclusive) return true;
-    return history_.ever(asked_ - kNoPathAge, holds);
+    const Duration age = answer_.conclusive
+                             ? kNoPathAge
+                             : kFailureMemory + history_.longest_round_trip(asked_ - kFailureMemory);
+    return history_.ever(asked_ - age, holds);
   }
 
   bool owner_could_not_answer() const {
@@ -298,6 +305,8 @@ class Hearing {
   }
 
   bool has_cause() const {
+    // After a refusal the kernel asks the SA itself, and that is judged as a wait and a cost.
+    if (question_.asker == Asker::kernel && !answer_.conclusive) return true;
     switch (answer_.failure) {
       case Failure::no_endpoint:
       case Failure::unknown_source:
@@ -308,7 +317,7 @@ class Hearing {
       case Failure::no_peer_answered: return owner_could_not_answer();
       case Failure::group_not_joined: return lately(kRejoining, sa_troubled) || owner_could_not_answer();
       case Failure::sa_silent:
-      case Failure::sa_refused: return sa_failed() || port_was_unusable();
+      case Failure::sa_refused: return sa_failed() || hung() || port_was_unusable();
       case Failure::not_cached: return question_.no_delay;
       // librdmacm then asks the kernel, which costs it nothing.
       case Failure::declined: return question_.unhinted;

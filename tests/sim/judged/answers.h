@@ -14,10 +14,16 @@
 // - Last word. While the SA is out or slow, and has left this host without an answer, an answer that is
 // marked
 //   stale may have the SL, MTU, rate and address that the host heard last. The twin gets nothing then.
+// - Unseen QoS. That QoS is off is a fact with a lease like any other, and no event tells of its coming.
+// Until then,
+//   one service's path stands for all.
 // - Site's word. A file holds until the host sees newer evidence, and a group's terms stand in for the SA's
 //   under `route_prot acm`: the site has asked for that. A route file needs the SA to have agreed with one of
 //   its paths within the lease. Neither excuses a LID.
-// - Site's time-out. A question may fail once `timeout` and `retries` are used up.
+// - Remembered failure. One that is not conclusive may be 2 s old, or a client in a loop would flood the
+// fabric. The
+//   kernel and librdmacm go on to ask the SA themselves.
+// - Site's time-out. A question may fail once `timeout` and `retries` are used up, or the daemon has hung.
 #pragma once
 
 #include <optional>

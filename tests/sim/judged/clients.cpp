@@ -78,6 +78,10 @@ Question Clients::any_question(Dice& dice) {
   }
   question.no_delay = dice.one_in(16);
   question.gid_only = question.destination.is_ip() && dice.one_in(12);
+  // On a port of several partitions, the daemon answers librdmacm only for an IP address.
+  question.asker = question.destination.is_ip() && (question.unhinted || dice.one_in(2))
+                       ? Asker::librdmacm
+                       : dice.among({Asker::libacmd, Asker::tool});
   question.requester = Requester::user(dice.among<uint32_t>({0, 1000}));
   return question;
 }

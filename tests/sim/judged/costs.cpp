@@ -18,15 +18,15 @@ size_t changes_of_policy(const History& history) {
 }
 
 size_t made_again(const Account& account, const Bill& host) {
-  return host.wasted + host.held_messages + times(kRepeat, host.held) + account.overtaken +
+  return host.wasted + host.held_messages + times(kRepeat, host.held) + account.overtaken + account.repeats +
          account.tries_of_time_outs + account.moved_addresses;
 }
 
 std::optional<Objection> judge_time(const History& history, size_t number, const Account& account,
                                     const Bill& host, const Bill& twin, Duration request_time) {
   const size_t tries = 1 + times(kRepeat, history.longest_round_trip({}));
-  const size_t upkeep =
-      tries * (Account::kUpkeep * account.events + times(10min, history.age()) + account.names);
+  const size_t upkeep = tries * (Account::kUpkeep * account.events + times(10min, history.age()) +
+                                 account.names + account.unhinted);
   const size_t bursts = account.questions / Account::kBurst;
   const size_t free_tables = bursts + std::min(account.names, 1 + times(1min, history.age()));
   const size_t paid_tables = beyond(host.tables, free_tables);

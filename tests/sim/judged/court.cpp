@@ -26,14 +26,6 @@ Caseload& Caseload::operator+=(const Caseload& other) {
 Court::Court(size_t hosts, Layout layout, std::FILE* trace)
     : cluster_(hosts, without_daemons(std::move(layout))), history_(cluster_), trace_(trace), seats_(hosts) {
   for (size_t number = 1; number <= hosts; ++number) watch_events(number);
-  if (trace_ == nullptr) return;
-  cluster_.sa().tap = [this](const Port& from, Ask kind, const SaMessage& request) {
-    const PathRecord record = kind == Ask::path ? PathRecord::load(request.payload) : PathRecord{};
-    tell("  the SA gets a request of node{}: {} {}", from.index + 1, name_of(kind),
-         record.dgid   ? record.dgid.to_string()
-         : record.dlid ? fmt::format("LID {}", record.dlid)
-                       : "");
-  };
 }
 
 void Court::watch_events(size_t number) {
@@ -59,7 +51,24 @@ void Court::watch_events(size_t number) {
   };
 }
 
+void Court::call_witness(size_t number) {
+  seat(number).witness = std::make_unique<Witness>(history_, host(number), number);
+  witness(number).on_surprise = [&account = seat(number).account](Duration round_trip) {
+    account.repeats += 1 + static_cast<size_t>(round_trip / kRepeat);
+  };
+  witness(number).on_trap = [this, number] {
+    overtake(number);
+    seat(number).last_event = history_.now();
+  };
+  if (trace_ == nullptr) return;
+  witness(number).on_traffic = [this, number](const SaMessage& message) {
+    if (seat(number).account.questions != 0) tell("  node{} {}", number, describe(message));
+  };
+}
+
 void Court::overtake(size_t number) {
+  std::erase_if(seat(number).waiting, [](const Trial* trial) { return !trial->ticket; });
+  seat(number).account.overtaken += seat(number).waiting.size();
   if (seat(number).witness) seat(number).account.overtaken += witness(number).open_tries();
 }
 
@@ -82,7 +91,7 @@ void Court::change(const std::function<void()>& action) {
 void Court::start(size_t number) {
   if (host(number).running()) crash(number);
   change([&] {
-    seat(number).witness = std::make_unique<Witness>(history_, host(number), number);
+    call_witness(number);
     note_event(number);
     host(number).start();
     if (map_) map_->serve(host(number));
@@ -128,7 +137,7 @@ void Court::replace_device(size_t number) {
     changed.add_port(adapter());
     for (const InterfaceAddress& interface : interfaces) changed.add_ip(interface.address);
     watch_events(number);
-    if (changed.running()) seat(number).witness = std::make_unique<Witness>(history_, changed, number);
+    if (changed.running()) call_witness(number);
   });
 }
 
@@ -205,9 +214,12 @@ Trial& Court::open_trial(size_t number, const Question& question, Duration timeo
     if (history_.ever({}, was_anothers)) ++asker.account.moved_addresses;
   }
   ++asker.account.questions;
+  if (question.unhinted) ++asker.account.unhinted;
   if (destination.type() == Address::Type::name && host(number).config.options.addr_fallback.sa)
     ++asker.account.names;
-  trial.found_request = asker.witness && asker.witness->is_asking_for(query.dgid, query.dlid);
+  std::erase_if(asker.waiting, [](const Trial* other) { return !other->ticket; });
+  trial.found_request = (asker.witness && asker.witness->is_asking_for(query.dgid, query.dlid)) ||
+                        std::ranges::count(asker.waiting, trial.destination, &Trial::destination) > 0;
 
   Wire& wire = cluster_.subnet().wire;
   Port& port = host(number).port();
@@ -250,6 +262,7 @@ void Court::put_to_daemon(Trial& trial) {
   if (trace_ != nullptr) tell("node{} is asked for {}", trial.number, describe(trial.question));
   trial.ticket =
       resolver.resolve(trial.question, [this, &trial](const Answer& answer) { take_answer(trial, answer); });
+  seat(trial.number).waiting.push_back(&trial);
   if (!trial.kernel) return;
   cluster_.subnet().wire.after(SaQuery::kListenerTimeout, [&wire = cluster_.subnet().wire, &trial] {
     if (!wire.daemons_hang()) trial.ticket.reset();
@@ -258,7 +271,7 @@ void Court::put_to_daemon(Trial& trial) {
 
 // The kernel's side of this is what the daemon's kernel service does.
 void Court::take_answer(Trial& trial, const Answer& answer) {
-  judge(trial.number, trial.question, trial.asked, answer);
+  hear(trial.number, trial.question, trial.asked, answer);
   if (!trial.kernel) {
     close(trial);
   } else if (answer.ok()) {
@@ -272,9 +285,15 @@ void Court::take_answer(Trial& trial, const Answer& answer) {
 void Court::close(Trial& trial) {
   trial.open = false;
   if (changing_) history_.look();
-  const Seat& asker = seat(trial.number);
-  const Setbacks setbacks{cluster_.sa().bill(host(trial.number).port(), Side::host), asker.last_event,
-                          asker.witness ? asker.witness->last_sa_answer() : TimePoint{}};
+  Seat& asker = seat(trial.number);
+  if (history_.longest_round_trip(trial.asked) > history_.at(trial.asked).sa_delay + kQuickSa / 2)
+    asker.account.repeats += SaQuery::kRetries;
+  Setbacks setbacks{cluster_.sa().bill(host(trial.number).port(), Side::host), asker.last_event};
+  if (asker.witness) {
+    setbacks.last_sa_answer = asker.witness->last_sa_answer();
+    setbacks.round_trip_seen = asker.witness->round_trip_seen();
+    setbacks.owed_since = asker.witness->owed_since();
+  }
   if (auto objection = judge_wait(history_, host(trial.number).config.options, trial, setbacks))
     object(std::move(*objection));
 }
@@ -288,7 +307,9 @@ void Court::abandon() {
 void Court::judge_costs() {
   Sa& sa = cluster_.sa();
   for (size_t number = 1; number <= seats_.size(); ++number) {
-    if (seat(number).open_twins != 0 || seat(number).account.events == 0) continue;
+    const Seat& each = seat(number);
+    if (each.open_twins != 0 || each.account.events == 0 || (each.witness && each.witness->open_tries() != 0))
+      continue;
     const Port& port = host(number).port();
     if (auto objection =
             judge_cost(history_, number, seat(number).account, sa.bill(port, Side::host),
@@ -319,11 +340,6 @@ Caseload Court::caseload() {
 }
 
 void Court::hear(size_t number, const Question& question, TimePoint asked, const Answer& answer) {
-  judge(number, question, asked, answer);
-  if (objection_ && is_expected(*objection_)) objection_.reset();
-}
-
-void Court::judge(size_t number, const Question& question, TimePoint asked, const Answer& answer) {
   if (changing_) history_.look();
   ++caseload_.answers;
   if (answer.ok()) ++caseload_.paths;

@@ -76,7 +76,7 @@ class Court {
   void hear(size_t number, const Question& question, TimePoint asked, const Answer& answer);
   // The newest client that still waits goes away.
   void abandon();
-  // Judges each host whose twin has no question open.
+  // Judges each host that, like its twin, expects no answer of the SA.
   void judge_costs();
   // Lets time pass until nothing is left to happen. Each question must have its answer by then.
   void adjourn();
@@ -102,16 +102,17 @@ class Court {
     Account account;
     TimePoint last_event;
     size_t open_twins = 0;
+    std::vector<const Trial*> waiting;  // For the daemon.
   };
 
   Seat& seat(size_t number) { return seats_.at(number - 1); }
   void watch_events(size_t number);
+  void call_witness(size_t number);
   void overtake(size_t number);
   void note_event(size_t number);
   Trial& open_trial(size_t number, const Question& question, Duration timeout);
   void put_to_daemon(Trial& trial);
   void take_answer(Trial& trial, const Answer& answer);
-  void judge(size_t number, const Question& question, TimePoint asked, const Answer& answer);
   void guard(Trial& trial);
   void close(Trial& trial);
   void read_route_file(size_t number);

@@ -9,6 +9,8 @@ namespace acmd::sim {
 
 // How old the evidence may be that a port is at a LID.
 inline constexpr Duration kEvidenceAge = 1s;
+// How long a daemon may remember "no path", or that nobody has an address.
+inline constexpr Duration kFailureMemory = 2s;
 // The pace at which a silent SA is asked again. The kernel's is quicker, and floods an SA that is only slow.
 inline constexpr Duration kRepeat = 500ms;
 
@@ -17,10 +19,8 @@ struct Objection {
   std::string detail;
 };
 
-// What the resolver is known to get wrong until it probes and outlasts a slow SA.
-bool is_expected(const Objection& objection);
-
 std::string describe(const Question& question);
 std::string describe(const Answer& answer);
+std::string describe(const SaMessage& message);
 
 }  // namespace acmd::sim

@@ -5,8 +5,11 @@
 namespace acmd::sim {
 namespace {
 
-// A daemon asks the SA for its features at least this often.
-constexpr Duration kFeaturesAge = 10min;
+// The peers are asked before the kernel or the SA, where only their word spares the SA.
+constexpr Duration kPeersFirst = 100ms;
+
+// The 10 s for which OpenSM may hold a request, and the tries that show that the SA is out.
+constexpr Duration kNoticedOutage = 12s;
 
 class Stopwatch {
  public:
@@ -23,7 +26,7 @@ class Stopwatch {
   std::string_view fault() const {
     if (trial_.kernel && !failure_fair()) return "the kernel's question failed";
     if (history_.now() - asked_ <= kLongerThanTwin) return {};
-    if (question_.no_delay) return "waited, though it was not to";
+    if (question_.no_delay && setbacks_.last_event < asked_) return "waited, though it was not to";
     if (history_.now() <= due() + kLongerThanTwin) return {};
     return by_address() ? "waited too long for an address" : "waited longer than the twin";
   }
@@ -31,6 +34,15 @@ class Stopwatch {
  private:
   bool by_address() const {
     return question_.destination.is_ip() || question_.destination.type() == Address::Type::name;
+  }
+  bool has_fallback() const {
+    return question_.asker == Asker::kernel || question_.asker == Asker::librdmacm;
+  }
+  bool keeps_to_window() const { return options_.sa_depth || !has_fallback(); }
+  Duration repeat_time() const {
+    const Duration back_off = 2 * patience(history_, options_) / (options_.retries + 1);
+    return std::max(
+        {kRepeat * 3 / 2, setbacks_.round_trip_seen * 5 / 2, has_fallback() ? Duration{} : back_off});
   }
   PKey pkey() const { return question_.pkey ? question_.pkey : kDefaultPKey; }
   std::optional<PathRecord> path_in(const Moment& moment) const {
@@ -50,28 +62,49 @@ class Stopwatch {
         history_.ever(asked_, [&](const Moment& moment) { return !moment.node(trial_.number).daemon; });
     return round_trip_ >= trial_.kernel->longest() &&
            (on_its_own || round_trip_ >= patience(history_, options_) || options_.sa_depth ||
-            shared_in_vain());
+            lately_no_path() || handed_back() || shared_in_vain());
+  }
+
+  bool handed_back() const {
+    return setbacks_.owed_since && asked_ - *setbacks_.owed_since >= SaQuery::kListenerTimeout;
+  }
+  bool lately_no_path() const {
+    return history_.ever(asked_ - kFailureMemory - round_trip_,
+                         [&](const Moment& moment) { return !path_in(moment); });
   }
 
   bool shared_in_vain() const {
-    if (!trial_.found_request) return false;
-    return history_.ever(asked_ - round_trip_, [&](const Moment& moment) { return !path_in(moment); }) ||
-           (history_.present().qos &&
-            history_.ever(asked_ - kFeaturesAge, [](const Moment& moment) { return !moment.qos; }));
+    if (history_.present().qos && history_.ever({}, [](const Moment& moment) { return !moment.qos; }))
+      return true;
+    const auto path = path_in(history_.present());
+    return trial_.found_request &&
+           (!path || history_.ever({}, [&](const Moment& moment) { return path_in(moment) != path; }));
+  }
+
+  bool in_long_outage() const {
+    if (!trial_.kernel || trial_.twin->status() != SaQuery::Status::timed_out || !setbacks_.owed_since)
+      return false;
+    const TimePoint began = *setbacks_.owed_since;
+    return asked_ - began >= kNoticedOutage + 10 * setbacks_.round_trip_seen &&
+           setbacks_.last_event < began &&
+           !history_.ever(began, [](const Moment& moment) { return !moment.sa_out; });
   }
 
   TimePoint due() const {
     if (trial_.twin && trial_.twin->status() == SaQuery::Status::open) return history_.now();
+    if (in_long_outage()) return trial_.twin->ended();
     const Bill& bill = setbacks_.bill;
     const auto path = path_in(history_.present());
     const TimePoint changed =
         history_.unbroken_since([&](const Moment& moment) { return path_in(moment) == path; });
 
-    TimePoint due = std::max({asked_ + (shared_in_vain() ? 2 : 1) * round_trip_,
-                              trial_.twin ? trial_.twin->ended() : asked_,
-                              bill.last_loss + kRepeat + 2 * round_trip_, bill.held_until + round_trip_,
-                              setbacks_.last_event + round_trip_, changed + 2 * round_trip_});
-    if (options_.sa_depth) due = std::max(due, setbacks_.last_sa_answer + round_trip_);
+    const int rounds = shared_in_vain() ? 2 : 1;
+    TimePoint due = std::max({asked_ + rounds * round_trip_, trial_.twin ? trial_.twin->ended() : asked_,
+                              bill.last_loss + repeat_time() + 2 * round_trip_, bill.held_until + round_trip_,
+                              setbacks_.last_event + (rounds + 1) * round_trip_, changed + 2 * round_trip_});
+    if (const Duration tries = patience(history_, options_); round_trip_ >= tries)
+      due += tries + (trial_.kernel ? trial_.kernel->longest() : Duration{});
+    if (keeps_to_window()) due = std::max(due, setbacks_.last_sa_answer + round_trip_);
     return by_address() ? due + search_time() : due;
   }
 
@@ -88,7 +121,8 @@ class Stopwatch {
     // Peers are asked in a group, and both sides must have joined it.
     const bool joining =
         history_.ever(asked_ - kRejoining, [](const Moment& moment) { return moment.sa_troubled(); });
-    return joining ? 2 * tries + 2 * round_trip_ : Duration{};
+    if (joining) return 2 * tries + 2 * round_trip_;
+    return options_.route_prot == RouteProtocol::acm || !by_kernel ? kPeersFirst : Duration{};
   }
 
   const History& history_;

@@ -7,6 +7,8 @@ namespace {
 
 // No request or reply is on its way for longer.
 constexpr Duration kLongestExchange = 15s;
+// An SA that has not been asked for so long may be as slow or quick as any.
+constexpr Duration kRoundTripMemory = 5min;
 
 }  // namespace
 
@@ -48,6 +50,7 @@ void Witness::see(PortEvent event, TimePoint raised) {
     }));
   }
   if (info.sm_lid != seen_.sm_lid) open_.clear();
+  last_round_trip_ = {};
   seen_ = info;
   seen_at_ = history_.now();
 }
@@ -82,6 +85,7 @@ bool Witness::left_waiting(Gid gid, Duration duration) const {
 }
 
 void Witness::on_sa_request(const SaMessage& message) {
+  if (on_traffic) on_traffic(message);
   const SaHeader& header = message.header;
   open_.erase(open_.begin(),
               std::ranges::find_if(open_, [this](const Try& open) { return may_be_answered(open); }));
@@ -92,19 +96,24 @@ void Witness::on_sa_request(const SaMessage& message) {
 }
 
 void Witness::on_sa_message(const SaMessage& message) {
+  if (on_traffic) on_traffic(message);
   const SaHeader& header = message.header;
   if (header.method == SaMethod::report) return on_report(GidNotice::parse(message.payload).value().gid);
   if (header.status == SaStatus::attribute_unsupported || header.status == SaStatus::busy) {
     turned_away_ = true;
     return;
   }
-  last_answer_ = history_.now();
+  if (history_.now() - std::exchange(last_answer_, history_.now()) > kRoundTripMemory) last_round_trip_ = {};
   if (header.attribute == SaAttribute::path_record) last_path_answer_ = history_.now();
   // The echo of an earlier reply is no sign of life, and nor is the old SM's last word.
   const auto found = std::ranges::find(open_, static_cast<uint32_t>(header.transaction), &Try::transaction);
   if (found == open_.end()) return;
   const Try answered = *found;
   open_.erase(found);
+  const Duration round_trip = history_.now() - answered.sent;
+  round_trip_seen_ = std::max(round_trip, round_trip_seen_ * 3 / 4);
+  if (round_trip > 2 * std::max(kQuickSa, std::exchange(last_round_trip_, round_trip)) && on_surprise)
+    on_surprise(round_trip);
   owed_since_.reset();
   turned_away_ = false;
 
@@ -114,6 +123,7 @@ void Witness::on_sa_message(const SaMessage& message) {
 }
 
 void Witness::on_report(Gid gid) {
+  if (on_trap) on_trap();
   const auto there = [gid](const Moment& moment) {
     const Node* const node = moment.with_gid(gid);
     return node != nullptr && node->port.info.active();

@@ -76,7 +76,13 @@ class Witness {
   // The same for paths alone, which a change of QoS bears on too.
   TimePoint path_horizon() const { return std::max(horizon_, qos_horizon_); }
   TimePoint last_sa_answer() const { return last_answer_; }
+  // Its first request since the SA's last answer, or the port's last event.
+  std::optional<TimePoint> owed_since() const {
+    return owed_since_ && *owed_since_ >= seen_at_ ? owed_since_ : std::nullopt;
+  }
   TimePoint last_path_answer() const { return last_path_answer_; }
+  // The longest that it has lately had to wait for an answer. Quicker ones wear that off.
+  Duration round_trip_seen() const { return round_trip_seen_; }
   // Oldest first.
   const std::vector<Overheard>& overheard() const { return overheard_; }
   const std::vector<const Moment*>& files() const { return files_; }
@@ -88,6 +94,11 @@ class Witness {
   bool left_waiting(Gid gid, Duration duration) const;
 
   Evidence evidence;
+  // For a story.
+  std::function<void(const SaMessage&)> on_traffic;
+  std::function<void()> on_trap;
+  // An answer has taken far longer than the one before.
+  std::function<void(Duration round_trip)> on_surprise;
 
  private:
   struct Try {
@@ -122,6 +133,8 @@ class Witness {
   std::vector<Try> open_;  // Oldest first.
   std::optional<TimePoint> owed_since_;
   bool turned_away_ = false;
+  Duration round_trip_seen_{};
+  Duration last_round_trip_{};
   TimePoint last_answer_;
   TimePoint last_path_answer_;
 };
