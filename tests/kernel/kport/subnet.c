@@ -112,6 +112,30 @@ void route_smp(struct port *from, struct packet *packet)
 	}
 }
 
+/* A phantom has no kernel, so this does what generate_unmatched_resp() would. */
+void probe_phantom(struct port *from, const struct packet *probe)
+{
+	struct port *at = port_with_lid(probe->dlid);
+	struct packet reply = *probe;
+	struct ib_mad mad;
+	int index = 0;
+
+	if (!at || at->node->is_switch || port_state(at) != IB_PORT_ACTIVE || probe->length != sizeof(mad) ||
+	    (probe->has_grh && probe->grh.dgid.global.interface_id != port_guid(at)))
+		return;
+	while (!pkeys_match(probe->pkey, be16_to_cpu(at->pkeys[index])))
+		if (++index == PKEYS)
+			return;
+	reply.pkey = be16_to_cpu(at->pkeys[index]);
+	reply.data = memcpy(&mad, probe->data, sizeof(mad));
+	mad.mad_hdr.method = IB_MGMT_METHOD_GET_RESP;
+	mad.mad_hdr.status = cpu_to_be16(IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB);
+	swap(reply.slid, reply.dlid);
+	swap(reply.grh.sgid, reply.grh.dgid);
+	if (observe_mad(at, from, &reply))
+		deliver_datagram(from, &reply);
+}
+
 static struct subnet_node *add_node(bool is_switch, int port_count, const char *kind, int index)
 {
 	static u64 guid = 0x0002000000000000;

@@ -64,12 +64,16 @@ static bool observe_request(struct subnet_node *from, const struct packet *p)
 }
 
 /* The destination's MAD layer answers a probe, and so it is the kernel that checks the GID. */
-static bool observe_probe(struct port *from, struct port *to, const struct ib_mad_hdr *header)
+static bool observe_probe(struct port *from, struct port *to, const struct packet *p)
 {
+	const struct ib_mad_hdr *header = (void *)p->data;
+
 	if (header->method == IB_MGMT_METHOD_GET)
 		from->node->counts.probes++;
 	else if (header->method == IB_MGMT_METHOD_GET_RESP && to)
 		to->node->counts.probes_answered++;
+	if (!to && header->method == IB_MGMT_METHOD_GET)
+		probe_phantom(from, p);
 	return !to || header->method != IB_MGMT_METHOD_GET || !to->node->ignores_probes;
 }
 
@@ -99,6 +103,6 @@ bool observe_mad(struct port *from, struct port *to, const struct packet *p)
 		return observe_request(from->node, p);
 	if (header->mgmt_class >= IB_MGMT_CLASS_VENDOR_RANGE2_START &&
 	    header->mgmt_class <= IB_MGMT_CLASS_VENDOR_RANGE2_END)
-		return observe_probe(from, to, header);
+		return observe_probe(from, to, p);
 	return rmpp != IB_MGMT_RMPP_TYPE_DATA || !to || observe_segment(to->node);
 }

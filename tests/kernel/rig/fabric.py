@@ -23,7 +23,7 @@ def _agreed(with_acmd: T, without: T) -> T:
 
 
 class Fabric:
-    """`adapters` has a count for each host, 24 in all at most. `phantoms` are more ports, which only the SM sees.
+    """`adapters` has a count for each host, 24 in all at most. `phantoms` are more ports, with no host behind.
 
     `need_grh` has the numbers of the adapters that are to be like virtual functions. With `shared`, all hosts see
     all adapters, so that a daemon on node0 can answer the kernel for each of them.
