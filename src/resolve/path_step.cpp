@@ -62,6 +62,7 @@ class PathStep : private Pass {
     query_.sgid = from_alias() ? question.source.gid() : port_.info().gid;
     query_.pkey = question.pkey ? question.pkey : endpoint_.pkey();
     answer.reason = Reason::uncached;
+    if (hands_back({})) return fail({.failure = Failure::sa_silent});
     const PathResult* const result = awaited_path();
     need.features = hides_service() && demand().no_qos == Verdict::confirm && progress.features_of != &port_;
     if (result == nullptr) need.sa = Need::Sa::uncached;
@@ -132,17 +133,18 @@ class PathStep : private Pass {
     if (choice.candidate && choice.judgement.action() == Action::probe &&
         wait_for_probe(choice.candidate->path) && !has_request())
       return;
-    if (!sa_failed && !hands_back()) return ask(choice, loopback);
+    if (!sa_failed && !hands_back(choice.candidate ? kLongestDetour : Duration{}))
+      return ask(choice, loopback);
     if (!need.probe)
       answer.failure = progress.results >= kMostResults ? Failure::sa_refused : Failure::sa_silent;
   }
 
-  // An SA that has been silent for so long is not merely slow. The kernel's own time-out then ends the wait
-  // sooner. Until that is due, it bounds the wait.
-  bool hands_back() {
+  // An SA that has been silent for so long is not merely slow, and the kernel's own time-out ends the wait
+  // sooner than ours. The question may take `detour` first; until then this bounds its wait.
+  bool hands_back(Duration detour) {
     const SaClient& sa = port_.sa();
     if (question.asker != Asker::kernel || !sa.out() || since_ - sa.health_since() < kSlowestSa) return false;
-    const Duration left = since_ + kLongestDetour - env.now();
+    const Duration left = since_ + detour - env.now();
     left > Duration::zero() ? wait_at_most(left) : need.probe.reset();
     return left <= Duration::zero();
   }

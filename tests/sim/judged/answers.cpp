@@ -66,7 +66,7 @@ class Hearing {
     return history_.ever(asked_, [&](const Moment& moment) { return !asker(moment).daemon; });
   }
   bool left_waiting() const {
-    const bool waited = history_.now() - asked_ >= kOutAfter || witness_.left_waiting(path_.dgid, kOutAfter);
+    const bool waited = history_.now() - asked_ >= kOutAfter || witness_.left_waiting(kOutAfter);
     return waited && (lately(kEvidenceAge, sa_troubled) || port_was_unusable() || hung());
   }
 
@@ -255,7 +255,9 @@ class Hearing {
 
   TimePoint terms_since() const {
     if (question_.force_sa || options_.observe_only) return asked_ - kEvidenceAge;
-    if (answer_.stale) return from_map() ? witness_.emptied() - kMapLease : witness_.emptied();
+    // What was under way at a flush arrives after it.
+    if (answer_.stale)
+      return witness_.emptied() - (from_map() ? kMapLease : history_.longest_round_trip(witness_.emptied()));
     return std::max(path_since_, known_since(evidence_.reported[path_.dgid]));
   }
 
@@ -300,7 +302,8 @@ class Hearing {
   }
 
   bool sa_failed() const {
-    return lately(kOutAfter, [](const Moment& moment) { return moment.sa_out || moment.sa_faults; }) ||
+    return lately(kOutAfter + history_.longest_round_trip(asked_),
+                  [](const Moment& moment) { return moment.sa_out || moment.sa_faults; }) ||
            history_.longest_round_trip(asked_) >= patience(history_, options_);
   }
 

@@ -46,8 +46,8 @@ std::optional<Objection> judge_time(const History& history, size_t number, const
           number, host.paths, host.tables, host.others, twin.paths, used - allowed)};
 }
 
-std::optional<Objection> judge_log(size_t number, const Account& account, const Bill& host,
-                                   const Bill& twin) {
+std::optional<Objection> judge_log(const History& history, size_t number, const Account& account,
+                                   const Bill& host, const Bill& twin) {
   const auto blame = [&](std::string kind, const SaError& error) {
     return Objection{
         std::move(kind),
@@ -55,14 +55,18 @@ std::optional<Objection> judge_log(size_t number, const Account& account, const 
                     static_cast<unsigned>(error.code), error.destination, error.pkey, host.errors.size(),
                     twin.errors.size())};
   };
+  // A request that is made again, or later, may meet another fabric than the twin's did.
+  size_t allowed = made_again(account, host) + host.losses;
   size_t own = 0;
-  for (const SaError& error : host.errors) {
-    if (std::ranges::find(twin.errors, error) != twin.errors.end()) continue;
-    // A request that is made again, or later, may meet another fabric than the twin's did.
-    if (++own > made_again(account, host) + host.losses)
-      return blame("an error that the twin does not cause", error);
+  for (auto error = host.errors.begin(); error != host.errors.end(); ++error) {
+    const auto had_path = [&](const Moment& moment) {
+      return moment.path(number, error->destination, error->pkey).has_value();
+    };
+    if (std::find(host.errors.begin(), error, *error) == error && history.ever({}, had_path)) ++allowed;
+    if (std::ranges::find(twin.errors, *error) == twin.errors.end() && ++own > allowed)
+      return blame("an error that the twin does not cause", *error);
   }
-  if (host.errors.size() <= twin.errors.size() + made_again(account, host) + host.losses) return std::nullopt;
+  if (host.errors.size() <= twin.errors.size() + allowed) return std::nullopt;
   return blame("more errors than the twin", host.errors.back());
 }
 
@@ -70,7 +74,7 @@ std::optional<Objection> judge_log(size_t number, const Account& account, const 
 
 std::optional<Objection> judge_cost(const History& history, size_t number, const Account& account,
                                     const Bill& host, const Bill& twin, Duration request_time) {
-  if (auto objection = judge_log(number, account, host, twin)) return objection;
+  if (auto objection = judge_log(history, number, account, host, twin)) return objection;
   return judge_time(history, number, account, host, twin, request_time);
 }
 

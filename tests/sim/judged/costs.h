@@ -11,6 +11,9 @@
 // - First sign of a slow SA. A request that takes over twice as long as the last looks lost, and is repeated:
 // sooner
 //   than by a caller with a long time-out, since the daemon is not told which kind it serves.
+// - Given up. Where the daemon gives a silent SA up, the kernel starts anew, and the SA may serve both.
+// - Left unseen. A renewal or an audit cannot know that its destination has left the partition, and logs that
+// once.
 // - Answer for a time-out. A twin that gave up counts with all its tries, served or not: acmd went on for an
 //   answer that the twin never got.
 // - Upkeep. A start, a reload, a new SM or an event of the port costs kUpkeep requests for groups, traps and

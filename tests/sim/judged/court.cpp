@@ -81,10 +81,12 @@ void Court::note_event(size_t number) {
 void Court::change(const std::function<void()>& action) {
   // What was sent before the change must have an earlier time than it.
   pass(Duration{1009});
+  const size_t changes = history_.changes();
   changing_ = true;
   action();
   changing_ = false;
-  if (!history_.look()) return;
+  history_.look();
+  if (history_.changes() == changes) return;
   for (size_t number = 1; number <= seats_.size(); ++number) overtake(number);
 }
 
@@ -277,6 +279,9 @@ void Court::take_answer(Trial& trial, const Answer& answer) {
   } else if (answer.ok()) {
     trial.kernel->answer(answer.path);
   } else {
+    if (answer.failure == Failure::sa_silent)
+      seat(trial.number).account.overtaken +=
+          1 + static_cast<size_t>(history_.longest_round_trip(trial.asked) / kRepeat);
     answer.conclusive ? trial.kernel->deny() : trial.kernel->refuse();
   }
   trial.ticket.reset();

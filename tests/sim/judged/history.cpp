@@ -36,7 +36,7 @@ Duration History::longest_round_trip(TimePoint since) const {
   return longest;
 }
 
-bool History::look() {
+void History::look() {
   Moment next{.began = now(),
               .qos = cluster_.subnet().qos,
               .lifetime = cluster_.subnet().lifetime,
@@ -68,7 +68,7 @@ bool History::look() {
         Port{.index = port.index, .info = port.info, .bottleneck = port.bottleneck}, addresses, daemon);
   }
   moments_.push_back(std::move(next));
-  return changed;
+  if (changed) ++changes_;
 }
 
 }  // namespace acmd::sim

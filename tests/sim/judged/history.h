@@ -56,8 +56,9 @@ class History {
   explicit History(Cluster& cluster) : cluster_(cluster) { look(); }
 
   // Call it after each change, before time passes.
-  // Returns whether a port, an address or the policy has changed.
-  bool look();
+  void look();
+  // How often a port, an address or the policy has changed.
+  size_t changes() const { return changes_; }
   TimePoint now() const { return cluster_.scheduler().now(); }
   Duration age() const { return now() - moments_.front().began; }
   // The longest that the SA has taken to answer, from `since` on.
@@ -84,6 +85,7 @@ class History {
  private:
   Cluster& cluster_;
   std::deque<Moment> moments_;
+  size_t changes_ = 0;
 };
 
 }  // namespace acmd::sim

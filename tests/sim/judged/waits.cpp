@@ -66,7 +66,8 @@ class Stopwatch {
   }
 
   bool handed_back() const {
-    return setbacks_.owed_since && asked_ - *setbacks_.owed_since >= SaQuery::kListenerTimeout;
+    return history_.ever(asked_ - kRejoining,
+                         [](const Moment& moment) { return moment.sa_out || moment.sa_faults; });
   }
   bool lately_no_path() const {
     return history_.ever(asked_ - kFailureMemory - round_trip_,

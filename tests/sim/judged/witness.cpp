@@ -76,12 +76,11 @@ bool Witness::is_asking_for(Gid gid, Lid lid) const {
   });
 }
 
-bool Witness::left_waiting(Gid gid, Duration duration) const {
+bool Witness::left_waiting(Duration duration) const {
   const TimePoint then = history_.now() - duration;
   return turned_away_ || (owed_since_ && *owed_since_ <= then) ||
-         std::ranges::any_of(open_, [&](const Try& open) {
-           return open.sent <= then && open.query && (open.query->dgid == gid || !open.query->dgid);
-         });
+         std::ranges::any_of(open_,
+                             [&](const Try& open) { return open.sent <= then && may_be_answered(open); });
 }
 
 void Witness::on_sa_request(const SaMessage& message) {
@@ -92,7 +91,7 @@ void Witness::on_sa_request(const SaMessage& message) {
   Try& open = open_.emplace_back(static_cast<uint32_t>(header.transaction), history_.now());
   if (header.attribute == SaAttribute::path_record && header.method == SaMethod::get)
     open.query = PathQuery::of(PathRecord::load(message.payload), header.mask);
-  if (!owed_since_) owed_since_ = history_.now();
+  if (!owed_since_ && header.method != SaMethod::get_table) owed_since_ = history_.now();
 }
 
 void Witness::on_sa_message(const SaMessage& message) {

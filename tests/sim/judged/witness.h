@@ -90,8 +90,8 @@ class Witness {
   // Tries that the SA may yet answer: all, and those for one destination.
   size_t open_tries() const;
   bool is_asking_for(Gid gid, Lid lid) const;
-  // Whether the SA has turned it away, or has owed it an answer for so long, since its last one or for `gid`.
-  bool left_waiting(Gid gid, Duration duration) const;
+  // Whether the SA has turned it away, or has owed it an answer for so long.
+  bool left_waiting(Duration duration) const;
 
   Evidence evidence;
   // For a story.
