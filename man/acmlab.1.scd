@@ -108,7 +108,7 @@ has finished its sweep.
 
 *routing* _engine_
 	Restart the SM, with its state kept, under another of OpenSM's routing
-	engines: minhop, updn, ftree, dor, lash, sssp or dfsssp.
+	engines: minhop, updn, dnup, ftree, dor, lash, sssp, dfsssp or nue.
 
 *trunk* {*unplug* | *replug*} _switch_ _port_
 	Pull or restore a cable between two switches. _switch_ is a description.

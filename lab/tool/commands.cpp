@@ -113,8 +113,10 @@ void change_prefix(Hub& hub, Words& words) {
 void change_routing(Hub& hub, Words& words) {
   const std::string engine = words.operand("the routing engine");
   words.finish();
-  if (!std::set<std::string>{"minhop", "updn", "ftree", "dor", "lash", "sssp", "dfsssp"}.contains(engine)) {
-    fail("expected minhop, updn, ftree, dor, lash, sssp or dfsssp, not '{}'", printable(engine));
+  const std::set<std::string> known{"minhop", "updn", "dnup",   "ftree", "dor",
+                                    "lash",   "sssp", "dfsssp", "nue"};
+  if (!known.contains(engine)) {
+    fail("expected minhop, updn, dnup, ftree, dor, lash, sssp, dfsssp or nue, not '{}'", printable(engine));
   }
   while_sm_is_stopped(hub, Memory::kept, [&] { hub.subnet.routing = engine; });
 }

@@ -19,7 +19,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} serves no map. Run 'acmd-map status' there."
 
-      # The first reading of 40,000 ports takes hours.
+      # Where the SL depends on the pair, each path is read from the SA, and that takes a while.
       - alert: AcmdMapIncomplete
         expr: acmd_publisher_rows < 0.9 * acmd_publisher_rows_wanted
         for: 6h

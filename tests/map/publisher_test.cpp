@@ -85,6 +85,14 @@ TEST_F(Publishing, TheFirstHeadAfterEachChangeIsWholeWithoutATableOfPaths) {
   EXPECT_EQ(rig_.status().changes[publisher::Change::unexplained], 0U);
 }
 
+TEST_F(Publishing, APairWithNoRouteBackHasNoPath) {
+  fabric_.missing_route = {fabric_.hosts[0].node.ports[1].peer, fabric_.hosts[9].lid};
+  fill();
+  expect_whole();
+  EXPECT_EQ(rig_.census().paths, 18U * 18U - 6);
+  EXPECT_EQ(rig_.errors_logged, 0U);
+}
+
 TEST_F(Publishing, AtRestItMakesNoNewVersionAndLightSweepsChangeThatNot) {
   fabric_.trunks.front().link = link_of(25);
   fill();
@@ -221,6 +229,47 @@ TEST_F(Publishing, ARestartOfTheSmThatNothingShowsIsNoticed) {
   expect_whole();
 }
 
+TEST_F(Publishing, ACountThatFallsOrASilenceTellsOfARestart) {
+  fill();
+  fabric_.restart_sm(fabric_.activity() - 1);
+  await_head();
+  EXPECT_EQ(rig_.status().changes[publisher::Change::sm], 1U);
+  rig_.pass(5s);
+  const uint64_t sweeps = rig_.status().changes[publisher::Change::sweep];
+  rig_.ignores = [](const SaHeader&) { return true; };
+  rig_.pass(1500ms);
+  rig_.ignores = {};
+  await_head();
+  EXPECT_EQ(rig_.status().changes[publisher::Change::sweep], sweeps + 1);
+}
+
+TEST_F(Publishing, ARoundThatASweepOvertakesWritesNoHead) {
+  fill();
+  rig_.ignores = [&](const SaHeader& header) {
+    if (static_cast<uint16_t>(header.attribute) == UMAD_SA_ATTR_LINEAR_FT_REC && fabric_.hosts[4].up) {
+      fabric_.hosts[4].up = false;
+      fabric_.sweep({});
+    }
+    return false;
+  };
+  rig_.store.on_head = [&](const auto&) { EXPECT_EQ(rig_.census().wrong, 0U); };
+  rig_.sweep();
+  await_head();
+  EXPECT_FALSE(fabric_.hosts[4].up);
+}
+
+TEST_F(Publishing, OnALargeFabricAPartitionThatIsAPortGroupIsReadAfterEachSweep) {
+  rig_.settings.limits = kAsIfLarge;
+  fabric_.policy = {{{.destinations_in = kTenant, .sl = 2}}};
+  fill();
+  fabric_.hosts[4].node.pkeys.push_back(kTenant);
+  rig_.sweep();
+  await_head();
+  expect_whole();
+  EXPECT_EQ(rig_.status().changes[publisher::Change::unexplained], 0U);
+  EXPECT_TRUE(rig_.store.partitions().contains(kTenant));
+}
+
 TEST_F(Publishing, NamesTheSlowCablesWithTheirShareOfThePaths) {
   fabric_.trunks.front().link = link_of(25);
   fabric_.hosts[17].node.ports[1].link = link_of(56);
@@ -259,6 +308,19 @@ TEST_F(Publishing, NoHeadIsRenewedWithoutTheSaItsTablesOrTheDisk) {
     rig_.await_whole();
     expect_whole();
   }
+}
+
+// The SA client sends a request again whose answer takes over 200 ms, which must not count as a restart of
+// the SM.
+TEST_F(Publishing, ATableThatComesLateIsNoCauseToReadAgain) {
+  rig_.ignores = [&](const SaHeader& header) {
+    rig_.reply_delay = header.attribute == SaAttribute::node_record ? 300ms : 0ms;
+    return false;
+  };
+  fill();
+  rig_.sweep();
+  rig_.pass(1min);
+  EXPECT_EQ(rig_.status().changes[publisher::Change::sweep], 1U);
 }
 
 class PublishingLarge : public Publishing {

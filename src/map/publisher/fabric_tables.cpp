@@ -94,8 +94,8 @@ void FabricTables::apply_nodes(std::span<const Bytes> records) {
 
 void FabricTables::apply_ports(const Piece& piece, std::span<const Bytes> records) {
   each_covered(piece, [&](Lid, Node& node) {
-    for (size_t i = 0; i < node.ports.size(); ++i) {
-      if (!piece.index || *piece.index == (node.is_switch() ? i : node.number)) node.ports[i].info = {};
+    for (Node::Port& port : node.ports) {
+      if (!piece.index || *piece.index == node.number_of(port)) port.info = {};
     }
   });
   for (const Bytes record : records) {
@@ -105,19 +105,18 @@ void FabricTables::apply_ports(const Piece& piece, std::span<const Bytes> record
   }
 }
 
-void FabricTables::compare(PortFilter filter, std::span<const Bytes> records) {
-  std::set<const Node::Port*> found;
+void FabricTables::compare(std::span<const CableEnd> expected, std::span<const Bytes> records) {
+  std::vector<CableEnd> found;
   for (const Bytes record : records) {
     const Node* const node = find(lid_of(record));
     const Node::Port* const port = node != nullptr ? node->port(record[2]) : nullptr;
     if (port == nullptr) continue;
-    found.insert(port);
+    found.push_back({lid_of(record), static_cast<uint8_t>(node->number_of(*port))});
     if (port->info != PortRecord::load(record)) changed.insert(lid_of(record));
   }
-  for (const auto& [lid, node] : nodes_) {
-    for (const Node::Port& port : node.ports) {
-      if (filter.matches(port.info) && !found.contains(&port)) changed.insert(lid);
-    }
+  std::sort(found.begin(), found.end());
+  for (const CableEnd port : expected) {
+    if (!std::binary_search(found.begin(), found.end(), port)) changed.insert(port.lid);
   }
 }
 

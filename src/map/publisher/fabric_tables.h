@@ -35,6 +35,9 @@ struct Node {
   bool is_switch() const { return type == kSwitch; }
   Port* port(uint8_t port_number);
   const Port* port(uint8_t port_number) const { return const_cast<Node*>(this)->port(port_number); }
+  size_t number_of(const Port& of) const {
+    return is_switch() ? static_cast<size_t>(&of - ports.data()) : number;
+  }
   Capacity capacity(const Port& of) const { return of.info.capacity(ports.front().info); }
 
   Guid guid;
@@ -57,8 +60,9 @@ class FabricTables {
   // The records take the place of all that the piece covers. Forwarding tables are large and any sweep can
   // change them, so their entries stay only with `keep_routes`, and until forget_routes().
   void apply(const Piece& piece, std::span<const Bytes> records, bool keep_routes);
-  // Notes the nodes whose ports are not as the filter has found them.
-  void compare(PortFilter filter, std::span<const Bytes> records);
+  // Notes the nodes whose ports are not as a filter has found them.
+  // `expected` are those that the filter matches in the copy.
+  void compare(std::span<const CableEnd> expected, std::span<const Bytes> records);
   void forget_routes() { routes_.clear(); }
 
   const std::map<Lid, Node>& nodes() const { return nodes_; }

@@ -35,7 +35,7 @@ void PartitionPaths::drop_rows() {
 }
 
 void PartitionPaths::set_matrix(PathMatrix matrix, bool keep_rows) {
-  if (!keep_rows || matrix.ends() != matrix_.ends()) drop_rows();
+  if (!keep_rows || !matrix.same_pairs(matrix_)) drop_rows();
   matrix_ = std::move(matrix);
   changed_ = true;
   std::map<ClassId, ClassRecord> before = std::exchange(records_, {});

@@ -43,7 +43,7 @@ class PartitionPaths {
   PartitionPaths(const PartitionPaths&) = delete;
   PartitionPaths& operator=(const PartitionPaths&) = delete;
 
-  // What the SA has said of a class stays. Rows stay only with `keep_rows`, and if the ends are the same.
+  // What the SA has said of a class stays. Rows stay only with `keep_rows`, and if the pairs are the same.
   void set_matrix(PathMatrix matrix, bool keep_rows);
   size_t size() const { return matrix_.ends().size(); }
 

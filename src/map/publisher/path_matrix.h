@@ -45,6 +45,8 @@ class PathMatrix {
   static constexpr ClassNumber kUnknown = UINT16_MAX;
 
   struct Place {
+    bool operator==(const Place&) const = default;
+
     Lid base;
     uint32_t leaf = 0;
     bool full = false;
@@ -71,6 +73,9 @@ class PathMatrix {
   // Row by row.
   const std::vector<ClassNumber>& cells() const { return cells_; }
 
+  bool same_pairs(const PathMatrix& other) const {
+    return ends_ == other.ends_ && places_ == other.places_ && cells_ == other.cells_;
+  }
   std::optional<uint32_t> find(map::End end) const;
   // Two GUIDs of one port count as having no path, since the map leaves those out.
   ClassNumber class_of(Pair pair) const;

@@ -71,8 +71,15 @@ void Publisher::begin_round() {
   began_at_wall_ = hooks_.wall_clock();
   spent_before_ = reader_.spent();
   if (!port_.active()) return fail_round(fmt::format("the port {} is not active", port_.id));
-  if (policy_.update(hooks_.read_policy())) detector_.await_whole_sweep();
+  read_policy();
+  reader_.take_loss();
   poll(&Publisher::after_first_poll);
+}
+
+bool Publisher::read_policy() {
+  const bool changed = policy_.update(hooks_.read_policy());
+  if (changed) detector_.await_whole_sweep();
+  return changed;
 }
 
 QosPlan Publisher::plan_qos() {
@@ -95,6 +102,7 @@ void Publisher::after_first_poll() {
   // An SM that restarts is silent for a while, and its count of packets may end where it was.
   if (reader_.take_loss()) detector_.suspect(Activity::sweep);
   if (detector_.sm_at_work() && may_wait()) return end_round(kShortInterval);
+  planned_for_ = polled_.features;
   mapper_.begin(port_, detector_.take_activity(), detector_.sm_at_work(), plan_qos());
   work();
 }
@@ -108,8 +116,10 @@ void Publisher::work() {
 // Tables from before and after a change can add up to a path that never was. And where one class has proved
 // wrong, the next round may find that others are.
 void Publisher::after_last_poll() {
-  const bool worth_waiting = detector_.sm_at_work() || mapper_.has_doubts();
-  worth_waiting&& may_wait() ? end_round(kShortInterval) : publish_all();
+  // The SA may have confirmed the classes of one policy with the paths of another.
+  if (read_policy() || polled_.features != planned_for_) return end_round(kShortInterval);
+  if ((detector_.sm_at_work() || mapper_.has_doubts()) && may_wait()) return end_round(kShortInterval);
+  publish_all();
 }
 
 void Publisher::publish_all() {

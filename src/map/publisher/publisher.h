@@ -77,6 +77,7 @@ class Publisher {
   bool may_wait();
   void begin_round();
   void after_first_poll();
+  bool read_policy();
   QosPlan plan_qos();
   void work();
   void after_last_poll();
@@ -100,6 +101,7 @@ class Publisher {
   PortInfo port_;
   Timer timer_;
   PollResult polled_;
+  SaFeatures planned_for_;
   bool in_round_ = false;
   bool trapped_ = false;  // Since the round began.
   TimePoint began_;

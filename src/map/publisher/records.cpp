@@ -69,9 +69,9 @@ bool PortFilter::matches(const PortRecord& port) const {
   return port.state == PortRecord::kActive && fields.at(static_cast<size_t>(field)) == value;
 }
 
-SaRequest filter_request(PortFilter filter) {
+SaRequest filter_request(PortFilter filter, std::optional<uint16_t> port_number) {
   using Field = PortFilter::Field;
-  SaRequest request = Piece{Table::ports}.request();
+  SaRequest request = Piece{Table::ports, {}, port_number}.request();
   const auto set = [&request](unsigned bit, size_t offset, unsigned value) {
     request.mask |= uint64_t{1} << bit;
     request.record[kPortInfo + offset] = static_cast<uint8_t>(value);

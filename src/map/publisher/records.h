@@ -90,7 +90,7 @@ struct Piece {
 };
 
 size_t record_size(Table table);
-SaRequest filter_request(PortFilter filter);
+SaRequest filter_request(PortFilter filter, std::optional<uint16_t> port_number);
 SaRequest features_request();
 SaRequest sm_request(Lid sm_lid);
 SaRequest path_request(SaMethod method, PathQuery query, const QosFields& fields);

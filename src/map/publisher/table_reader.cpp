@@ -173,17 +173,43 @@ Queries TableReader::read_ports() {
     for (const Piece& piece : port_pieces()) queries.push_back(query(piece, false));
     return queries;
   }
-  for (const PortFilter filter : filters()) {
-    SaWork work = work_of({Table::ports});
-    work.searched = std::exchange(work.records, 0);
-    queries.push_back(
-        {filter_request(filter), work, [this, filter](const SaMessage& message) {
-           return records_of(message, PortRecord::kSize).map([&](const std::vector<Bytes>& records) {
-             tables_.compare(filter, records);
-           });
-         }});
+  const std::vector<PortFilter> all = filters();
+  std::vector<std::vector<CableEnd>> expected(all.size());
+  std::set<uint8_t> numbers;
+  for (const auto& [lid, node] : tables_.nodes()) {
+    for (const Node::Port& port : node.ports) {
+      const auto number = static_cast<uint8_t>(node.number_of(port));
+      numbers.insert(number);
+      for (size_t i = 0; i < all.size(); ++i) {
+        if (all[i].matches(port.info)) expected[i].push_back({lid, number});
+      }
+    }
+  }
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (expected[i].size() <= limits_.most_records) {
+      queries.push_back(search(all[i], {}, std::move(expected[i])));
+      continue;
+    }
+    for (const uint8_t number : numbers) {
+      std::vector<CableEnd> part;
+      std::ranges::copy_if(expected[i], std::back_inserter(part),
+                           [number](CableEnd end) { return end.port == number; });
+      queries.push_back(search(all[i], number, std::move(part)));
+    }
   }
   return queries;
+}
+
+Query TableReader::search(PortFilter filter, std::optional<uint16_t> port_number,
+                          std::vector<CableEnd> expected) {
+  SaWork work = work_of({Table::ports, {}, port_number});
+  work.searched = std::exchange(work.records, expected.size());
+  return {filter_request(filter, port_number), work,
+          [this, expected = std::move(expected)](const SaMessage& message) {
+            return records_of(message, PortRecord::kSize).map([&](const std::vector<Bytes>& records) {
+              tables_.compare(expected, records);
+            });
+          }};
 }
 
 std::vector<Piece> TableReader::changed_pieces() {

@@ -73,6 +73,7 @@ class TableReader {
   std::vector<Piece> all_pieces() const;
   std::vector<PortFilter> filters() const;
   Queries read_ports();
+  Query search(PortFilter filter, std::optional<uint16_t> port_number, std::vector<CableEnd> expected);
   std::vector<Piece> changed_pieces();
   std::vector<Piece> due_pieces();
 

@@ -91,9 +91,12 @@ class PublisherSchedule {
     if (below(2) == 0) fabric_.policy = any_policy();
     if (below(2) == 0) fabric_.engine = SwitchedFabric::Engine::shortest_paths;
     may_be_quirky_ = below(4) == 0;
+    if (rig_.scheduler.random() % 3 == 0)
+      fabric_.missing_route = {fabric_.hosts.front().node.ports[1].peer, fabric_.hosts.back().lid};
     fabric_.on_change = [this] {
       if (!history_.empty()) history_.back().ended = rig_.scheduler.now();
       ++epochs_;
+      tell("  the SA's answers change");
       history_.push_back({.sm = fabric_.sm()});
     };
     fabric_.restart_sm(fabric_.activity());
@@ -184,6 +187,8 @@ class PublisherSchedule {
 
   void judge(const MemoryStore::Partition& stored) {
     const TimePoint seen{stored.head.seen.time_since_epoch()};
+    if (stored.head.partition == kDefaultPKey)
+      tell(fmt::format("  a head from {} before", human(rig_.scheduler.now() - seen)));
     std::erase_if(history_, [seen](const Epoch& epoch) { return epoch.ended < seen; });
     // The same version against the same one epoch gives the same verdict.
     const std::pair now{stored.head.version, history_.size() == 1 ? epochs_ : 0};
@@ -237,16 +242,17 @@ class PublisherSchedule {
 
   bool excuses(const SmState& sm, const PathQuery& query, const PathRecord& said) const {
     if (quirky_) return true;  // Until demand_whole().
+    if (fabric_.sweeping() && !sm.route(query) && sm.lids.contains(query.sgid.guid) &&
+        sm.lids.contains(query.dgid.guid))
+      return true;
     const auto is_alias = [&](Gid gid, Lid lid) {
       const auto node = sm.view.nodes.find(lid.base(fabric_.hosts.front().node.lmc));
       return node != sm.view.nodes.end() && node->second.guid != gid.guid &&
              std::ranges::none_of(fabric_.hosts,
                                   [&](const Host& host) { return host.node.guid == gid.guid; });
     };
-    if (large_ &&
-        (sm.route(query) == said || is_alias(said.sgid, said.slid) || is_alias(said.dgid, said.dlid)))
-      return true;
-    return false;
+    return large_ &&
+           (sm.route(query) == said || is_alias(said.sgid, said.slid) || is_alias(said.dgid, said.dlid));
   }
 
   void demand_whole() {

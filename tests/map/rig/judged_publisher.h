@@ -4,7 +4,7 @@
 // An answer is right if the SA gave the same at some time between its head's date and the head's writing.
 // There are three exceptions, which docs/map.md states:
 // - On a large fabric a port may for a while keep a partition or an alias GUID that it has lost.
-// - While the SM sweeps without a pause, a path may have the rate and MTU of a mix of old and new routes.
+// - A head that could not wait for the end of a sweep may keep a path whose route the SM has yet to mend.
 // - What no table shows is found by chance. It must be gone after kQuirkBound, and stay gone.
 #pragma once
 

@@ -81,6 +81,7 @@ PublisherRig::Census PublisherRig::census(PKey pkey, std::optional<uint64_t> ser
     const std::optional<PathRecord> said = find(from, query);
     census.paths += truth ? 1 : 0;
     census.missing += truth && !said ? 1 : 0;
+    census.altered += said && truth && said != truth ? 1 : 0;
     census.wrong += said && said != truth ? 1 : 0;
   }
   return census;

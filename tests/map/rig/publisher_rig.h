@@ -13,6 +13,7 @@ class PublisherRig final : private SaLink {
     size_t paths = 0;  // That the SA has.
     size_t missing = 0;
     size_t wrong = 0;
+    size_t altered = 0;  // Those of the wrong ones for which the SA has a path.
   };
 
   // No publisher runs yet.

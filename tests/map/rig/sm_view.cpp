@@ -37,7 +37,7 @@ class TableMaker {
         table_.searched = named(0) ? view_.nodes.size() : 0;
         return each_node(72, &TableMaker::add_guids);
       case UMAD_SA_ATTR_LINEAR_FT_REC:
-        for (const auto& [lid, node] : view_.nodes) table_.searched += named(0) && node.is_switch ? 1 : 0;
+        table_.searched = named(0) ? view_.switches : 0;
         return each_node(72, &TableMaker::add_routes);
       case UMAD_SA_ATTR_PORT_INFO_REC:
       case UMAD_SA_ATTR_PKEY_TABLE_REC:
@@ -82,7 +82,7 @@ class TableMaker {
     const Bytes wish = asked_.subspan(4);
     for (size_t number = node.is_switch ? 0 : 1; number < node.ports.size(); ++number) {
       const SmPort& port = node.ports[number];
-      if (named(15)) ++table_.searched;
+      if (named(15) && (!named(1) || number + 1 == node.ports.size())) ++table_.searched;
       if ((named(1) && asked_[2] != number) || (named(13) && wish[31] != port.link.width) ||
           (named(15) && (wish[32] & 0xF) != port.state) || (named(21) && wish[35] >> 4 != port.link.speed) ||
           (named(31) && (wish[41] & 0xF) != port.link.mtu.code) ||

@@ -63,6 +63,7 @@ struct SmView {
 
   std::map<Lid, SmNode> nodes;
   std::function<uint8_t(Lid of_switch, Lid to)> route;
+  size_t switches = 0;
   Guid sm_guid;
   uint32_t activity = 0;
   bool qos = false;

@@ -206,6 +206,7 @@ struct SwitchedFabric::Routing {
     const Place goal = to.value < places.size() ? places[to.value] : Place{};
     if (goal.of_switch == at) return goal.port;
     if (goal.port == 0 || distances->hops[goal.of_switch][at].any >= kFar) return SmView::kNoRoute;
+    if (std::pair{of_switch, to} == missing) return SmView::kNoRoute;
     const size_t ports = distances->peers[at].size();
     uint64_t dice = seed << 32 | uint64_t{of_switch.value} << 16 | to.value;
     for (size_t tries = 0;; ++tries) {
@@ -218,6 +219,7 @@ struct SwitchedFabric::Routing {
   std::shared_ptr<const Distances> distances;
   std::vector<Place> places;  // By LID.
   uint64_t seed = 0;
+  std::pair<Lid, Lid> missing;
 };
 
 SwitchedFabric::SwitchedFabric(Scheduler& scheduler, const TreeShape& shape)
@@ -287,6 +289,7 @@ void SwitchedFabric::restart_sm(uint32_t activity) {
   activate();
   state_.view.sm_guid = hosts.front().node.guid;
   state_.view.activity = activity;
+  state_.view.switches = switches_.size();
   announce();
 }
 
@@ -339,7 +342,7 @@ void SwitchedFabric::discover() {
 
 void SwitchedFabric::route() {
   const std::map<Lid, SmNode>& nodes = state_.view.nodes;
-  auto routing = std::make_shared<Routing>(Routing{.seed = routing_seed});
+  auto routing = std::make_shared<Routing>(Routing{.seed = routing_seed, .missing = missing_route});
   auto distances = std::make_shared<Distances>(Distances{engine});
   routing->places.resize(nodes.rbegin()->first.value + (size_t{1} << hosts.front().node.lmc));
   for (const auto& [lid, level] : levels_) {

@@ -89,7 +89,8 @@ class SwitchedFabric {
   std::vector<Trunk> trunks;  // Those of the leaves come first.
   std::optional<PolicyRules> policy;
   Engine engine = Engine::up_down;
-  uint64_t routing_seed = 0;  // Another gives other routes.
+  uint64_t routing_seed = 0;          // Another gives other routes.
+  std::pair<Lid, Lid> missing_route;  // This switch has none to that LID, unless it is its own host's.
   // Called whenever the SA's answers may have changed.
   std::function<void()> on_change;
 

@@ -1,0 +1,1 @@
+acmd_program(bench_map_publisher acmd_map_rig)
