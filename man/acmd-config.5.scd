@@ -192,6 +192,11 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 
 	Takes *yes* or *no*. ibacm ignores it.
 
+*arp\_steering* (*no*)
+	Sends the kernel's first ARP request or neighbour solicitation only to the port that probably has the address, and to all after 200 ms of silence. It has not run on a real adapter yet. Set it on all hosts where large jobs start with a storm of broadcasts.
+
+	Takes *yes* or *no*. ibacm ignores it.
+
 ## Quality of service
 
 *qos\_service\_ids* (unset: under QoS, each service ID has its own path)

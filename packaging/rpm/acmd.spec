@@ -5,6 +5,7 @@
 %global _build_id_links none
 # The lab's preloads are nobody else's libraries.
 %global __provides_exclude_from /acmlab/
+%bcond_without steering
 
 Name: acmd
 Version: @VERSION@
@@ -24,6 +25,9 @@ BuildRequires: json-devel >= 3.10
 BuildRequires: pkgconfig(libibumad) pkgconfig(libibverbs) pkgconfig(librdmacm) pkgconfig(libnl-route-3.0)
 BuildRequires: pkgconfig(libcurl) pkgconfig(libsodium) pkgconfig(libsystemd) pkgconfig(libzstd)
 BuildRequires: pkgconfig(libmicrohttpd) >= 0.9.71
+%if %{with steering}
+BuildRequires: clang pkgconfig(libbpf) >= 1.0
+%endif
 Requires: rdma-core
 Recommends: logrotate
 
@@ -76,6 +80,7 @@ manages, to try acmd and its configuration without hardware.
 %build
 %if %{undefined acmd_build}
 cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DCMAKE_UNITY_BUILD=ON \
+  -DACMD_STEERING=%{?with_steering:ON}%{!?with_steering:OFF} \
   -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib}
 cmake --build build --target packaged
 %endif

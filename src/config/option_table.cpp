@@ -271,6 +271,14 @@ std::vector<OptionSpec> make_option_table() {
            "the host's IPoIB subnets. It never lowers them. Turn it off where only your own tools may "
            "change the kernel's settings.",
        .origin = kAcmd});
+  add({.name = "arp_steering",
+       .value = stored_in(&Options::arp_steering, flag()),
+       .help =
+           "Sends the kernel's first ARP request or neighbour solicitation only to the port that probably "
+           "has "
+           "the address, and to all after 200 ms of silence. It has not run on a real adapter yet. Set it on "
+           "all hosts where large jobs start with a storm of broadcasts.",
+       .origin = kAcmd});
 
   section = "Quality of service";
   add({.name = "qos_service_ids",

@@ -137,6 +137,7 @@ struct Options {
   std::optional<std::string> fabric_map_ca;
 
   bool raise_neighbour_limits = true;
+  bool arp_steering = false;
 
   std::optional<Account> mcast_access_group;
   std::vector<UserPartitions> mcast_user_pkeys;  // One for each user. Those not listed may use any.

@@ -53,9 +53,11 @@ struct HostIpStack::State {
     }
     list_backoff.reset();
     const bool changed = !interfaces || interfaces->addresses != listed->addresses;
+    const bool links_changed = interfaces != *listed;
     if (!interfaces || interfaces->indexes != listed->indexes) neighbours.set_interfaces(listed->indexes);
     interfaces = std::move(*listed);
     if (changed) listener(interfaces->addresses);
+    if (links_changed && link_listener) link_listener(interfaces->links, interfaces->addresses);
   }
 
   void on_readable() {
@@ -125,6 +127,7 @@ struct HostIpStack::State {
   EventLoop& loop;
   Log& log;
   Listener listener;
+  LinkListener link_listener;
   Rtnetlink kernel;
   RouteSocket notices;
   EventLoop::Watch watch;
@@ -150,6 +153,8 @@ Result<> HostIpStack::start(Listener listener) {
   state_->listener = std::move(listener);
   return state_->open().map([this] { state_->list_addresses(); });
 }
+
+void HostIpStack::follow_links(LinkListener listener) { state_->link_listener = std::move(listener); }
 
 const Address* HostIpStack::source_for(const Address& destination) {
   if (!destination.is_ip() || !state_->notices) return nullptr;

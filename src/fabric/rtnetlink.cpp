@@ -8,19 +8,13 @@
 #include <netlink/route/neighbour.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
-#include <map>
 #include <utility>
 
 namespace acmd {
 namespace {
-
-// An IPoIB link address is flags and a queue pair number, then a GID. That of the broadcast group has the
-// P_Key in its GID.
-constexpr size_t kLinkAddressSize = 20;
-constexpr size_t kLinkGidOffset = 4;
-constexpr size_t kBroadcastPKeyOffset = 8;
 
 constexpr int kNoticesPerTurn = 256;
 // NDA_FLAGS_EXT and NTF_EXT_MANAGED, which headers before Linux 5.16 lack.
@@ -51,17 +45,24 @@ void for_each_in(const NetlinkCache& cache, auto&& visit) {
   }
 }
 
-// All of an InterfaceAddress but the address.
-std::optional<InterfaceAddress> describe_link(rtnl_link* link) {
-  const Bytes own = bytes_of(rtnl_link_get_addr(link));
-  if (own.size() != kLinkAddressSize || (rtnl_link_get_flags(link) & IFF_UP) == 0) return std::nullopt;
-  const Gid gid = Gid::load(own, kLinkGidOffset);
-  const Bytes broadcast = bytes_of(rtnl_link_get_broadcast(link));
-  if (broadcast.size() != kLinkAddressSize) return std::nullopt;
-  return InterfaceAddress{.interface = rtnl_link_get_name(link),
-                          .interface_index = rtnl_link_get_ifindex(link),
-                          .gid = gid,
-                          .pkey = {load_be<uint16_t>(broadcast, kBroadcastPKeyOffset)}};
+std::optional<LinkAddress> link_address_of(nl_addr* address) {
+  const Bytes bytes = bytes_of(address);
+  if (bytes.size() != LinkAddress::kSize) return std::nullopt;
+  return LinkAddress{load_host<decltype(LinkAddress::bytes)>(bytes, 0)};
+}
+
+std::optional<IpoibLink> describe_link(rtnl_link* link) {
+  const auto own = link_address_of(rtnl_link_get_addr(link));
+  const auto broadcast = link_address_of(rtnl_link_get_broadcast(link));
+  if (!own || !broadcast) return std::nullopt;
+  const unsigned flags = rtnl_link_get_flags(link);
+  return IpoibLink{.index = rtnl_link_get_ifindex(link),
+                   .name = rtnl_link_get_name(link),
+                   .own = *own,
+                   .broadcast = *broadcast,
+                   .up = (flags & IFF_UP) != 0,
+                   .running = (flags & IFF_RUNNING) != 0,
+                   .uses_arp = (flags & IFF_NOARP) == 0};
 }
 
 // A request with its family's header, and the address that it is about.
@@ -181,8 +182,8 @@ Neighbour read_neighbour(nlmsghdr* message, TimePoint now) {
       .confirmed = now};
   if (found.state != Neighbour::State::fixed) found.confirmed -= neighbour_age(message, entry);
   if (!found.valid()) return found;
-  const Bytes link_address = bytes_of(rtnl_neigh_get_lladdr(parsed));
-  if (link_address.size() == kLinkAddressSize) found.gid = Gid::load(link_address, kLinkGidOffset);
+  if (const auto link_address = link_address_of(rtnl_neigh_get_lladdr(parsed)))
+    found.gid = link_address->gid();
   if (!found.gid.guid || found.gid.is_multicast()) found.state = Neighbour::State::absent;
   return found;
 }
@@ -206,24 +207,26 @@ Result<IpoibInterfaces> list_ipoib_interfaces() {
     return fail("cannot list the network interfaces: {}", nl_geterror(error));
   }
   IpoibInterfaces found;
-  std::map<int, InterfaceAddress> usable;
   for_each_in<rtnl_link>(NetlinkCache{dump}, [&](rtnl_link* link) {
     if (!is_ipoib(link)) return;
     found.indexes.push_back(rtnl_link_get_ifindex(link));
-    if (const auto described = describe_link(link)) usable.emplace(described->interface_index, *described);
+    if (auto described = describe_link(link)) found.links.push_back(std::move(*described));
   });
 
   if (const int error = rtnl_addr_alloc_cache(socket->get(), &dump); error < 0) {
     return fail("cannot list the IP addresses: {}", nl_geterror(error));
   }
   for_each_in<rtnl_addr>(NetlinkCache{dump}, [&](rtnl_addr* entry) {
-    const auto link = usable.find(rtnl_addr_get_ifindex(entry));
+    const auto link = std::ranges::find(found.links, rtnl_addr_get_ifindex(entry), &IpoibLink::index);
     const auto address = ip_address(rtnl_addr_get_family(entry), bytes_of(rtnl_addr_get_local(entry)));
     const bool unconfirmed = (rtnl_addr_get_flags(entry) & (IFA_F_TENTATIVE | IFA_F_DADFAILED)) != 0;
-    if (link == usable.end() || !address || unconfirmed) return;
-    link->second.address = *address;
-    link->second.prefix_length = static_cast<uint8_t>(rtnl_addr_get_prefixlen(entry));
-    found.addresses.push_back(link->second);
+    if (link == found.links.end() || !link->up || !address || unconfirmed) return;
+    found.addresses.push_back({.address = *address,
+                               .interface = link->name,
+                               .interface_index = link->index,
+                               .gid = link->own.gid(),
+                               .pkey = link->pkey(),
+                               .prefix_length = static_cast<uint8_t>(rtnl_addr_get_prefixlen(entry))});
   });
   return found;
 }

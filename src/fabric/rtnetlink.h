@@ -11,6 +11,7 @@
 #include "base/result.h"
 #include "fabric/owned.h"
 #include "interfaces/ip_stack.h"
+#include "interfaces/ipoib_link.h"
 
 struct rtnl_link;
 
@@ -22,7 +23,10 @@ Result<RouteSocket> open_route_socket();
 bool is_ipoib(rtnl_link* link);
 
 struct IpoibInterfaces {
+  bool operator==(const IpoibInterfaces&) const = default;
+
   std::vector<int> indexes;  // Also of those that are down or have no address.
+  std::vector<IpoibLink> links;
   std::vector<InterfaceAddress> addresses;
 };
 

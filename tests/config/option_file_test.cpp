@@ -38,6 +38,7 @@ fabric_map HTTP://one:80/map, /srv/map
 fabric_map_ca /srv/ca.pem
 fabric_map_http yes
 raise_neighbour_limits no
+arp_steering yes
 qos_service_ids 0x1061144 10-20
 qos_unhinted answer
 observe_only yes
@@ -95,6 +96,7 @@ TEST(OptionFile, EachOptionSetsItsOwnField) {
       .fabric_map_http = true,
       .fabric_map_ca = "/srv/ca.pem",
       .raise_neighbour_limits = false,
+      .arp_steering = true,
       .mcast_access_group = Account{"rdma", 44},
       .mcast_user_pkeys = {{{"alice", 1000}, {PKey{0x8001}, PKey{0x8002}}}},
       .metrics_listen = ListenAddress{address("::1"), 9125},

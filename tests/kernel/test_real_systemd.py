@@ -17,7 +17,7 @@ def test_the_confined_daemon_serves_the_kernel_and_its_peers(fabric, systemd):
     one.run("ib_acme", "-e")
     assert systemd.show("ActiveState") == "active"
     status = one.read(f"/proc/{systemd.show('MainPID')}/status")
-    assert "CapEff:\t0000000000003000" in status and "Seccomp:\t2" in status
+    assert "CapEff:\t0000008000003000" in status and "Seccomp:\t2" in status
 
     one.wait_for_acmd()
     two.start_acmd()

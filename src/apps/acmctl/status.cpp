@@ -124,6 +124,16 @@ std::string saving_of(const Json& status) {
                    : "; nothing saved yet";
 }
 
+std::string steering_in_words(const Json& entry) {
+  const Json& events = entry.at("events");
+  const bool observing = entry.at("state") == "observing";
+  return fmt::format(
+      "{}: {}, with {}; {} of {} {}, {}", text_of(entry, "interface"), text_of(entry, "state"),
+      count_of(entry.at("hints"), "hint"), text_of(events, observing ? "would_spare" : "steered"),
+      count_of(events.at("solicitation"), "solicitation"), observing ? "would have been spared" : "steered",
+      count_of(events.at(observing ? "would_be_wrong" : "wrong_hint"), "wrong hint"));
+}
+
 void print_totals(const Json& status) {
   const Json& ports = status.at("ports");
   const Json& endpoints = status.at("endpoints");
@@ -146,6 +156,7 @@ void print_totals(const Json& status) {
         fmt::format("goes through the {}, since {}", text_of(*way, "way"), text_of(*way, "reason")));
   }
   for (const Json& entry : status.value("fabric_map", Json::array())) row("Map", map_in_words(entry));
+  for (const Json& entry : status.value("arp_steering", Json::array())) row("ARP", steering_in_words(entry));
   row("Multicast", fmt::format("{}, {} held", count_of(multicast.at("members"), "member"),
                                count_of(multicast.at("groups"), "group")));
   fmt::print("\n");

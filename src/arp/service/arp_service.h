@@ -1,30 +1,62 @@
-// What the daemon does for ARP and neighbour discovery.
+// What the daemon does for ARP and neighbour discovery: the table's limits, and steering on each interface.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <vector>
 
-#include "base/log.h"
+#include "arp/steerer.h"
 #include "config/options.h"
-#include "interfaces/ip_stack.h"
-#include "status/findings.h"
+#include "control/metrics.h"
+#include "host/resolver.h"
+#include "io/event_loop.h"
+#include "protocol/control.h"
 
 namespace acmd {
 
 class ArpService {
  public:
-  ArpService(Log& log, const Options& options) : log_(log) { configure(options); }
+  // Each takes some 2 MB of the kernel's memory, and 100 bytes for a hint.
+  static constexpr size_t kMaxInterfaces = 32;
+
+  ArpService(EventLoop& loop, Log& log, const Resolver& resolver, const Options& options);
 
   void configure(const Options& options);
-  void set_addresses(std::vector<InterfaceAddress> addresses);
+  void set_interfaces(std::vector<IpoibLink> links, std::vector<InterfaceAddress> addresses);
+  // From now on the kernel broadcasts as it does with no daemon.
+  void stop();
 
+  void add_status(Json& status) const;
+  void add_metrics(MetricsPage& page) const;
   void add_findings(std::vector<Finding>& findings) const;
 
  private:
-  void sync();
+  struct Interface {
+    std::string_view state() const { return steerer ? name_of(steerer->state()) : "unavailable"; }
+    Counters<arp::ArpCount> counts() const { return steerer ? steerer->counts() : Counters<arp::ArpCount>{}; }
+    size_t hints() const { return filter ? filter->hint_count() : 0; }
 
+    IpoibLink link;
+    std::string error;  // Why it has no filter.
+    std::unique_ptr<arp::Filter> filter;
+    std::unique_ptr<arp::Steerer> steerer;
+  };
+
+  void sync();
+  void start_steering(Interface& interface);
+  bool costs_the_sa(const IpoibLink& link) const;
+
+  EventLoop& loop_;
   Log& log_;
+  const Resolver& resolver_;
   bool raise_limits_ = false;
+  bool steering_ = false;
+  bool observe_only_ = false;
+  bool has_map_ = false;
+  std::vector<IpoibLink> links_;
   std::vector<InterfaceAddress> addresses_;
+  std::map<int, Interface> interfaces_;  // By index.
+  Counters<arp::ArpCount> of_former_interfaces_;
 };
 
 }  // namespace acmd

@@ -109,10 +109,10 @@ Result<> Daemon::open_services(systemd::Inheritance& inheritance) {
 }
 
 void Daemon::follow_interfaces() {
+  ip_stack_.follow_links(std::bind_front(&ArpService::set_interfaces, &arp_));
   const auto following = ip_stack_.start([this](std::vector<InterfaceAddress> addresses) {
     client_sockets_.set_interfaces(addresses);
     mcast_.set_interface_addresses(addresses);
-    arp_.set_addresses(addresses);
     resolver_.set_interface_addresses(std::move(addresses));
   });
   if (!following) log_.warning(Topic::daemon, "IPoIB addresses are not served: {}", following.error());
@@ -203,6 +203,7 @@ void Daemon::stop() {
   if (invocation_.systemd) systemd::notify_stopping();
   stop_began_ = loop_.scheduler().now();
   client_sockets_.close();
+  arp_.stop();
   grace_.start(kStopGrace);
   // By way of the timer, since the resolver must not be shut down from one of its own callbacks.
   clients_.wind_down([this] {

@@ -78,6 +78,7 @@ void Daemon::answer_status(ControlCall& call) {
   status["librdmacm"] = {{"way", name_of(librdmacm.way)}, {"reason", librdmacm.reason}};
   status["multicast"] = {{"members", mcast_.connections()}, {"groups", count_groups(resolver_)}};
   map_.add_status(status);
+  arp_.add_status(status);
   status["findings"] = json_of(findings(host));
   call.finish(status);
 }
@@ -125,6 +126,7 @@ void Daemon::add_metrics(MetricsPage& page) {
   page.drops(adapters_.drops());
   page.drops(log_file_.drops());
   map_.add_metrics(page);
+  arp_.add_metrics(page);
   add_mcast_metrics(resolver_, mcast_, page);
 
   if (!kernel_) return;

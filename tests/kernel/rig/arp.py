@@ -1,15 +1,19 @@
-"""Resolving many IP addresses, and what that costs the whole subnet."""
+"""Resolving IP addresses with and without steering, and what that costs the whole subnet."""
 
 import contextlib
 import json
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from . import parts
 from .adapter import PARAMETERS
 from .fabric import Fabric
+from .guest import wait_until
 from .host import Host
+
+STEERING = {"arp_steering": "yes"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,16 @@ def counting(fabric: Fabric) -> Iterator[dict[str, int]]:
     yield sent
     after = json.loads(fabric.hosts[0].read(f"{PARAMETERS}/totals"))
     sent.update({name: count - before[name] for name, count in after.items()})
+
+
+@contextlib.contextmanager
+def steady_clock(fabric: Fabric) -> Iterator[None]:
+    """Meanwhile the guest never idles, so its clock counts only instructions, and the machine's load adds nothing."""
+    spinner = fabric.guest.spawn("chrt", "--idle", "0", parts.BUSYBOX, "sh", "-c", "while :; do :; done")
+    try:
+        yield
+    finally:
+        spinner.kill()
 
 
 def _everyone(*words: object) -> list[object]:
@@ -54,3 +68,29 @@ def all_to_all(addresses: Mapping[Host, str], pause_ms: int) -> list[Resolutions
     for rank in ranks:
         assert rank.wait() == 0, rank.log()
     return [Resolutions(**json.loads(rank.stdout.splitlines()[1])) for rank in ranks]
+
+
+def ipv6(host: Host) -> str:
+    return f"fd00::{10 + host.number}"
+
+
+def prepare(fabric: Fabric) -> None:
+    """Loads the modules, for which the guest has no modprobe, and gives each host its ipv6()."""
+    fabric.guest.load(parts.STEERING_MODULES)
+    for host in fabric.hosts:
+        host.ip(f"address add {ipv6(host)}/64 dev ib0")
+
+
+def steering(host: Host, interface: str = "ib0") -> dict[str, Any]:
+    """The interface's entry in the daemon's status, with its events at the top. Empty while it has none."""
+    entries = [each for each in host.acmctl("status")["arp_steering"] if each["interface"] == interface]
+    return {**entries[0], **entries[0]["events"]} if entries else {}
+
+
+def wait_for_state(host: Host, state: str = "steering", interface: str = "ib0") -> None:
+    wait_until(lambda: steering(host, interface).get("state") == state, f"{interface} on {host} to be {state}")
+
+
+def wait_for_announcements(host: Host, addresses: int = 2, interface: str = "ib0") -> None:
+    """Until the daemon has sent both announcements of so many addresses, since it started."""
+    wait_until(lambda: steering(host, interface).get("announcement", 0) >= 2 * addresses, f"{host} to announce")
