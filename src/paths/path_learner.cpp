@@ -27,7 +27,7 @@ void PathLearner::learn(const PathQuery& query, const PathResult& result, std::o
 void PathLearner::learn_path(const PathQuery& query, const Candidate& said, std::optional<Requester> user) {
   const PathRecord& path = said.path;
   port_.saw({{path.dgid, path.dlid, sources_.demand().partition}, said.as_of});
-  port_.features().saw_sl(path.sl, said.as_of);
+  if (!query.constraints.sl) port_.features().saw_sl(path.sl, said.as_of);
   // The port is there, whatever the SA has said to other questions.
   failures_.erase_if(env_.now(), [&](const PathQuery& other) {
     return other.dgid ? other.dgid.guid == path.dgid.guid : other.dlid == path.dlid;

@@ -54,7 +54,7 @@ class PathStep : private Pass {
             .at = env.now(),
             .present_since = question.lasting ? since_ : TimePoint::min(),
             // What held when the question began to wait holds for it.
-            .no_qos = port_.features().verdict(env.options.route_refresh, since_)};
+            .no_qos = port_.features().verdict(env.path_lease(), since_)};
   }
 
   void ask_uncached() {
@@ -113,9 +113,12 @@ class PathStep : private Pass {
     // A path that lacked only the SA's features does not lapse while they are on their way.
     if (progress.features_of == &port_ && progress.reason == Reason::qos_unconfirmed) demanded.at = since_;
     Choice choice = result != nullptr && result->ok() ? judge_awaited(*result) : Choice{};
+    // The SA has just answered, and the features that were asked for beside the path are right behind.
+    const bool only_features = choice.candidate && !sa_failed && !port_.sa().out();
     if (!choice.candidate) choice = choose(demanded, loopback);
+    need.until_outage = only_features && choice.judgement.action() == Action::ask;
     // Running jobs outlive the SM.
-    if (choice.candidate && choice.judgement.action() == Action::ask) {
+    if (choice.candidate && choice.judgement.action() == Action::ask && !only_features) {
       const Duration left = sa_failed ? Duration{} : port_.outage().worth_waiting(since_);
       demanded.sa_unavailable = left == Duration::zero();
       if (demanded.sa_unavailable) {

@@ -42,7 +42,7 @@ class Stopwatch {
   Duration repeat_time() const {
     const Duration back_off = 2 * patience(history_, options_) / (options_.retries + 1);
     return std::max(
-        {kRepeat * 3 / 2, setbacks_.round_trip_seen * 5 / 2, has_fallback() ? Duration{} : back_off});
+        {kRepeat * 3 / 2, setbacks_.round_trip_seen * 7 / 2, has_fallback() ? Duration{} : back_off});
   }
   PKey pkey() const { return question_.pkey ? question_.pkey : kDefaultPKey; }
   std::optional<PathRecord> path_in(const Moment& moment) const {
@@ -103,7 +103,8 @@ class Stopwatch {
     TimePoint due = std::max({asked_ + rounds * round_trip_, trial_.twin ? trial_.twin->ended() : asked_,
                               bill.last_loss + repeat_time() + 2 * round_trip_, bill.held_until + round_trip_,
                               setbacks_.last_event + (rounds + 1) * round_trip_, changed + 2 * round_trip_});
-    if (const Duration tries = patience(history_, options_); round_trip_ >= tries)
+    if (const Duration tries = patience(history_, options_);
+        (options_.sa_depth ? 2 : 1) * round_trip_ >= tries)
       due += tries + (trial_.kernel ? trial_.kernel->longest() : Duration{});
     if (keeps_to_window()) due = std::max(due, setbacks_.last_sa_answer + round_trip_);
     return by_address() ? due + search_time() : due;

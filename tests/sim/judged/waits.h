@@ -7,7 +7,7 @@
 // - Lost message. Which try gets through is chance, and a lost request looks like a slow one. After this
 // host's
 //   last loss there is time for one repeat that finds the SA, and for one that follows its answer. A repeat
-//   is due after 750 ms, or 2.5 times the round trip lately seen. A message that the wire holds back counts
+//   is due after 750 ms, or 3.5 times the round trip lately seen. A message that the wire holds back counts
 //   from its arrival.
 // - Overtaken. A new SM, a trap, a flush, an event of the port, a change of the path, or the daemon's own end
 // or

@@ -102,7 +102,8 @@ void Witness::on_sa_message(const SaMessage& message) {
     turned_away_ = true;
     return;
   }
-  if (history_.now() - std::exchange(last_answer_, history_.now()) > kRoundTripMemory) last_round_trip_ = {};
+  const Duration pause = history_.now() - std::exchange(last_answer_, history_.now());
+  if (pause > kRoundTripMemory) last_round_trip_ = {};
   if (header.attribute == SaAttribute::path_record) last_path_answer_ = history_.now();
   // The echo of an earlier reply is no sign of life, and nor is the old SM's last word.
   const auto found = std::ranges::find(open_, static_cast<uint32_t>(header.transaction), &Try::transaction);
@@ -110,7 +111,7 @@ void Witness::on_sa_message(const SaMessage& message) {
   const Try answered = *found;
   open_.erase(found);
   const Duration round_trip = history_.now() - answered.sent;
-  round_trip_seen_ = std::max(round_trip, round_trip_seen_ * 3 / 4);
+  round_trip_seen_ = std::max(round_trip, pause < kQuickSa ? round_trip_seen_ : round_trip_seen_ * 3 / 4);
   if (round_trip > 2 * std::max(kQuickSa, std::exchange(last_round_trip_, round_trip)) && on_surprise)
     on_surprise(round_trip);
   owed_since_.reset();

@@ -1,0 +1,89 @@
+// The rules of trust that a schedule of a few hosts cannot reach, or meets too seldom.
+#include "tests/sim/expect.h"
+#include "trust/path_trust.h"
+
+namespace acmd::sim {
+namespace {
+
+class Trust : public testing::Test {
+ protected:
+  static Gid port(uint64_t number) { return {kPrefix, Guid{number}}; }
+  static Place at_lid(uint16_t lid) { return {port(2), Lid{lid}, kDefaultPKey}; }
+
+  // Of a path to port 2 at LID 2, from the start.
+  Reason reason(Duration age) const {
+    const Candidate held{{.dgid = port(2), .dlid = Lid{2}}, PathOrigin::sa_query, start_};
+    return trust_.judge(held, {.partition = kDefaultPKey, .at = start_ + age}).reason;
+  }
+
+  TimePoint start_ = TimePoint{} + 1h;
+  PortInfo own_{.gid = port(1)};
+  Term lease_{1min};
+  PathTrust trust_{own_, lease_};
+};
+
+TEST_F(Trust, AFullTableOfDoubtsForgetsNone) {
+  trust_.note(observed::Change{Reason::trap, start_ + 1s, port(2)});
+  for (uint64_t other = 0; other < PathTrust::kLimit; ++other)
+    trust_.note(observed::Change{Reason::trap, start_ + 2s + Duration{other}, port(3 + other)});
+  trust_.note(observed::Presence{at_lid(2), start_ + 3s});
+  EXPECT_EQ(reason(3s), Reason::forgotten);
+}
+
+TEST_F(Trust, EvidenceThatArrivesLateDoesNotUndoNewer) {
+  trust_.note(observed::Presence{at_lid(7), start_ + 2ms});
+  trust_.note(observed::Presence{at_lid(2), start_ + 1ms});
+  EXPECT_EQ(reason(3ms), Reason::moved);
+}
+
+TEST_F(Trust, OlderEvidenceOfAnotherLidDoesNotShowThePortAtThisOne) {
+  trust_.note(observed::Presence{at_lid(7), start_ - 1ms});
+  EXPECT_EQ(reason(1ms), Reason::not_seen);
+}
+
+TEST(TrustInAHost, ALateAnswerDoesNotReplaceANewerOne) {
+  Cluster cluster{2, {.daemons = 1}};
+  Question question = to(cluster.host(2).gid());
+  question.force_sa = true;
+  cluster.sa().behaviour.reply_delay = 100ms;
+  const Asked overtaken = cluster.host(1).ask(question);
+  cluster.pass(1ms);
+  cluster.sa().behaviour.reply_delay = {};
+  cluster.host(2).port().bottleneck = kRate10;
+  cluster.host(1).resolve(question);
+  overtaken.answer();
+  question.force_sa = false;
+  const Answer answer = cluster.host(1).resolve(question);
+  EXPECT_TRUE(gives(answer, cluster.truth(1, 2)));
+  EXPECT_TRUE(answer.path_cached);
+}
+
+TEST(TrustInAHost, ASlowAnswerShowsItsDestinationOnlyAsOfItsRequest) {
+  Cluster cluster{2, {.daemons = 1}};
+  cluster.sa().behaviour.reply_delay = 1500ms;
+  const Question question = to(cluster.host(2).gid());
+  const Asked first = cluster.host(1).ask(question);
+  cluster.pass(1ms);
+  cluster.host(2).unplug();
+  EXPECT_TRUE(first.answer().ok());
+  EXPECT_EQ(cluster.host(1).resolve(question).failure, Failure::no_path);
+}
+
+TEST(TrustInAHost, NoPathIsConclusiveOnlyWhileItIsNew) {
+  Cluster cluster{2, {.daemons = 1}};
+  const Question question = to(cluster.host(2).gid());
+  cluster.host(2).unplug();
+  EXPECT_TRUE(cluster.host(1).resolve(question).conclusive);
+  cluster.pass(300ms);
+  EXPECT_FALSE(cluster.host(1).resolve(question).conclusive);
+}
+
+TEST(TrustInAHost, AHitHasTheTrafficClassThatWasAskedFor) {
+  Cluster cluster{2, {.qos = std::vector<QosRule>{{.tclass = 32, .sl = 6}}, .daemons = 1}};
+  const Question plain = to(cluster.host(2).gid());
+  cluster.host(1).resolve(plain);
+  EXPECT_EQ(cluster.host(1).resolve(with(plain, {.tclass = 32})).path.sl, 6);
+}
+
+}  // namespace
+}  // namespace acmd::sim
