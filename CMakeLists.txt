@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(acmd VERSION 0.1.0 DESCRIPTION "Address and path resolution for InfiniBand" LANGUAGES C CXX)
+project(acmd VERSION 0.3.0 DESCRIPTION "Address and path resolution for InfiniBand" LANGUAGES C CXX)
 
 option(ACMD_TESTS "Build the tests and benchmarks" OFF)
 option(ACMD_WERROR "Treat warnings as errors" OFF)
