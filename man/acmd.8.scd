@@ -113,6 +113,10 @@ _/run/acmd/_
 	libacmd. The folder stays when the daemon ends, so a container can mount it.
 	From _mcast.journal_ the next daemon learns which groups to keep or leave.
 
+Under its unit *acmd* runs as the user _acmd_, and its sockets and port files in
+_/run_ are links into _/run/acmd_. The unit runs *acmd-setup* as root to prepare
+that: see _systemd.md_ in acmd's documentation.
+
 The log and the lock file must not be links. Paths in the option file should be
 absolute, since the daemon works in _/_ unless it is started with *-P*.
 
@@ -138,7 +142,7 @@ a second process, *rdma-keeper*, outlives the daemon and holds the connections
 until their programs end or the next daemon takes them. After a stop the next
 daemon serves them. After a crash they go through the kernel. It holds multicast
 memberships too. If it is killed, *rdma-spare* takes its place. Under systemd
-both run in _acmd-keeper-PID.scope_.
+each runs in an _acmd-keeper-PID.scope_.
 
 Under a QoS policy the right path depends on fields that librdmacm sends on its
 socket only as a hint. *acmd* declines its requests without one, and librdmacm

@@ -1,4 +1,9 @@
 install(FILES systemd/acmd.service systemd/acmd.socket DESTINATION lib/systemd/system COMPONENT runtime)
+install(FILES systemd/ibacm-clients.conf DESTINATION lib/systemd/system/ibacm.service.d COMPONENT runtime)
+install(FILES systemd/acmd.sysusers DESTINATION lib/sysusers.d RENAME acmd.conf COMPONENT runtime)
+install(FILES systemd/90-acmd.rules DESTINATION lib/udev/rules.d COMPONENT runtime)
+install(PROGRAMS acmd-openibd DESTINATION ${CMAKE_INSTALL_SBINDIR} COMPONENT runtime)
+install(FILES ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC COMPONENT runtime)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC COMPONENT runtime FILES_MATCHING PATTERN *.md)
 install(FILES logrotate DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT runtime)
 
@@ -14,3 +19,4 @@ install_completion(ib_acme compat)
 # All that is installed, without the tests.
 add_custom_target(packaged)
 add_dependencies(packaged acmd acmd-fetch acmd-map acmd-map acmctl ib_acme libacmd acmlab manual)
+add_dependencies(packaged acmd-setup)

@@ -23,12 +23,13 @@ BuildRequires: expected-devel
 BuildRequires: fmt-devel >= 8.1
 BuildRequires: json-devel >= 3.10
 BuildRequires: pkgconfig(libibumad) pkgconfig(libibverbs) pkgconfig(librdmacm) pkgconfig(libnl-route-3.0)
-BuildRequires: pkgconfig(libcurl) pkgconfig(libsodium) pkgconfig(libsystemd) pkgconfig(libzstd)
+BuildRequires: pkgconfig(libcurl) pkgconfig(libseccomp) pkgconfig(libsodium) pkgconfig(libsystemd) pkgconfig(libzstd)
 BuildRequires: pkgconfig(libmicrohttpd) >= 0.9.71
 %if %{with steering}
 BuildRequires: clang pkgconfig(libbpf) >= 1.0
 %endif
-Requires: rdma-core
+Requires: acl rdma-core
+Requires(post): systemd
 Recommends: logrotate
 
 %description
@@ -41,6 +42,7 @@ installed beside ibacm. acmd-ibacm puts it in ibacm's place.
 %package ibacm
 Summary: InfiniBand address and path resolver, in place of ibacm
 Requires: acmd = %{version}-%{release}
+Requires(pre): acmd
 Provides: ibacm
 Conflicts: ibacm opa-address-resolution
 
@@ -103,6 +105,8 @@ ln -s acmd.service %{buildroot}%{units}/ibacm.service
 ln -s acmd.socket %{buildroot}%{units}/ibacm.socket
 
 %post
+systemd-sysusers acmd.conf || :
+acmd-openibd install || :
 # Only the service: its clients pass to the next process, and its sockets stay open.
 if [ -d /run/systemd/system ]; then
   systemctl daemon-reload || :
@@ -113,11 +117,14 @@ fi
 if [ "$1" -eq 0 ]; then
   [ ! -d /run/systemd/system ] || systemctl stop acmd.socket acmd.service acmd-map.service || :
   systemctl --quiet disable acmd.service acmd.socket acmd-map.service || :
+  acmd-openibd remove || :
 fi
 
 %pre ibacm
 # Once ibacm.service is another name for acmd.service, systemd would take a running ibacm for acmd.
 if [ "$1" -eq 1 ] && [ -d /run/systemd/system ]; then
+  # This saves the programs that use ibacm, or refuses the installation.
+  acmd-setup stop-ibacm "$(systemctl show --value --property MainPID ibacm.service || echo 0)" || exit 1
   systemctl --quiet stop ibacm.socket ibacm.service 2>/dev/null || :
 fi
 

@@ -1,1 +1,2 @@
-acmd_library(io acmd_base Threads::Threads)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
+acmd_library(io acmd_base Threads::Threads PkgConfig::SECCOMP)

@@ -1,11 +1,8 @@
 #include "io/helper_process.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <spawn.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,6 +10,7 @@
 
 #include "base/open_descriptors.h"
 #include "base/text.h"
+#include "io/privileges.h"
 
 namespace acmd {
 
@@ -50,11 +48,8 @@ Result<> become_helper(int last_kept) {
   for (const int fd : open_descriptors()) {
     if (fd > last_kept) ::close(fd);
   }
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || ::syscall(SYS_capset, &header, none.data()) != 0)
-    return fail_errno("cannot drop privileges");
-  return {};
+  const Reach reach = last_kept == kHelperDescriptor ? Reach::nothing_new : Reach::files_and_ip;
+  return drop_capabilities().and_then([reach] { return restrict_system_calls(reach); });
 }
 
 }  // namespace acmd

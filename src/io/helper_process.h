@@ -27,6 +27,7 @@ std::string helper_program(std::string_view name);
 // The caller must wait for it.
 Result<HelperProcess> spawn_helper(std::vector<std::string> words, std::optional<int> descriptor = {});
 // A helper's first step: it closes all descriptors above `last_kept`, and gives up its parent's powers.
+// One that keeps kHelperDescriptor has all that it needs, and can open nothing. See io/privileges.h.
 Result<> become_helper(int last_kept);
 
 }  // namespace acmd

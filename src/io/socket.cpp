@@ -118,6 +118,12 @@ std::string local_path(int socket) {
   return {address.local.sun_path, ::strnlen(address.local.sun_path, sizeof address.local.sun_path)};
 }
 
+bool is_listener(int socket) {
+  int listens = 0;
+  socklen_t size = sizeof listens;
+  return ::getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) == 0 && listens != 0;
+}
+
 bool hung_up(int socket, HangUp at_least) {
   pollfd state{socket, static_cast<short>(at_least == HangUp::closed ? 0 : POLLRDHUP), 0};
   return ::poll(&state, 1, 0) > 0;

@@ -34,6 +34,7 @@ Result<> remove_stale_socket(const std::string& path);
 uint16_t local_port(int socket);
 // The path that a unix socket is bound to, or that its listener is. Empty for any other socket.
 std::string local_path(int socket);
+bool is_listener(int socket);
 
 // How far the other end of a connection has gone. One that only sends no more may still be reading.
 enum class HangUp : uint8_t { closed, sends_no_more };

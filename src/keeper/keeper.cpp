@@ -14,7 +14,7 @@
 
 namespace acmd {
 
-Result<Keeper> Keeper::start(const std::string& run_dir, bool under_systemd) {
+Result<Keeper> Keeper::start(const std::string& run_dir) {
   void* const shared =
       ::mmap(nullptr, sizeof(KeeperNote), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) return fail_errno("cannot start the keeper");
@@ -25,7 +25,7 @@ Result<Keeper> Keeper::start(const std::string& run_dir, bool under_systemd) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   keeper.pid_ = fork_sharing_descriptors();
   if (keeper.pid_ < 0) return fail_errno("cannot start the keeper");
-  if (keeper.pid_ == 0) run_keeper(daemon, *keeper.note_, run_dir, under_systemd);
+  if (keeper.pid_ == 0) run_keeper(daemon, *keeper.note_, run_dir);
   return keeper;
 }
 

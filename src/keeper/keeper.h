@@ -24,7 +24,7 @@ class Keeper {
  public:
   // Call it before there is a second thread, an open device or much memory: the keeper is a copy of this
   // process.
-  static Result<Keeper> start(const std::string& run_dir, bool under_systemd);
+  static Result<Keeper> start(const std::string& run_dir);
 
   // With no process.
   Keeper() = default;

@@ -23,12 +23,6 @@ namespace {
 // Most restarts are over by then, and nobody gets a refusal.
 constexpr Duration kWaitForSuccessor = 1s;
 
-bool is_listener(int socket) {
-  int listens = 0;
-  socklen_t size = sizeof listens;
-  return ::getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) == 0 && listens != 0;
-}
-
 // Returns the clients' connections. It may keep a tool's too: a tool takes being let go for a close.
 std::set<int> close_all_but_clients(pid_t daemon, const KeeperNote& note) {
   std::set<int> kept;
@@ -155,11 +149,11 @@ void keep(pid_t daemon, KeeperNote& note, const std::string& run_dir) {
 
 }  // namespace
 
-void run_keeper(pid_t daemon, KeeperNote& note, const std::string& run_dir, bool under_systemd) {
+void run_keeper(pid_t daemon, KeeperNote& note, const std::string& run_dir) {
   pid_t spare = -1;
   int status = EXIT_SUCCESS;
   try {
-    spare = sleep_through_life_of(daemon, note.guard, under_systemd);
+    spare = sleep_through_life_of(daemon, note.guard);
     keep(daemon, note, run_dir);
   } catch (const std::exception&) {
     status = EXIT_FAILURE;

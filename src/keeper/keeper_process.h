@@ -31,6 +31,6 @@ struct KeeperNote {
   KernelGuard guard;
 };
 
-[[noreturn]] void run_keeper(pid_t daemon, KeeperNote& note, const std::string& run_dir, bool under_systemd);
+[[noreturn]] void run_keeper(pid_t daemon, KeeperNote& note, const std::string& run_dir);
 
 }  // namespace acmd

@@ -1,5 +1,6 @@
 #include "keeper/keeper_watch.h"
 
+#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -8,9 +9,8 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdio>
 
-#include "keeper/systemd_scope.h"
+#include "io/privileges.h"
 #include "server/kernel/kernel_guard.h"
 
 namespace acmd {
@@ -22,7 +22,6 @@ sigset_t all_signals() {
   return all;
 }
 
-// `killall acmd` must find neither name, and `killall rdma-keeper` only one.
 void take_role(const char* name) {
   ::prctl(PR_SET_NAME, name);
   ::prctl(PR_SET_PDEATHSIG, SIGUSR1);
@@ -48,26 +47,24 @@ pid_t fork_sharing_descriptors() {
   return static_cast<pid_t>(::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
 }
 
-pid_t sleep_through_life_of(pid_t daemon, const KernelGuard& guard, bool under_systemd) {
+pid_t sleep_through_life_of(pid_t daemon, const KernelGuard& guard) {
   // No signal but SIGKILL ends the keeper, and none that is meant for the daemon's process group reaches it.
   const sigset_t all = all_signals();
   ::sigprocmask(SIG_BLOCK, &all, nullptr);
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, waitpid() would not find a dead spare.
   ::setsid();
+  std::ignore = drop_capabilities(CAP_NET_ADMIN);  // The guard sets the kernel's time-out with that one.
   // The daemon adopts a spare whose keeper has died.
   const auto daemon_lives = [daemon] { return ::getppid() == daemon; };
-  for (bool in_unit = under_systemd;; in_unit = false) {
-    take_role("rdma-keeper");
+  for (;;) {
+    take_role(kKeeperName);
     if (!daemon_lives()) return -1;
     const pid_t keeper = ::getpid();
     const pid_t spare = fork_sharing_descriptors();
     if (spare == 0) {
-      take_role("rdma-spare");
+      take_role(kSpareName);
       sleep_while(nullptr, [keeper] { return ::getppid() == keeper; });
       continue;
-    }
-    if (const auto moved = in_unit ? systemd::move_to_scope(keeper, spare) : Result<>{}; !moved) {
-      std::fprintf(stderr, "the keeper stays in acmd's unit: %s\n", moved.error().c_str());
     }
     bool spare_died = false;
     sleep_while(&guard, [&] {

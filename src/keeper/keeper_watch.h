@@ -12,12 +12,16 @@ namespace acmd {
 
 class KernelGuard;
 
+// `killall acmd` must find neither name, and `killall rdma-keeper` only one.
+inline constexpr const char* kKeeperName = "rdma-keeper";
+inline constexpr const char* kSpareName = "rdma-spare";
+
 // As fork(), but the two share their descriptor table.
 pid_t fork_sharing_descriptors();
 
 // Returns once the daemon has ended, in the process that is then the keeper, with the PID of its spare or a
 // negative number. If that keeper is killed later, the call returns in the spare too.
-pid_t sleep_through_life_of(pid_t daemon, const KernelGuard& guard, bool under_systemd);
+pid_t sleep_through_life_of(pid_t daemon, const KernelGuard& guard);
 void dismiss_spare(pid_t spare);
 
 }  // namespace acmd

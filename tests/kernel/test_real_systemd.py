@@ -1,8 +1,16 @@
 """Our units under Debian's systemd, with an InfiniBand adapter."""
 
 import pytest
+from rig.guest import wait_until
+from rig.systemd import UNITS
+from test_real_restarts import is_served, job_on_the_socket
 
 FABRIC = {"adapters": (1, 1)}
+NET_ADMIN, NET_RAW, BPF = 1 << 12, 1 << 13, 1 << 39
+
+# As in 0.2.0, whose files in /run and whose hand-over are those of a daemon that runs as root today.
+AS_ROOT = "[Service]\nUser=\nAmbientCapabilities=\nExecStartPre=\nExecStopPost=\n"
+WITH_NETLINK = "[Socket]\nListenNetlink=rdma 4\n"
 
 
 @pytest.fixture
@@ -10,14 +18,26 @@ def systemd(fabric):
     return fabric.hosts[0].boot_systemd()
 
 
+def powers(systemd):
+    return {name: (each["User"], int(each["CapPrm"], 16)) for name, each in systemd.processes().items()}
+
+
+def set_drop_in(systemd, unit, text):
+    systemd.host.run("mkdir", "-p", f"/run/units/{unit}.d")
+    systemd.host.write(f"/run/units/{unit}.d/site.conf", text)
+    systemd.systemctl("daemon-reload")
+
+
 def test_the_confined_daemon_serves_the_kernel_and_its_peers(fabric, systemd):
     one, two = fabric.hosts
     without = one.connect(two)
     systemd.systemctl("start", "acmd.socket")
     one.run("ib_acme", "-e")
-    assert systemd.show("ActiveState") == "active"
-    status = one.read(f"/proc/{systemd.show('MainPID')}/status")
-    assert "CapEff:\t0000008000003000" in status and "Seccomp:\t2" in status
+    wait_until(lambda: systemd.show("ActiveState") == "active", "the start")
+    assert powers(systemd) == {"acmd": ("acmd", NET_ADMIN | NET_RAW | BPF), "rdma-keeper": ("acmd", NET_ADMIN),
+                               "rdma-spare": ("acmd", NET_ADMIN)}
+    assert systemd.processes()["acmd"]["Seccomp"] == "2"
+    assert one.run("find", "/run", "-xdev", "-type", "d", "-user", "acmd").stdout == "/run/acmd\n"
 
     one.wait_for_acmd()
     two.start_acmd()
@@ -26,10 +46,12 @@ def test_the_confined_daemon_serves_the_kernel_and_its_peers(fabric, systemd):
         assert one.connect(two).route == without.route
     assert (one.lid_of(two), two.lid_of(one)) == (two.lid, one.lid)
     assert one.acmctl("status")["findings"] == []
+    assert "sockets" in one.acmctl("doctor", check=False)["passed"]
 
     systemd.systemctl("stop", "acmd")
     # Anything left unread in one of the sockets would start it again.
     assert (systemd.show("Result"), systemd.show("ActiveState")) == ("success", "inactive")
+    assert one.sh("ls -d /run/ibacm*; find /run -xdev -user acmd") == "/run/ibacm-unix.sock\n"
 
 
 def test_a_reload_with_a_bad_file_fails_and_leaves_the_daemon(fabric, systemd):
@@ -46,12 +68,13 @@ def test_a_reload_with_a_bad_file_fails_and_leaves_the_daemon(fabric, systemd):
 def test_the_kernel_does_not_wait_at_systemds_socket_for_a_daemon_that_cannot_answer(fabric, systemd, trouble):
     one, two = fabric.hosts
     drop_in = "/run/units/acmd.service.d/site.conf"
+    set_drop_in(systemd, "acmd.socket", WITH_NETLINK)  # As in a site's copy of ibacm.socket.
     systemd.systemctl("start", "acmd.socket")
     if trouble == "a bad file":
         one.write_config("retries many\n")
         assert systemd.systemctl("start", "acmd", check=False).returncode != 0
     else:
-        one.write(drop_in, "[Service]\nCapabilityBoundingSet=~CAP_NET_ADMIN\n")
+        one.write(drop_in, "[Service]\nCapabilityBoundingSet=~CAP_NET_ADMIN\nAmbientCapabilities=~CAP_NET_ADMIN\n")
         systemd.systemctl("daemon-reload")
         systemd.systemctl("start", "acmd")
     outcome = one.route(two.ipv4)
@@ -66,3 +89,79 @@ def test_the_kernel_does_not_wait_at_systemds_socket_for_a_daemon_that_cannot_an
     with one.adapter.sparing_the_sa():
         assert one.route(two.ipv4).route.dlid == two.lid
     assert not one.exists("/run/ibacm.sock")
+
+
+def test_a_job_and_roots_files_outlast_the_upgrade_from_a_daemon_that_ran_as_root_and_the_way_back(fabric, systemd):
+    one, two = fabric.hosts
+    group = "ff15::1234"
+    set_drop_in(systemd, "acmd.service", AS_ROOT)
+    set_drop_in(systemd, "acmd.socket", WITH_NETLINK)
+    one.options.update(log_file="/var/log/ibacm.log", lock_file="/var/log/ibacm.pid")
+    job = job_on_the_socket(fabric, systemd)
+    member = one.spawn("acmctl", "mcast", "join", "--create", group)
+    wait_until(lambda: fabric.sm.members(group), "the join")
+    one.sh("chmod 600 /etc/rdma/* /var/log/ibacm.log; chmod 700 /etc/rdma")
+    assert one.run("stat", "-c", "%U", "/run/acmd/mcast.journal", "/run/acmd-keeper.sock").stdout == "root\n" * 2
+
+    for starts, (drop_in, user) in enumerate([("", "acmd"), (AS_ROOT, "root")], 2):
+        if user == "root":
+            systemd.systemctl("stop", "acmd")  # By the unit that has lent the files.
+        set_drop_in(systemd, "acmd.socket", "")
+        set_drop_in(systemd, "acmd.service", drop_in)
+        systemd.systemctl("restart", "acmd")
+        assert powers(systemd)["acmd"][0] == user
+        assert is_served(fabric, job) and is_served(fabric, one.job())
+        assert job.connect(two).route.dlid == two.lid
+        assert fabric.sm.members(group) == {one.gid} and member.running()
+        assert one.read("/var/log/ibacm.pid").strip() == systemd.show("MainPID")
+        log = one.read("/var/log/ibacm.log")
+        assert log.count("is starting") == starts and "warning" not in log, log
+        assert one.acmctl("status")["findings"] == []
+    member.stop()
+    wait_until(lambda: not fabric.sm.members(group), "the leave")
+
+
+def test_a_start_beside_a_running_daemon_fails_and_leaves_its_files(fabric, systemd):
+    one = fabric.hosts[0]
+    one.start_acmd({"librdmacm": "socket"})
+    set_drop_in(systemd, "acmd.service", "[Service]\nRestart=no\n")
+    systemd.systemctl("mask", "--runtime", "acmd.socket")
+    before = one.sh("ls -dil /run/ibacm.* /run/acmd /run/acmd-keeper.sock")
+    assert systemd.systemctl("start", "acmd", check=False).returncode != 0
+    assert "already running" in systemd.log()
+    assert one.sh("ls -dil /run/ibacm.* /run/acmd /run/acmd-keeper.sock") == before
+    one.stop_acmd()
+
+
+def test_starting_acmd_spares_the_jobs_of_ibacm(fabric, systemd):
+    one, two = fabric.hosts
+    one.sh(f"""cd /run/units; cp /lib/systemd/system/ibacm.s* .; mkdir ibacm.service.d
+        cp {UNITS}/ibacm-clients.conf ibacm.service.d; systemctl daemon-reload; systemctl start ibacm""")
+    one.options["librdmacm"] = "socket"  # The job then takes no AF_IB address.
+    job = one.job()
+    assert job.route(two.ipv4).route.dlid == two.lid
+    assert "ESTAB" in one.run("ss", "-Hx", "src", "/run/ibacm-unix.sock").stdout
+
+    systemd.systemctl("start", "acmd")
+    assert (systemd.show("ActiveState", "ibacm"), systemd.show("Result", "ibacm")) == ("inactive", "success")
+    for _ in range(2):
+        assert job.connect(two).route.dlid == two.lid
+    systemd.systemctl("stop", "acmd.socket", "acmd")
+    wait_until(lambda: powers(systemd) == {"rdma-keeper": ("acmd", 0)}, "only the holder to be left")
+    job.process.kill()
+    wait_until(lambda: not systemd.processes(), "the holder's end")
+
+
+def test_openibds_hooks_free_the_devices_and_start_again_what_ran(fabric, systemd):
+    one = fabric.hosts[0]
+    hook = UNITS.parent / "acmd-openibd"
+    systemd.systemctl("start", "acmd")
+    one.wait_for_acmd()
+    holders = "find /proc/[0-9]*/fd -lname '/dev/infiniband/*' 2>/dev/null || true"
+    assert one.sh(holders)
+    for _ in range(2):  # openibd may refuse the first time.
+        one.run(hook, "pre-stop")
+        assert one.sh(holders) == "" and systemd.show("ActiveState", "acmd.socket") == "inactive"
+    one.run(hook, "post-start")
+    wait_until(lambda: systemd.show("ActiveState") == "active", "acmd")
+    assert systemd.show("ActiveState", "acmd-map") == "inactive"

@@ -16,9 +16,12 @@ namespace {
 
 enum class SocketState : uint8_t { absent, dead, live };
 
+// A link into the daemon's own folder leads nowhere while it does not offer that file: see io/run_dir.h.
 bool has_entry(const std::string& path) {
+  std::error_code ignored;
+  const bool ours = std::filesystem::read_symlink(path, ignored).parent_path() == "acmd";
   struct stat status {};
-  return ::lstat(path.c_str(), &status) == 0;
+  return (ours ? ::stat : ::lstat)(path.c_str(), &status) == 0;
 }
 
 SocketState unix_socket_state(const std::string& path, int type) {

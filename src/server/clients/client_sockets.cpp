@@ -12,7 +12,7 @@ namespace {
 
 ino_t inode_at(const std::string& path) {
   struct stat status {};
-  return ::lstat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ Result<> ClientSockets::open_for_tools(std::vector<Fd> inherited) {
 
   // First, since stock leaves a link there, which would lead librdmacm to the tools' socket. A socket unit
   // may have made that link or a socket there too, whichever way librdmacm is to go.
-  const std::string librdmacms = run_dir_ + kLibrdmacmSocket;
+  const std::string librdmacms = folder_ + kLibrdmacmSocket;
   if (inherits_unix) ::unlink(librdmacms.c_str());
   Result<> opened = remove_stale_socket(librdmacms);
   for (Fd& fd : inherited) {
@@ -65,10 +65,10 @@ Result<> ClientSockets::open_for_tools(std::vector<Fd> inherited) {
     listen({std::move(fd)}, of_librdmacm ? Audience::librdmacm : Audience::tools);
   }
   if (opened && !inherits_unix) {
-    opened = listen_unix(run_dir_ + kToolSocket, SocketType::stream, kAnyoneMayConnect).map(serve);
+    opened = listen_unix(folder_ + kToolSocket, SocketType::stream, kAnyoneMayConnect).map(serve);
   }
   // A container mounts this folder alone, so it outlasts the daemon, and has a socket for libacmd too.
-  if (opened) opened = make_directory(run_dir_ + "/acmd").map([](OwnedPath folder) { folder.release(); });
+  if (opened) opened = make_directory(run_dir_ + kOwnFolder).map([](OwnedPath folder) { folder.release(); });
   if (opened) {
     opened = listen_unix(run_dir_ + "/acmd/client.sock", SocketType::stream, kAnyoneMayConnect).map(serve);
   }
@@ -78,12 +78,12 @@ Result<> ClientSockets::open_for_tools(std::vector<Fd> inherited) {
   if (!opened) return opened;
 
   // Clients prefer TCP wherever they find a port file, so one that is left over would cut them off.
-  for (const char* name : {kLibrdmacmPortFile, kToolPortFile}) ::unlink((run_dir_ + name).c_str());
+  for (const char* name : {kLibrdmacmPortFile, kToolPortFile}) ::unlink((folder_ + name).c_str());
   return tcp && tcp->published ? publish_port(kToolPortFile, tcp->port, tool_files_) : opened;
 }
 
 Result<> ClientSockets::open_for_librdmacm() {
-  auto local = listen_unix(run_dir_ + kLibrdmacmSocket, SocketType::stream, kAnyoneMayConnect);
+  auto local = listen_unix(folder_ + kLibrdmacmSocket, SocketType::stream, kAnyoneMayConnect);
   if (!local) return tl::unexpected(local.error());
   librdmacm_files_.push_back(std::move(local->path));
   listen(std::move(*local), Audience::librdmacm);
@@ -98,14 +98,18 @@ Result<> ClientSockets::open_for_librdmacm() {
 }
 
 Result<> ClientSockets::publish_port(const char* name, uint16_t port, std::vector<OwnedPath>& files) const {
-  return publish_file(run_dir_ + name, fmt::format("{}\n", port)).map([&](OwnedPath path) {
+  return publish_file(folder_ + name, fmt::format("{}\n", port)).map([&](OwnedPath path) {
     files.push_back(std::move(path));
   });
 }
 
 void ClientSockets::listen(ListeningSocket socket, Audience audience) {
   const std::string path = local_path(socket.fd.get());
-  if (const ino_t inode = inode_at(path); inode != 0) socket_files_[path] = inode;
+  std::string looked_for = path;
+  for (const char* name : {kToolSocket, kLibrdmacmSocket}) {
+    if (path == folder_ + name) looked_for = run_dir_ + name;
+  }
+  if (const ino_t inode = inode_at(path); inode != 0) socket_files_[looked_for] = inode;
   service_.listen(std::move(socket), audience);
 }
 

@@ -9,6 +9,7 @@
 #include "base/result.h"
 #include "config/configuration.h"
 #include "io/files.h"
+#include "io/run_dir.h"
 #include "server/clients/client_service.h"
 #include "server/librdmacm/librdmacm_way.h"
 #include "status/findings.h"
@@ -47,10 +48,11 @@ class ClientSockets {
   IpStack& ip_stack_;
   ClientService& service_;
   std::string run_dir_;
+  std::string folder_ = socket_folder(run_dir_);
   WayFacts facts_;
   WayChoice choice_;
-  std::string error_;  // Why librdmacm's socket could not be made.
-  std::map<std::string, ino_t> socket_files_;
+  std::string error_;                          // Why librdmacm's socket could not be made.
+  std::map<std::string, ino_t> socket_files_;  // By the paths at which clients look.
   bool open_ = false;
   std::vector<OwnedPath> tool_files_;
   std::vector<OwnedPath> librdmacm_files_;

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "io/run_dir.h"
 #include "server/kernel/kernel_socket.h"
 
 namespace acmd {
@@ -24,7 +25,7 @@ Result<std::unique_ptr<Daemon>> Daemon::start(Invocation invocation) {
   mask_signals(SIG_BLOCK, {SIGHUP});
   // Before the keeper starts, which gets a copy of this limit.
   raise_descriptor_limit();
-  auto keeper = invocation.keeper ? Keeper::start(invocation.run_dir, invocation.systemd) : Keeper{};
+  auto keeper = invocation.keeper ? Keeper::start(socket_folder(invocation.run_dir)) : Keeper{};
   if (!keeper) return tl::unexpected(keeper.error());
   auto inheritance = invocation.systemd ? systemd::inherit() : systemd::Inheritance{};
   if (!inheritance) return tl::unexpected(inheritance.error());
@@ -32,7 +33,7 @@ Result<std::unique_ptr<Daemon>> Daemon::start(Invocation invocation) {
   if (!files.errors.empty()) return tl::unexpected(files.errors);
 
   // Before the lock is asked for, which a crashed daemon's keeper may not have released yet.
-  std::vector<int> connections = keeper->take_over(invocation.run_dir);
+  std::vector<int> connections = keeper->take_over(socket_folder(invocation.run_dir));
   std::unique_ptr<Daemon> daemon{new Daemon{std::move(invocation), files.configuration, std::move(*keeper)}};
   if (auto opened = daemon->open(std::move(files), std::move(*inheritance), std::move(connections));
       !opened) {
@@ -69,7 +70,7 @@ Daemon::Daemon(Invocation invocation, Configuration configuration, Keeper keeper
 
 Result<> Daemon::open(DaemonFiles files, systemd::Inheritance inheritance, std::vector<int> connections) {
   const Options& options = configuration_.options;
-  auto lock = LockFile::acquire(options.lock_file.value_or(invocation_.run_dir + "/ibacm.pid"));
+  auto lock = LockFile::acquire(options.lock_file.value_or(invocation_.run_dir + kLockFile));
   if (!lock) return tl::unexpected(lock.error());
   lock_ = std::move(*lock);
 
@@ -80,7 +81,7 @@ Result<> Daemon::open(DaemonFiles files, systemd::Inheritance inheritance, std::
   log_diagnostics(log_, diagnostics_);
   take_hosts(files);
 
-  if (const auto listening = keeper_.listen(loop_, invocation_.run_dir); !listening) {
+  if (const auto listening = keeper_.listen(loop_, socket_folder(invocation_.run_dir)); !listening) {
     log_.warning(Topic::daemon, "the next daemon cannot take over the clients: {}", listening.error());
   }
   follow_interfaces();
