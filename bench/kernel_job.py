@@ -23,8 +23,9 @@ def start_for_kernel(hosts: Sequence[Host], options: dict[str, object] | None) -
             host.start_acmd(options, joined=False, env=AS_IF_KERNEL)
 
 
-def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int) -> float:
-    """Each host asks for each port. All start at one moment. Gives the seconds."""
+def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int,
+                 meanwhile: contextlib.AbstractContextManager[None] = contextlib.nullcontext()) -> float:
+    """Each host asks for each port. All start at one moment, as `meanwhile` is entered. Gives the seconds."""
     locks = [host.lab.folder / f"start-{host}" for host in hosts]
     with contextlib.ExitStack() as held:
         for lock in locks:
@@ -35,8 +36,9 @@ def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int) -
         for asker in askers:
             asker.wait_for_log("ready")
         start = time.monotonic()
-    time.sleep(1)  # Looking at their logs would take the daemons' processor.
-    end = max(float(asker.wait_for_log(r"done at (\S+)\n")[1]) for asker in askers)
+    with meanwhile:
+        time.sleep(1)  # Looking at their logs would take the daemons' processor.
+        end = max(float(asker.wait_for_log(r"done at (\S+)\n")[1]) for asker in askers)
     for asker in askers:
         asker.kill()
     return end - start

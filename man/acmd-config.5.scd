@@ -170,10 +170,10 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 
 ## The fabric map
 
-*fabric\_map* (unset: no map is used)
-	Where to fetch the map that *acmd-map* publishes. Its paths cost the SA nothing, however large the job. The locations are tried in turn, and without any the host asks the SA. Only root may be able to write to a folder. Set it where large jobs still load the SA.
+*fabric\_map* (unset: *auto*)
+	Where to get the map that *acmd-map* publishes, whose paths cost the SA nothing. *auto* finds a publisher on the SM's host, and changes nothing where there is none. Where the SM runs in a switch, name the publisher's port by its GUID. Several GUIDs or locations are tried in turn. Only root may be able to write to a folder.
 
-	Takes up to 8 folders, by their full paths, and *https://* or *http://* URLs. Several lines add up. ibacm ignores it.
+	Takes *auto*; *none*; up to 8 GUIDs of ports, after *0x*; or up to 8 folders, by their full paths, and *https://* or *http://* URLs. Several lines add up. ibacm ignores it.
 
 *fabric\_map\_ca* (unset: the system's authorities)
 	A PEM file with the only certificates that may vouch for the map's servers. It is read for each new connection. Set it where those have your own authority's certificates.

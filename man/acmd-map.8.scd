@@ -6,28 +6,31 @@ acmd-map - publish all paths of an InfiniBand fabric as files, and keep them tru
 
 # SYNOPSIS
 
-*acmd-map* {*publish*|*status*|*show*|*check*|*withdraw*} _folder_ [_option_]...
+*acmd-map* {*publish*|*status*|*show*|*check*|*withdraw*} [_folder_] [_option_]...
 
 # DESCRIPTION
 
 *acmd-map* computes every path from the tables of the subnet administrator (SA),
-has the SA confirm each class of them, and writes them into _folder_. Hosts whose
-*acmd*(8) has the option *fabric_map* fetch those files in place of asking the
-SA. They stop using a map that is not renewed for 8 seconds.
+has the SA confirm each class of them, and serves them to each host's *acmd*(8).
+Run it on each host of a subnet manager (SM), where hosts find it by themselves.
+They stop using a map that is not renewed for 8 seconds.
 
-Run it as root on a full member of the default partition. Its clock and those of
-all hosts must agree within 2 seconds.
+It also writes the map into _folder_. The default is $STATE_DIRECTORY, or else
+/var/lib/acmd-map.
 
 # COMMANDS
 
 *publish*
-	Make the map and keep it true, until SIGTERM or SIGINT. Where another
-	publisher has the folder, stand by until that one ends.
+	Make the map and keep it true, until SIGTERM or SIGINT. Unless _folder_ is
+	given, stand by beside an SM that is not the master. Where another publisher
+	has the folder, stand by until that one ends, loses its port, or hangs for 8
+	seconds.
 
 *status*
-	Print each partition's state: *whole*, *filling*, *stale*, *damaged*,
-	*withdrawn*, or *retired* once it is gone. Also name the partitions that have
-	no map, the progress of a long reading, and the 20 cables that slow the most
+	Takes a folder or a publisher's URL. Print how many hosts it serves, and
+	each partition's state: *whole*, *filling*, *stale*, *damaged*,
+	*withdrawn*, or *retired* once it is gone. For a folder, also name the
+	partitions that have no map, the progress of a long reading, and the 20 cables that slow the most
 	paths. It succeeds once all maps that are not retired are whole.
 
 *show*
@@ -42,17 +45,27 @@ all hosts must agree within 2 seconds.
 # OPTIONS
 
 *--port* _device_[/_number_]
-	For *publish* and *check*: the port to ask from. The default is the first that
-	is active.
+	For *publish* and *check*: the port to ask from. By default *publish* takes one
+	with an SM, or else the first that is active.
 
 *--sa-key-file* _file_
 	For both: a file that holds the SA key, such as *0x0123456789abcdef*. Only
 	with it does the SA tell who is in which partition, and under NVIDIA's
 	enhanced trust model anything at all. OpenSM ignores a wrong key's requests.
+	On the SM's port, *publish* finds the key by itself.
 
 *--qos-policy* _file_|*none*
 	For *publish*: the QoS policy file that the SM has loaded, or *none* if it has
-	none. Without this, a fabric with QoS gets no answers for rdma_cm.
+	none. On the SM's port it finds that by itself. Without the policy, a fabric
+	with QoS gets no answers for rdma_cm.
+
+*--listen* [_address_:]_port_|*none*
+	For *publish*: where to serve HTTP. The default is port 9126 of all addresses,
+	or any port if that is taken. With *none* it only writes the folder.
+
+*--cache* _url_
+	For *publish*: an HTTP cache in front of it. May be repeated. Each host tries
+	two of them, and then the publisher.
 
 *--share* _percent_
 	For *publish*: the most that it takes of the SA's time. The default is 25.
@@ -91,9 +104,8 @@ _folder_/withdrawn
 	Is there while the map is withdrawn.
 
 /etc/default/acmd-map
-	Sets *ACMD_MAP_FLAGS* for *acmd-map.service*, which publishes in
-	/var/lib/acmd-map.
+	Sets *ACMD_MAP_FLAGS* for *acmd-map.service*.
 
 # SEE ALSO
 
-*acmd*(8), *acmd-config*(5), and map.md in /usr/share/doc/acmd
+*acmd*(8), *acmd-serve*(8), *acmd-config*(5), and map.md in /usr/share/doc/acmd

@@ -45,6 +45,9 @@ are decimal, or hexadecimal after 0x. P_Keys are always hexadecimal.
 	*--lmc* _n_
 		Give each port 2^n LIDs.
 
+	*--sm-host* _host_
+		Run OpenSM on this host's port, and not in a switch.
+
 	*--no-sm*
 		Start with no subnet manager (SM).
 

@@ -1,1 +1,1 @@
-acmd_program(bench_map acmd_map_rig)
+acmd_program(bench_map acmd_map_rig acmd_fabric)

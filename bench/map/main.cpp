@@ -1,79 +1,174 @@
 // What bench/map.py cannot do in the lab.
 //
-//   bench_map job HOSTS JOB        simulates an all-to-all start, and prints the figures as JSON
-//   bench_map pad FROM TO PORTS    copies a uniform map, with ports of random GUIDs added, under a fresh head
+//   bench_map crowd HOSTS DAEMONS  simulates all hosts asking for 100 peers at once, and prints the figures
+//   as JSON bench_map heads SECONDS        on a host, fetches heads from the publisher at the SM, and prints
+//   how many bench_map pad FROM TO PORTS    copies a uniform map, with ports of random GUIDs added, under a
+//   fresh head
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
 
+#include "base/fd.h"
 #include "base/number.h"
-#include "tests/map/rig/map_rig.h"
+#include "fabric/adapters.h"
+#include "fabric/umad_offers.h"
+#include "tests/map/rig/served_rig.h"
 
 namespace acmd {
 namespace {
 
-// Each host has one question open at a time, as a rank has.
-class Rank {
+// A copy of the map for each host would not fit in memory. So only some hosts, spread evenly through the
+// crowd, run a daemon. The others put the same query to the publisher, and fetch the same files at their
+// turns.
+class Crowd {
  public:
-  struct Job {
-    sim::Cluster& cluster;
-    size_t size;
-    size_t running = size;
-    uint64_t wrong = 0;
-  };
+  static constexpr size_t kPeers = 100;
 
-  Rank(Job& job, size_t number) : job_(job), number_(number) {}
-
-  void go_on() {
-    Resolver& resolver = job_.cluster.host(number_).resolver();
-    while (++step_ < job_.size) {
-      const Question question = sim::to(job_.cluster.host(target()).gid());
-      if (const auto answer = resolver.answer_now(question)) {
-        judge(*answer);
-        continue;
-      }
-      ticket_ = resolver.resolve(question, [this](const Answer& answer) {
-        judge(answer);
-        go_on();
-      });
-      return;
+  Crowd(size_t hosts, size_t daemons) : cluster_(hosts, {.daemons = 0}), step_(hosts / daemons) {
+    cluster_.subnet().audience = [](const sim::Datagram&) { return std::vector<sim::Port*>{}; };
+    for (sim::Host& host : cluster_.hosts())
+      cluster_.subnet().set_gid(host.port(), {sim::kPrefix, {chance().random()}});
+    cluster_.host(hosts).port().bottleneck = sim::kRate10;
+    rig_.servers.processes = 4;
+    rig_.start();
+    rig_.map().await_whole();
+    for (size_t number = step_; number <= hosts; number += step_) {
+      cluster_.host(number).start();
+      rig_.serve(cluster_.host(number));
     }
-    --job_.running;
+    cluster_.pass(80s);
+    reboot();
+    cluster_.pass(9500ms);
+  }
+
+  void run() {
+    cluster_.reset_counts();
+    started_ = chance().now();
+    for (size_t number = 1; number <= cluster_.size(); ++number)
+      number % step_ == 0 ? ask(number) : stand_in(number);
+    reboot();
+    if (!sim::run_until(chance(), [this] { return open_ == 0; }))
+      throw std::runtime_error{"the job never started"};
+    fmt::print(R"({{"seconds": {}, "questions": {}, "requests": {}, "wrong": {}, "late": {}, "bytes": {}}})"
+               "\n",
+               to_seconds(chance().now() - started_), tickets_.size(), cluster_.sa().load.total(), wrong_,
+               late_, rig_.map().head().version_size + rig_.map().head().base_size);
   }
 
  private:
-  size_t target() const { return 1 + (number_ - 1 + step_) % job_.size; }
-  void judge(const Answer& answer) {
-    if (answer.failure != Failure::none || answer.path != job_.cluster.truth(number_, target())) ++job_.wrong;
+  Scheduler& chance() { return cluster_.scheduler(); }
+
+  // Of the first host, which nobody asks for. It is back after 5 s.
+  void reboot() {
+    cluster_.subnet().wire.after(500ms, [this] { cluster_.host(1).unplug(); });
+    cluster_.subnet().wire.after(5500ms, [this] { cluster_.host(1).plug(); });
   }
 
-  Job& job_;
-  size_t number_;
-  size_t step_ = 0;
-  Ticket ticket_;
+  void ask(size_t number) {
+    for (size_t i = 0; i < kPeers; ++i) {
+      const size_t target = 2 + chance().random() % (cluster_.size() - 1);
+      Question question = sim::to(cluster_.host(target).gid());
+      question.asker = Asker::kernel;
+      ++open_;
+      tickets_.push_back(cluster_.host(number).resolver().resolve(question, [=, this](const Answer& answer) {
+        if (!answer.ok() || answer.path != cluster_.truth(number, target)) ++wrong_;
+        --open_;
+      }));
+    }
+  }
+
+  void stand_in(size_t number) {
+    sim::Host& host = cluster_.host(number);
+    const map::Query query{kDefaultPKey, host.gid().guid, /*will_fetch=*/true};
+    ++open_;
+    rig_.ask(host.port(), {.lid = cluster_.sa().lid(), .query = query.encode()},
+             [this](const std::optional<OfferReply>& reply) {
+               const map::Offer offer = map::Offer::parse(reply.value().data.value()).value();
+               if (chance().now() - started_ > 250ms) ++late_;
+               cluster_.subnet().wire.after(offer.turn, [this, folder = fmt::format("/{}/", offer.secret)] {
+                 const map::Head& head = rig_.map().head();
+                 std::vector paths{folder + map::file_path(kDefaultPKey, head.version),
+                                   folder + map::head_path(kDefaultPKey)};
+                 if (head.base_size != 0)
+                   paths.insert(paths.begin() + 1, folder + map::file_path(kDefaultPKey, head.base));
+                 fetch(std::move(paths));
+               });
+             });
+  }
+
+  // From the last to the first.
+  void fetch(std::vector<std::string> paths) {
+    const std::string path = paths.back();
+    paths.pop_back();
+    rig_.get(path, [this, paths](const sim::ServedRig::File& file) {
+      if (file && !paths.empty()) return fetch(paths);
+      if (!file) ++late_;
+      --open_;
+    });
+  }
+
+  sim::Cluster cluster_;
+  sim::ServedRig rig_{cluster_};
+  size_t step_;
+  TimePoint started_;
+  std::vector<Ticket> tickets_;
+  size_t open_ = 0;
+  size_t wrong_ = 0;
+  size_t late_ = 0;  // Stand-ins whose questions would have gone to the SA.
 };
 
-void simulate(size_t hosts, size_t job_size) {
-  sim::Cluster cluster{hosts, {.daemons = job_size}};
-  sim::MapRig rig{cluster};
-  rig.start();
-  rig.await_whole();
-  cluster.pass(5s);
-  cluster.reset_counts();
+map::Offer find_publisher() {
+  EventLoop loop;
+  const PortInfo port = list_ports().value().at(0);
+  std::optional<OfferReply> reply;
+  const Ticket ticket = ask_for_offer_by_umad(
+      loop, port.id, {.lid = port.sm_lid, .query = map::Query{kDefaultPKey, port.gid.guid}.encode()},
+      [&](const std::optional<OfferReply>& got) {
+        reply = got;
+        loop.stop();
+      });
+  loop.run();
+  return map::Offer::parse(reply.value().data.value()).value();
+}
 
-  Rank::Job job{cluster, job_size};
-  std::deque<Rank> ranks;
-  const TimePoint start = cluster.scheduler().now();
-  for (size_t number = 1; number <= job_size; ++number) {
-    rig.serve(cluster.host(number));
-    ranks.emplace_back(job, number).go_on();
+// On 64 connections, each with one request open.
+void fetch_heads(Duration duration) {
+  const map::Offer offer = find_publisher();
+  const std::string authority = offer.locations.at(0).substr(std::strlen("http://"));
+  const size_t colon = authority.find(':');
+  sockaddr_in address{AF_INET, htons(parse_number<uint16_t>(authority.substr(colon + 1)).value())};
+  ::inet_pton(AF_INET, authority.substr(0, colon).c_str(), &address.sin_addr);
+  const std::string request =
+      fmt::format("GET /{}/{} HTTP/1.1\r\nHost: {}\r\nUser-Agent: acmd\r\nAccept: */*\r\n\r\n", offer.secret,
+                  map::head_path(kDefaultPKey), authority);
+  std::array<Fd, 64> connections;
+  for (Fd& fd : connections) {
+    fd = Fd{::socket(AF_INET, SOCK_STREAM, 0)};
+    if (::connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+      throw std::runtime_error{"cannot connect"};
+    ::send(fd.get(), request.data(), request.size(), 0);
   }
-  if (!sim::run_until(cluster.scheduler(), [&] { return job.running == 0; }))
-    throw std::runtime_error{"the job never started"};
-  fmt::print(R"({{"seconds": {}, "requests": {}, "wrong": {}}})"
-             "\n",
-             to_seconds(cluster.scheduler().now() - start), cluster.sa().load.total(), job.wrong);
+  size_t heads = 0;
+  for (const TimePoint end = Clock::now() + duration; Clock::now() < end; heads += connections.size()) {
+    for (const Fd& fd : connections) {
+      std::string response;
+      constexpr std::string_view kLength = "Content-Length: ";
+      for (size_t wanted = SIZE_MAX; response.size() < wanted;) {
+        std::array<char, 1024> block{};
+        const ssize_t size = ::recv(fd.get(), block.data(), block.size(), 0);
+        if (size <= 0) throw std::runtime_error{"the server has hung up"};
+        response.append(block.data(), static_cast<size_t>(size));
+        if (const size_t blank = response.find("\r\n\r\n"); blank != std::string::npos)
+          wanted = blank + 4 + std::strtoul(&response[response.find(kLength) + kLength.size()], nullptr, 10);
+      }
+      if (!response.starts_with("HTTP/1.1 200")) throw std::runtime_error{printable(response)};
+      ::send(fd.get(), request.data(), request.size(), 0);
+    }
+  }
+  fmt::print("{}\n", heads);
 }
 
 void pad(const std::filesystem::path& from, const std::filesystem::path& to, size_t ports) {
@@ -124,8 +219,10 @@ void pad(const std::filesystem::path& from, const std::filesystem::path& to, siz
 int main(int argc, char** argv) try {
   const std::vector<std::string> words{argv + 1, argv + argc};
   const auto number = [&](size_t index) { return acmd::parse_number<uint16_t>(words.at(index)).value(); };
-  if (words.at(0) == "job") {
-    acmd::simulate(number(1), number(2));
+  if (words.at(0) == "crowd") {
+    acmd::Crowd{number(1), number(2)}.run();
+  } else if (words.at(0) == "heads") {
+    acmd::fetch_heads(std::chrono::seconds{number(1)});
   } else {
     acmd::pad(words.at(1), words.at(2), number(3));
   }

@@ -32,7 +32,9 @@ Bytes refusal(Bytes mad, uint16_t status) {
   return mad;
 }
 
-bool is_probe(View mad) { return is_vendor_mad(mad) && mad_method(mad) == UMAD_METHOD_GET; }
+constexpr uint8_t kProbeClass = 0x3A;
+
+bool is_probe(View mad) { return mad_class(mad) == kProbeClass && mad_method(mad) == UMAD_METHOD_GET; }
 
 // What Linux answers to a Get or a Set that no agent serves: generate_unmatched_resp() in its core/mad.c.
 Bytes unmatched_response(Bytes mad) {
@@ -168,6 +170,8 @@ void Mads::send_to_port(const Port& from, const Packet& packet) {
   if (be32toh(address.qkey) >> 31 == 0) return ledger_.drop("Q_Key");
   const uint16_t lid = be16toh(address.lid);
   const Port* to = fabric_.port_at(lid);
+  // A switch serves no vendor class, and says nothing.
+  if (!to && lid == fabric_.sm_lid) return;
   if (!to) return answer_as_phantom(from, packet);
   if (address.grh_present ? !to->has_gid(std::to_array(address.gid))
                           : from.info.grh_required || to->info.grh_required) {

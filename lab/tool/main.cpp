@@ -6,7 +6,8 @@ namespace {
 constexpr const char* kHelp = R"(acmlab runs programs on a software InfiniBand fabric, managed by OpenSM.
 
 Starting and using a lab
-  run [--hosts N | --topology FILE] [--partitions FILE] [--qos FILE] [--lmc N] [--no-sm] [-- COMMAND...]
+  run [--hosts N | --topology FILE] [--partitions FILE] [--qos FILE] [--lmc N]
+      [--sm-host HOST] [--no-sm] [-- COMMAND...]
   exec [--uid N [--gid N] [--net-caps]] HOST [-- COMMAND...]
   up HOST...                          answer ARP and ND without running anything
   interface PORT NAME [--pkey HEX] [ADDRESS/LENGTH...]

@@ -19,7 +19,7 @@ namespace {
 struct Plan {
   Programs programs;
   Topology topology;
-  std::optional<std::string> partitions, qos;
+  std::optional<std::string> partitions, qos, sm_host;
   unsigned lmc;
   bool with_sm;
   std::vector<std::string> program;
@@ -31,7 +31,8 @@ Plan make_plan(Words& words) {
   const auto hosts = words.number("--hosts", kMaxHosts);
   const auto topology = words.option("--topology"), partitions = words.option("--partitions"),
              qos = words.option("--qos");
-  Plan plan{.lmc = static_cast<unsigned>(words.number("--lmc", 7).value_or(0)),
+  Plan plan{.sm_host = words.option("--sm-host"),
+            .lmc = static_cast<unsigned>(words.number("--lmc", 7).value_or(0)),
             .with_sm = !words.flag("--no-sm"),
             .program = program_or_shell(words)};
   words.finish();
@@ -154,6 +155,7 @@ int serve(Plan plan, const Fd& parent) {
   hub.subnet.lmc = plan.lmc;
   if (plan.partitions) hub.subnet.set_partitions(*plan.partitions);
   if (plan.qos) hub.subnet.set_qos(plan.qos);
+  if (plan.sm_host) hub.subnet.prefer_for_sm(hub.fabric.find_port(*plan.sm_host));
   if (plan.with_sm) hub.subnet.start_sm(Subnet::Memory::fresh);
   command.start();
   while (!command.result) {

@@ -186,6 +186,12 @@ void Subnet::stop_sm(Memory memory) {
   if (memory == Memory::fresh) fs::remove(folder_ / kSaDatabase);
 }
 
+void Subnet::prefer_for_sm(const Port& port) {
+  if (port.number != 1 || !port.cable) fail("an SM needs a cable on an adapter's first port");
+  std::erase(sm_nodes_, port.device.node);
+  sm_nodes_.insert(sm_nodes_.begin(), port.device.node);
+}
+
 void Subnet::move_sm() {
   if (sm_nodes_.size() < 2) fail("the topology has no other node for an SM");
   std::swap(sm_nodes_[0], sm_nodes_[1]);

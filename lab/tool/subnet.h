@@ -22,6 +22,8 @@ class Subnet {
   bool sm_running() const { return sm_ != 0; }
   void start_sm(Memory memory);
   void stop_sm(Memory memory);
+  // The next SM starts on this port, which must be its adapter's first.
+  void prefer_for_sm(const Port& port);
   // The next SM starts on another node.
   void move_sm();
   // Makes a running SM look at the fabric and its files again.

@@ -324,7 +324,9 @@ Syntax<std::optional<std::vector<ServiceIdRange>>> service_ids() {
 }
 
 Syntax<std::vector<std::string>> map_locations() {
-  return {Shape::list, "up to 8 folders, by their full paths, and `https://` or `http://` URLs",
+  return {Shape::list,
+          "`auto`; `none`; up to 8 GUIDs of ports, after `0x`; or up to 8 folders, by their full paths, and "
+          "`https://` or `http://` URLs",
           [](std::vector<std::string>& value, OptionInput& input) -> Result<> {
             constexpr size_t kMaxLocations = 8;
             std::vector<std::string> locations = value;
@@ -333,7 +335,11 @@ Syntax<std::vector<std::string>> map_locations() {
               const std::string scheme = absl::AsciiStrToLower(std::string{item.substr(0, mark)});
               if (item.size() > kMaxPath) return fail("a location is longer than {} bytes", kMaxPath);
               if (locations.size() == kMaxLocations) return fail("there are too many locations");
-              if (item.starts_with('/')) {
+              if (scheme == "auto" || scheme == "none") {
+                if (mark != std::string_view::npos) return refused();
+                locations.push_back(scheme);
+              } else if (item.starts_with('/') ||
+                         (item.starts_with("0x") && Guid::parse(item).value_or(Guid{}))) {
                 locations.emplace_back(item);
               } else if (item.find_first_of("@?") != std::string_view::npos) {
                 return fail("a URL can have no password and no query, since every user may see it");
@@ -345,6 +351,11 @@ Syntax<std::vector<std::string>> map_locations() {
               }
             }
             if (locations == value) return refused();
+            const auto guids = std::ranges::count_if(
+                locations, [](const std::string& each) { return each.starts_with("0x"); });
+            const auto words = std::ranges::count(locations, "auto") + std::ranges::count(locations, "none");
+            if ((words > 0 && locations.size() > 1) || (guids > 0 && guids < std::ssize(locations)))
+              return fail("auto, none, GUIDs and locations cannot be mixed");
             value = std::move(locations);
             return {};
           },

@@ -243,12 +243,13 @@ std::vector<OptionSpec> make_option_table() {
   add({.name = "fabric_map",
        .value = stored_in(&Options::fabric_map, syntax::map_locations()),
        .help =
-           "Where to fetch the map that `acmd-map` publishes. Its paths cost the SA nothing, however large "
-           "the job. The locations are tried in turn, and without any the host asks the SA. Only root may "
-           "be able to write to a folder. Set it where large jobs still load the SA.",
+           "Where to get the map that `acmd-map` publishes, whose paths cost the SA nothing. `auto` finds a "
+           "publisher on the SM's host, and changes nothing where there is none. Where the SM runs in a "
+           "switch, name the publisher's port by its GUID. Several GUIDs or locations are tried in turn. "
+           "Only root may be able to write to a folder.",
        .origin = kAcmd,
-       .unset = "no map is used",
-       .example = "https://map.cluster:8443"});
+       .unset = "`auto`",
+       .example = "0x0002c90300a1b2c1"});
   add({.name = "fabric_map_ca",
        .value = stored_in(&Options::fabric_map_ca, path()),
        .help = "A PEM file with the only certificates that may vouch for the map's servers. It is read for "

@@ -132,7 +132,7 @@ struct Options {
   RoutePreload route_preload = RoutePreload::none;
   std::string route_data_file = "/etc/rdma/ibacm_route.data";
 
-  std::vector<std::string> fabric_map;  // Folders, which start with '/', and URLs.
+  std::vector<std::string> fabric_map;  // As the file has it. Empty is `auto`.
   bool fabric_map_http = false;
   std::optional<std::string> fabric_map_ca;
 

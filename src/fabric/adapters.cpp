@@ -274,6 +274,13 @@ bool Adapters::has_port(Guid guid) const {
   return false;
 }
 
+bool Adapters::runs_sm(const PortId& port, Lid known_sm) {
+  auto* const adapter = state_->find(port);
+  if (adapter == nullptr || !adapter->device) return false;
+  state_->look_for_new_sm(*adapter, port.number, known_sm);
+  return adapter->device->runs_sm(port.number);
+}
+
 Result<std::unique_ptr<SaLink>> Adapters::open_sa_link(const PortId& port, SaLink::Receiver receiver) {
   auto* const adapter = state_->find(port);
   if (adapter == nullptr || !adapter->device) return fail("{} is not an InfiniBand port of this host", port);

@@ -39,6 +39,8 @@ class Adapters final : public Fabric {
   const Counters<FabricDrop>& drops() const;
   // Whether a GID of one of the InfiniBand ports has this GUID, whatever its adapter is called by now.
   bool has_port(Guid guid) const;
+  // As Device::runs_sm(). It also tells the listener where the port has another SM by now than the known one.
+  bool runs_sm(const PortId& port, Lid known_sm);
 
   Result<std::unique_ptr<SaLink>> open_sa_link(const PortId& port, SaLink::Receiver receiver) override;
   Result<std::unique_ptr<ProbeLink>> open_probe_link(const PortId& port,

@@ -100,6 +100,11 @@ Lid Device::read_sm_lid(uint8_t port) const {
   return ibv_query_port(context(), port, &attributes) == 0 ? Lid{attributes.sm_lid} : Lid{};
 }
 
+bool Device::runs_sm(uint8_t port) const {
+  ibv_port_attr attributes{};
+  return ibv_query_port(context(), port, &attributes) == 0 && (attributes.port_cap_flags & IBV_PORT_SM) != 0;
+}
+
 Result<> Device::read_tables(const ibv_port_attr& attributes, PortInfo& port) const {
   for (int index = 0; index < attributes.gid_tbl_len; ++index) {
     ibv_gid raw{};

@@ -41,6 +41,8 @@ class Device {
   Result<std::vector<PortInfo>> read_ports() const;
   // Far cheaper than read_port(), which asks the firmware for each P_Key. Zero where it cannot be read.
   Lid read_sm_lid(uint8_t port) const;
+  // Whether an SM has opened the port, be it the master or a standby.
+  bool runs_sm(uint8_t port) const;
   Result<PKey> read_pkey(uint8_t port, int index) const;
 
  private:

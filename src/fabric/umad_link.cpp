@@ -14,8 +14,6 @@
 namespace acmd {
 namespace {
 
-// A virtual function reaches the SA under this GUID, whichever port the SA runs on.
-constexpr Guid kSaWellKnownGuid{0x0200000000000002};
 // From Linux 6.17 on, an agent of the SA's class has 16 requests on the wire, and the rest wait for their
 // replies or time-outs (get_sol_fc_max_outstanding() in core/mad.c). Unlike the kernel's own client, we
 // cannot cancel a request, so lost ones would hold up all others. The link therefore has several agents.

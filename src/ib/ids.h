@@ -92,6 +92,9 @@ struct PKey {
 
 inline constexpr PKey kDefaultPKey{0xFFFF};
 
+// A virtual function reaches the SA under this GUID, whichever port the SA runs on.
+inline constexpr Guid kSaWellKnownGuid{0x0200000000000002};
+
 // The Q_Key of the SA and of the peer protocol.
 inline constexpr uint32_t kManagementQKey = 0x80010000;
 

@@ -1,2 +1,1 @@
-pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
-acmd_library(keeper acmd_server_kernel acmd_server_librdmacm acmd_server_mcast PkgConfig::SYSTEMD)
+acmd_library(keeper acmd_server_kernel acmd_server_librdmacm acmd_server_mcast acmd_systemd)

@@ -216,7 +216,7 @@ class PathStep : private Pass {
 
   // Returns whether the question may still wait for something else than the SA, and bounds that wait.
   bool within_detour() {
-    const Duration left = since_ + kLongestDetour - env.now();
+    const Duration left = std::max(since_, paths_.sources().map().turn()) + kLongestDetour - env.now();
     // Behind a slow request of its own, a probe costs the question nothing that the SA would not.
     if (left <= Duration::zero()) return need.probe && progress.asked_sa && !progress.silent;
     wait_at_most(left);

@@ -27,7 +27,9 @@ constexpr auto names(MapCount) {
 struct MapView {
   EndpointId endpoint;
   MapState state{};
+  bool has_source = false;  // The option names a map, or a publisher has answered.
   std::string error;
+  std::string not_offered;  // Why the publisher gives this endpoint no map. That is no fault.
   // Of the version that it holds, if any.
   std::string location;
   std::string version;

@@ -32,7 +32,7 @@ def helper(*arguments, wrapper=(), **popen):
         theirs.close()
 
         def fetch():
-            ours.sendall(struct.pack(">BIH", WANT_HEAD, 2, 0xFFFF))
+            ours.sendall(struct.pack(">BIBH", WANT_HEAD, 3, 0, 0xFFFF))
             kind, length = struct.unpack(">BI", ours.recv(5, socket.MSG_WAITALL))
             body = ours.recv(length, socket.MSG_WAITALL)
             return body if kind == FOUND else body.decode()

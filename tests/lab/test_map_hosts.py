@@ -120,7 +120,7 @@ def test_through_a_cache_in_front_of_the_server_with_tls(published):
     subprocess.run(["promtool", "check", "metrics"], input=pages[0], text=True, check=True)
     names = set(re.findall(r"^acmd_(?:publisher|map)_\w+", "".join(pages), re.MULTILINE))
     assert set(re.findall(r"acmd_\w+", (rules / "acmd-map-alerts.yml").read_text())) <= names
-    manual = (ROOT / "docs/map.md").read_text()
+    manual = (ROOT / "docs/map-metrics.md").read_text()
     assert not [name for name in names if f"`{name.split('_', 2)[2]}" not in manual]
 
 
@@ -236,3 +236,12 @@ def test_plain_http_needs_its_option(lab):
     host.write_config({"fabric_map": "http://10.0.0.4"})
     result = host.run("acmd", "--check", check=False)
     assert result.returncode == 1 and "fabric_map_http" in result.stderr
+
+
+def test_a_rule_for_a_tenants_folder_keeps_others_out(published):
+    one, two = published.host.lab.hosts[:2]
+    published.wait_whole()
+    server = Nginx(published.host, published.folder, rule=f"location /ffff/ {{ allow {one.ipv4}; deny all; }}")
+    get = ("curl", "-s", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}")
+    assert [host.run(*get, f"{server.url}/{path}").stdout
+            for host, path in ((one, "ffff/head"), (two, "ffff/head"), (one, "names.json"))] == ["200", "403", "404"]

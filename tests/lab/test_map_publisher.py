@@ -317,7 +317,7 @@ def test_a_new_policy(make_lab):
 def test_without_the_policy_no_question_with_qos_fields_is_answered(make_lab):
     lab = make_lab(qos="qos-ulps\ndefault : 1\niser : 4\nend-qos-ulps\n")
     fabric_map = FabricMap(lab.host("node1"))
-    assert fabric_map.publish().logged("--qos-policy names no file")
+    assert fabric_map.publish().logged("no SM runs on this port; give --qos-policy")
     assert assert_whole(fabric_map)
     assert not shown(fabric_map, service_id=1) and not shown(fabric_map, qos_class=0)
     after(lambda: lab.set_qos("qos-ulps\ndefault : 2\nend-qos-ulps\n"), fabric_map)

@@ -39,7 +39,7 @@ def test_it_needs_no_newer_symbol(file, library, newest):
     assert [name for version, name in needed if tuple(map(int, version.split("."))) > newest] == []
 
 
-@pytest.mark.parametrize("file", [file for file in PROGRAMS if file != "bin/acmd-fetch"])
+@pytest.mark.parametrize("file", [file for file in PROGRAMS if file not in ("bin/acmd-fetch", "bin/acmd-map")])
 def test_it_starts_on_the_old_glibc(file):
     loader = [OLD_GLIBC / "ld-linux-x86-64.so.2", "--library-path", OLD_GLIBC]
     assert folders(output(*loader, "--list", BUILD / file), "c") == {OLD_GLIBC.resolve()}

@@ -14,6 +14,7 @@ std::string map_in_words(const Json& entry) {
                         entry.at("whole") ? "" : " (not whole)", time_of(entry, "age_seconds"),
                         text_of(entry, "location"));
   }
+  if (entry.contains("not_offered")) text += "; " + text_of(entry, "not_offered");
   return text;
 }
 

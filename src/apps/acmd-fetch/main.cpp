@@ -1,36 +1,20 @@
 // acmd-fetch LOCATION [CA_FILE]: reads the fabric map's files for the daemon, which kills it where it hangs.
-#include <linux/capability.h>
+#include <absl/strings/str_replace.h>
 #include <malloc.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 
-#include "apps/acmd-fetch/origin.h"
-#include "base/open_descriptors.h"
+#include "io/helper_process.h"
 #include "map/format/fetch_protocol.h"
 #include "map/format/version_loader.h"
+#include "map/origin/origin.h"
 
 namespace acmd {
 namespace {
-
-// Those that the daemon inherited, and libibumad's, stay open across exec. close_range() needs Linux 5.9.
-void close_inherited_descriptors() {
-  for (const int fd : open_descriptors()) {
-    if (fd > STDERR_FILENO) ::close(fd);
-  }
-}
-
-// It reads what the network sends, and needs none of the daemon's powers.
-bool drop_capabilities() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::syscall(SYS_capset, &header, none.data()) == 0;
-}
 
 bool receive_all(MutableBytes bytes) {
   return ::recv(STDIN_FILENO, bytes.data(), bytes.size(), MSG_WAITALL) == std::ssize(bytes);
@@ -45,15 +29,22 @@ bool send_message(map::FetchKind kind, Bytes body) {
 }
 
 Result<std::vector<uint8_t>> fetch(Origin& origin, map::VersionLoader& loader, map::FetchKind kind,
-                                   Bytes request) {
-  if (kind == map::FetchKind::want_head && request.size() == sizeof(PKey)) {
-    return origin.read(map::head_path({load_be<uint16_t>(request, 0)}), map::kMaxHeadFile,
-                       map::kHeadTimeoutMs);
-  }
-  return map::Head::parse(request).and_then([&](const map::Head& head) {
-    return loader.load(head, [&](const std::string& path, size_t size) {
-      return origin.read(path, size, map::kVersionTimeoutMs);
+                                   Bytes message) {
+  const std::optional<map::FetchRequest> request = map::FetchRequest::parse(message);
+  if (!request) return fail("a request is cut off");
+  const std::string folder = request->secret.empty() ? "" : request->secret + "/";
+  const auto read = [&](const std::string& path, size_t size, long timeout_ms) {
+    // The reason goes into the log.
+    return origin.read(folder + path, size, timeout_ms).map_error([&](const std::string& why) {
+      return folder.empty() ? why : absl::StrReplaceAll(why, {{folder, ""}});
     });
+  };
+  if (kind == map::FetchKind::want_head && request->subject.size() == sizeof(PKey))
+    return read(map::head_path({load_be<uint16_t>(request->subject, 0)}), map::kMaxHeadFile,
+                map::kHeadTimeoutMs);
+  return map::Head::parse(request->subject).and_then([&](const map::Head& head) {
+    return loader.load(
+        head, [&](const std::string& path, size_t size) { return read(path, size, map::kVersionTimeoutMs); });
   });
 }
 
@@ -82,9 +73,8 @@ int main(int argc, char** argv) try {
     std::fputs("acmd-fetch is started by acmd, for its option fabric_map. See acmd-config(5).\n", stderr);
     return 2;
   }
-  acmd::close_inherited_descriptors();
-  if (!acmd::drop_capabilities())
-    throw std::system_error{errno, std::generic_category(), "cannot drop privileges"};
+  if (const auto confined = acmd::become_helper(STDERR_FILENO); !confined)
+    throw std::runtime_error{confined.error()};
   // Or glibc raises it at the first large free(), and keeps a version's worth of heap.
   ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
   acmd::serve(*(argv[1][0] == '/' ? acmd::folder_origin(argv[1])

@@ -138,7 +138,7 @@ Result<bool> check(const std::string& folder, const Access& access, unsigned sam
   for (const PKey partition : *partitions) {
     const PortInfo& port = access_port.port()->info();
     const auto loaded = files.head(partition).and_then([&](const map::Head& head) {
-      return head.lease(port, partition, map::wall_now(), {}).and_then([&](map::Lease) {
+      return head.lease(port, partition, map::wall_now(), TimePoint{}).and_then([&](map::Lease) {
         return files.load(head);
       });
     });

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "config/options.h"
 #include "map/format/version.h"
 #include "map/publisher/publisher.h"
 
@@ -13,7 +14,7 @@ namespace acmd::publisher {
 
 // How to reach the SA.
 struct Access {
-  std::string port;  // DEVICE or DEVICE/NUMBER. Empty for the first that is active.
+  std::string port;  // DEVICE or DEVICE/NUMBER. Empty for one with an SM, or the first that is active.
   std::string key_file;
 };
 
@@ -21,6 +22,9 @@ struct PublishOptions {
   Access access;
   Settings settings;
   std::string policy_file;
+  bool follows_sm = true;                              // Whether it stands by beside a standby SM.
+  std::optional<ListenAddress> listen{std::in_place};  // Empty where it only writes the folder.
+  std::vector<std::string> caches;
   bool verbose = false;
 };
 
@@ -34,8 +38,8 @@ struct ShowOptions {
   QosFields fields;
 };
 
-Result<bool> publish(const std::string& folder, PublishOptions options);
-Result<bool> status(const std::string& folder, bool json);
+Result<bool> publish(const std::string& folder, const PublishOptions& options);
+Result<bool> status(const std::string& location, bool json);
 Result<bool> show(const std::string& folder, const ShowOptions& options);
 Result<bool> check(const std::string& folder, const Access& access, unsigned samples);
 Result<bool> withdraw(const std::string& folder, bool undo);

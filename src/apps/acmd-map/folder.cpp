@@ -115,15 +115,39 @@ Result<Loaded> Folder::load(const map::Head& head) const {
   return Loaded{std::move(*contents), *version};
 }
 
+// These two open their files, since NFS would answer a stat() from its cache.
+bool Folder::holds_lock() const {
+  const Fd named{lock_ ? ::open((root_ / kLockName).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1};
+  struct stat ours {};
+  struct stat theirs {};
+  return named && ::fstat(lock_.get(), &ours) == 0 && ::fstat(named.get(), &theirs) == 0 &&
+         ours.st_ino == theirs.st_ino;
+}
+
+// A publisher that runs replaces its metrics every second.
+bool Folder::abandoned() {
+  const Fd folder{::open(root_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  struct stat status {};
+  if (!folder || ::fstat(folder.get(), &status) != 0) return false;
+  const std::pair date{status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  if (!unchanged_ || unchanged_->first != date) unchanged_.emplace(date, Clock::now());
+  return Clock::now() - unchanged_->second >= map::kLease;
+}
+
 Result<bool> Folder::claim() {
+  if (holds_lock()) return true;
+  release();
   if (const Result<> made = make_folder(root_); !made) return tl::unexpected(made.error());
   // Whoever could open it could keep every publisher out.
   Result<Fd> lock = open_for_writing(root_ / kLockName, O_RDWR, 0600);
   if (!lock) return tl::unexpected(lock.error());
   if (::flock(lock->get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK) return false;
-    return fail_errno("cannot lock {}", name());
+    if (errno != EWOULDBLOCK) return fail_errno("cannot lock {}", name());
+    // The next call makes a new file, and the old one's holder finds that it has lost the folder.
+    if (abandoned()) ::unlink((root_ / kLockName).c_str());
+    return false;
   }
+  unchanged_.reset();
   lock_ = std::move(*lock);
   return true;
 }
@@ -142,6 +166,7 @@ Result<> Folder::keep_whole(const fs::path& path, Bytes content) {
 
 Result<> Folder::put(const map::Head& head, VersionFiles files) {
   if (withdrawn()) return fail("it is withdrawn");
+  if (!holds_lock()) return fail("the folder's lock is lost");
   Result<> done;
   if (!files.base.empty()) done = keep_whole(root_ / map::file_path(head.partition, head.base), files.base);
   done = done.and_then([&] {

@@ -37,8 +37,10 @@ class Folder final : public MapStore {
   Result<map::Head> head(PKey partition) const;
   Result<Loaded> load(const map::Head& head) const;
 
-  // Makes the folder if need be. False while another publisher has it. It is ours until this is destroyed.
+  // Makes the folder if need be. False while another publisher has it, unless that one has left the folder
+  // unchanged for a lease. Call it often: it also tells whether the folder is still ours.
   Result<bool> claim();
+  void release() { lock_ = {}; }
   Result<> put(const map::Head& head, VersionFiles files) override;
   // A file beside the map, which hosts do not read.
   Result<> put_note(std::string_view file, std::string_view text) const;
@@ -54,10 +56,14 @@ class Folder final : public MapStore {
   Result<> withdraw_heads() const;
 
  private:
+  bool holds_lock() const;
+  bool abandoned();
   Result<> keep_whole(const std::filesystem::path& path, Bytes content);
 
   std::filesystem::path root_;
   Fd lock_;
+  // While another has the lock: the folder's date, and since when it has had that.
+  std::optional<std::pair<std::pair<time_t, long>, TimePoint>> unchanged_;
   std::map<std::filesystem::path, TimePoint> checked_;  // When each file was last seen to be whole.
   std::map<std::filesystem::path, TimePoint> unused_since_;
 };

@@ -1,10 +1,11 @@
-// acmd-map status and show, which need only the files.
+// acmd-map status and show, which need no port.
 #include <nlohmann/json.hpp>
 
 #include "apps/acmd-map/commands.h"
 #include "apps/acmd-map/folder.h"
 #include "apps/acmd-map/notes.h"
 #include "control/records.h"
+#include "map/origin/origin.h"
 
 namespace acmd::publisher {
 namespace {
@@ -44,28 +45,40 @@ Result<std::vector<Condition>> conditions_of(const Folder& folder) {
 }
 
 Json json_of(const Condition& condition) {
-  Json json{{"pkey", condition.partition.to_string()}, {"state", condition.state}};
+  Json json = condition.head && !condition.head->withdrawn
+                  ? json_of_head(*condition.head, condition.state, map::wall_now())
+                  : Json{{"pkey", condition.partition.to_string()}, {"state", condition.state}};
   if (!condition.problem.empty()) json["problem"] = condition.problem;
-  if (!condition.head || condition.head->withdrawn) return json;
-  const map::Head& head = *condition.head;
-  json["rows"] = head.rows;
-  json["rows_wanted"] = head.rows_wanted;
-  json["seen"] = to_seconds(head.seen.time_since_epoch());
-  json["age"] = json_seconds(map::wall_now() - head.seen);
-  json["version"] = head.version.to_string();
-  json["bytes"] = head.version_size + head.base_size;
-  json["patch_bytes"] = head.base_size != 0 ? head.version_size : 0;
-  json["sm_lid"] = head.sm_lid.value;
-  json["sm_guid"] = head.sm_guid.to_string();
   return json;
 }
 
-void print_condition(const Condition& condition) {
-  fmt::print("partition {}: {}", condition.partition, condition.state);
-  if (!condition.problem.empty()) return fmt::print(" ({})\n", condition.problem);
-  const map::Head& head = *condition.head;
-  fmt::print(", {} of {} rows, {} old, version {:.12}\n", head.rows, head.rows_wanted,
-             human(std::max<Duration>(map::wall_now() - head.seen, {})), head.version);
+Result<Json> status_of_folder(const Folder& files) {
+  Json report = read_report(files);
+  const auto found = conditions_of(files);
+  // A publisher that has no head yet has its report to say why.
+  if (!found && report.empty()) return tl::unexpected(found.error());
+  const std::vector<Condition> all = found.value_or(std::vector<Condition>{});
+  report["ready"] = found && std::ranges::all_of(all, [](const Condition& each) {
+                      return each.state == "whole" || each.state == "retired";
+                    });
+  report["partitions"] = Json::array();
+  for (const Condition& each : all) report["partitions"].push_back(json_of(each));
+  return report;
+}
+
+Result<Json> status_at(const std::string& url) {
+  constexpr size_t kMaxStatus = 16 << 20;
+  constexpr long kTimeoutMs = 5000;
+  const auto file = web_origin(url, "")->read(std::string{kStatusFile}, kMaxStatus, kTimeoutMs);
+  if (!file) return fail("{}: {}", printable(url), printable(file.error()));
+  const Json got = Json::parse(
+      *file, [](int depth, Json::parse_event_t, Json&) { return depth < 4; }, false);
+  if (!got.is_object() || !got.contains("ready")) return fail("{} is no publisher", printable(url));
+  Json report = Json::object();
+  for (const char* name : {"ready", "partitions", "reading", "hosts", "urls", "resting", "not_served"}) {
+    if (got.contains(name)) report[name] = got[name];
+  }
+  return report;
 }
 
 void summarise(const Condition& condition, const map::Content& content, Json* json) {
@@ -139,26 +152,17 @@ bool print_paths(const map::Version& version, const map::Content& content, const
 
 }  // namespace
 
-Result<bool> status(const std::string& folder, bool json) {
-  const Folder files{folder};
-  Json report = read_report(files);
-  const auto found = conditions_of(files);
-  // A publisher that has no head yet has its report to say why.
-  if (!found && report.empty()) return tl::unexpected(found.error());
-  const std::vector<Condition> all = found.value_or(std::vector<Condition>{});
-  const bool ready = found && std::ranges::all_of(all, [](const Condition& each) {
-                       return each.state == "whole" || each.state == "retired";
-                     });
-  if (json) {
-    report["ready"] = ready;
-    report["partitions"] = Json::array();
-    for (const Condition& each : all) report["partitions"].push_back(json_of(each));
-    fmt::print("{}\n", report.dump(2));
-  } else {
-    for (const Condition& each : all) print_condition(each);
-    print_report(report);
-  }
-  return ready;
+Result<bool> status(const std::string& location, bool json) {
+  const bool is_url = location.starts_with("http://") || location.starts_with("https://");
+  return (is_url ? status_at(location) : status_of_folder(Folder{location})).map([json](const Json& report) {
+    if (json) {
+      fmt::print("{}\n", report.dump(2));
+    } else {
+      for (const Json& each : report.value("partitions", Json::array())) print_partition(each);
+      print_report(report);
+    }
+    return report.value("ready", false);
+  });
 }
 
 Result<bool> show(const std::string& folder, const ShowOptions& options) {
@@ -179,7 +183,7 @@ Result<bool> show(const std::string& folder, const ShowOptions& options) {
     const auto loaded = each.head.and_then([&](const map::Head& head) { return files.load(head); });
     const map::Content content = loaded ? loaded->version.content() : map::Content{};
     Json json = json_of(each);
-    if (!options.json) print_condition(each);
+    if (!options.json) print_partition(json);
     if (loaded) summarise(each, content, options.json ? &json : nullptr);
     if (options.json) {
       std::string text = json.dump();

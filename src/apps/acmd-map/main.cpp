@@ -14,11 +14,32 @@ namespace {
 constexpr int kWrongUsage = 2;
 
 constexpr const char* kFooter = R"(Examples:
-  acmd-map publish /var/lib/acmd-map
-  acmd-map status /var/lib/acmd-map
-  acmd-map show /var/lib/acmd-map --from 12 --to fe80::2:c903:0:1
+  acmd-map publish
+  acmd-map status http://sm1:9126
+  acmd-map show --from 12 --to fe80::2:c903:0:1
 
 Exit status: 0 all is well, 1 it is not, 2 wrong usage. See acmd-map(8).)";
+
+// systemd sets the variable for the unit.
+std::string default_folder() {
+  const char* const chosen = std::getenv("STATE_DIRECTORY");
+  return chosen != nullptr ? chosen : "/var/lib/acmd-map";
+}
+
+bool take_listen(std::optional<ListenAddress>& listen, std::string_view text) {
+  listen.reset();
+  if (text == "none") return true;
+  const size_t colon = text.rfind(':');
+  listen = {.port = parse_number<uint16_t>(text.substr(colon + 1)).value_or(0)};
+  if (colon == std::string_view::npos) return listen->port != 0;
+  const std::string_view host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  const Address address =
+      Address::parse_ip(bracketed ? host.substr(1, host.size() - 2) : host).value_or(Address{});
+  // Hosts can do nothing with 0.0.0.0.
+  if (std::ranges::any_of(address.bytes(), std::identity{})) listen->address = address;
+  return listen->port != 0 && address.type() == (bracketed ? Address::Type::ipv6 : Address::Type::ipv4);
+}
 
 // `take` says whether the text is one of `what`.
 CLI::Option* add_parsed(CLI::App* command, const std::string& name, const std::string& value_name,
@@ -31,7 +52,8 @@ CLI::Option* add_parsed(CLI::App* command, const std::string& name, const std::s
 }
 
 void add_access(CLI::App* command, Access& access) {
-  command->add_option("--port", access.port, "The port to ask from (default: the first active one)")
+  command
+      ->add_option("--port", access.port, "The port to ask from (default: the SM's, or the first active one)")
       ->type_name("DEVICE[/N]");
   command->add_option("--sa-key-file", access.key_file, "A file that holds the SA's key")->type_name("FILE");
 }
@@ -51,6 +73,13 @@ void add_publish_options(CLI::App* command, PublishOptions& options) {
              [&](const std::string& text) {
                return bool{options.settings.partitions.emplace_back(PKey::parse(text).value_or(PKey{}))};
              })
+      ->take_all();
+  add_parsed(command, "--listen", "[ADDRESS:]PORT|none", "PORT, IPV4:PORT, [IPV6]:PORT or none",
+             "Where to serve the map (default: 9126)",
+             [&](const std::string& text) { return take_listen(options.listen, text); });
+  add_parsed(command, "--cache", "URL", "a short http:// or https:// URL with no password and no query",
+             "Send hosts to this cache of the map; may be repeated",
+             [&](const std::string& text) { return map::is_web_location(options.caches.emplace_back(text)); })
       ->take_all();
   command->add_flag("-v,--verbose", options.verbose, "Log each change of a port too");
 }
@@ -87,7 +116,7 @@ int run(int argc, char** argv) {
   app.get_formatter()->label("Positionals", "Operands");
   app.get_formatter()->label("REQUIRED", "");
 
-  std::string folder;
+  std::string folder = default_folder();
   PublishOptions publishing;
   ShowOptions showing;
   unsigned samples = 100;
@@ -95,13 +124,16 @@ int run(int argc, char** argv) {
   Result<bool> outcome;
   const auto add = [&](const char* name, const char* summary, const std::function<Result<bool>()>& action) {
     CLI::App* const command = app.add_subcommand(name, summary)->group("Commands");
-    command->add_option("FOLDER", folder, "The map's folder")->required()->type_name("");
-    return command->callback([&outcome, action] { outcome = action(); });
+    command->add_option("FOLDER", folder, "The map's folder (default: /var/lib/acmd-map)")->type_name("");
+    return command->callback([&, command, action] {
+      publishing.follows_sm = command->count("FOLDER") == 0;
+      outcome = action();
+    });
   };
   add_publish_options(
       add("publish", "Make the map and keep it true", [&] { return publish(folder, publishing); }),
       publishing);
-  add("status", "Say whether the map is whole and fresh", [&] {
+  add("status", "Say whether the map in a folder or at a URL is whole and fresh", [&] {
     return status(folder, showing.json);
   })->add_flag("--json", showing.json, "Print JSON");
   CLI::App* const shows = add("show", "Print what the map holds", [&] { return show(folder, showing); });

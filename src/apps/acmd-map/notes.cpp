@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control/records.h"
+
 namespace acmd::publisher {
 namespace {
 
@@ -22,9 +24,48 @@ std::string describe_end(const Json& end) {
   return fmt::format("{} (LID {}) port {}", end.value("name", ""), end.value("lid", 0), end.value("port", 0));
 }
 
+void add_serving(Json& report, const Serving& serving) {
+  report["hosts"] = serving.hosts;
+  report["urls"] = serving.urls;
+  if (!serving.resting.empty()) report["resting"] = serving.resting;
+  if (!serving.problem.empty()) report["not_served"] = serving.problem;
+}
+
 }  // namespace
 
-std::string report_text(const Status& status, map::WallTime now) {
+Json json_of_head(const map::Head& head, std::string_view state, map::WallTime now) {
+  return {{"pkey", head.partition.to_string()},
+          {"state", state},
+          {"rows", head.rows},
+          {"rows_wanted", head.rows_wanted},
+          {"seen", to_seconds(head.seen.time_since_epoch())},
+          {"age", json_seconds(now - head.seen)},
+          {"version", head.version.to_string()},
+          {"bytes", head.version_size + head.base_size},
+          {"patch_bytes", head.base_size != 0 ? head.version_size : 0},
+          {"sm_lid", head.sm_lid.value},
+          {"sm_guid", head.sm_guid.to_string()}};
+}
+
+std::string public_status_text(const Status& status, const Serving& serving, map::WallTime now) {
+  Json report{{"ready", !status.partitions.empty()}, {"partitions", Json::array()}};
+  for (const auto& [pkey, partition] : status.partitions) {
+    const auto age = partition.head ? partition.head->age(now) : fail("it has no head");
+    const map::Head head = partition.head.value_or(map::Head{.partition = pkey});
+    Json& entry = report["partitions"].emplace_back(json_of_head(head,
+                                                                 !age         ? "stale"
+                                                                 : head.whole ? "whole"
+                                                                              : "filling",
+                                                                 now));
+    if (!age) entry["problem"] = age.error();
+    if (!age || !head.whole) report["ready"] = false;
+  }
+  if (!status.reading.empty()) report["reading"] = {{"what", status.reading}, {"share", status.share_read}};
+  add_serving(report, serving);
+  return report.dump();
+}
+
+std::string report_text(const Status& status, const Serving& serving, map::WallTime now) {
   Json report{{"reported", to_seconds(now.time_since_epoch())},
               {"unmapped", Json::array()},
               {"incomplete", Json::array()},
@@ -44,6 +85,7 @@ std::string report_text(const Status& status, map::WallTime now) {
                                      {"mtu", Mtu{cable.capacity.mtu}.bytes()},
                                      {"share", cable.share}});
   }
+  add_serving(report, serving);
   return report.dump();
 }
 
@@ -53,7 +95,26 @@ Json read_report(const Folder& folder) {
   return age < to_seconds(kReportLife) && !folder.withdrawn() ? report : Json::object();
 }
 
+// What is printed may have come from a URL.
+void print_partition(const Json& partition) {
+  const auto text = [&](const char* name) { return printable(partition.value(name, "")); };
+  fmt::print("partition {}: {}", text("pkey"), text("state"));
+  if (partition.contains("problem")) return fmt::print(" ({})\n", text("problem"));
+  const std::chrono::duration<double> age{std::clamp(partition.value("age", 0.0), 0.0, 1e9)};
+  fmt::print(", {} of {} rows, {} old, version {:.12}\n", partition.value("rows", 0U),
+             partition.value("rows_wanted", 0U), human(std::chrono::round<Duration>(age)), text("version"));
+}
+
 void print_report(const Json& report) {
+  if (report.contains("resting")) {
+    fmt::print("{}\n", printable(report.value("resting", "")));
+  } else if (report.contains("not_served")) {
+    fmt::print("hosts cannot find the map: {}\n", printable(report.value("not_served", "")));
+  } else if (const Json urls = report.value("urls", Json::array()); !urls.empty()) {
+    const size_t hosts = report.value("hosts", 0U);
+    fmt::print("serving {} host{} at {}\n", hosts, hosts == 1 ? "" : "s",
+               printable(urls.at(0).get<std::string>()));
+  }
   for (const Json& each : report.value("unmapped", Json::array()))
     fmt::print("partition {}: no map ({})\n", each.value("pkey", ""), each.value("problem", ""));
   for (const Json& each : report.value("incomplete", Json::array()))
@@ -61,7 +122,8 @@ void print_report(const Json& report) {
   if (report.contains("problem")) fmt::print("the map is not renewed: {}\n", report.value("problem", ""));
   if (report.contains("reading")) {
     const Json& reading = report["reading"];
-    fmt::print("reading {}: {:.0f}%\n", reading.value("what", ""), 100 * reading.value("share", 0.0));
+    fmt::print("reading {}: {:.0f}%\n", printable(reading.value("what", "")),
+               100 * reading.value("share", 0.0));
   }
   for (const Json& cable : report.value("slow_cables", Json::array())) {
     fmt::print("slow cable: {} to {}, at {:g} Gb/s and MTU {}, slows {:.3g}% of the paths\n",

@@ -6,17 +6,30 @@
 
 #include "apps/acmd-map/folder.h"
 #include "map/publisher/publisher.h"
+#include "map/serving/site.h"
 #include "protocol/control.h"
 
 namespace acmd::publisher {
 
-inline constexpr std::string_view kMetricsFile = "metrics";
 inline constexpr std::string_view kReportFile = "report.json";
 inline constexpr std::string_view kNamesFile = "names.json";
 
-std::string report_text(const Status& status, map::WallTime now);
+// How hosts get the map.
+struct Serving {
+  std::string resting;  // Why it publishes nothing at present.
+  std::string problem;  // Why hosts cannot find the map.
+  std::vector<std::string> urls;
+  size_t hosts = 0;
+};
+
+std::string report_text(const Status& status, const Serving& serving, map::WallTime now);
+// What anybody may read: it names no port and no switch.
+std::string public_status_text(const Status& status, const Serving& serving, map::WallTime now);
+// One entry of "partitions".
+Json json_of_head(const map::Head& head, std::string_view state, map::WallTime now);
 // Empty where there is none, or where no publisher has renewed it.
 Json read_report(const Folder& folder);
+void print_partition(const Json& partition);
 void print_report(const Json& report);
 
 std::string names_text(const std::map<Lid, Node>& nodes);

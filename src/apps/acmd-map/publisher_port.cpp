@@ -13,7 +13,7 @@ namespace {
 // Puts the key into each request's header.
 class KeyedLink final : public SaLink {
  public:
-  KeyedLink(std::unique_ptr<SaLink> link, uint64_t key) : link_(std::move(link)), key_(key) {}
+  KeyedLink(std::unique_ptr<SaLink> link, const uint64_t& key) : link_(std::move(link)), key_(key) {}
 
   void send(const PortInfo& port, Bytes message, Duration timeout) override {
     constexpr size_t kKeyOffset = 36;
@@ -25,7 +25,7 @@ class KeyedLink final : public SaLink {
 
  private:
   std::unique_ptr<SaLink> link_;
-  uint64_t key_;
+  const uint64_t& key_;
 };
 
 void write_line(Severity severity, std::string_view line) {
@@ -72,9 +72,29 @@ std::string PublisherPort::why_no_port() const {
 void PublisherPort::want_traps(bool wanted) {
   env_.options.sa_traps = wanted;
   if (port_) port_->apply_options();
+  if (port_ && wanted && std::exchange(rejoin_due_, false)) port_->rejoin();
+}
+
+PublisherPort::Sm PublisherPort::follow_sm() {
+  for (const auto& [id, info] : std::map{ports_}) {
+    if (info.active() && (adapters_.runs_sm(id, info.sm_lid) || info.has_lid(info.sm_lid)))
+      with_sm_.insert(id);
+  }
+  const auto has_sm = [this](const auto& each) {
+    return each.second.active() && with_sm_.contains(each.first);
+  };
+  if (const auto other = std::ranges::find_if(ports_, has_sm);
+      !named_ && port_ && !with_sm_.contains(port_->info().id) && other != ports_.end()) {
+    drop_port();
+    port_name_.clear();
+    update(other->second, PortEvent::changed);
+  }
+  if (!port_ || !with_sm_.contains(port_->info().id)) return Sm::none;
+  return port_->info().has_lid(port_->info().sm_lid) ? Sm::master : Sm::standby;
 }
 
 void PublisherPort::update(const PortInfo& info, PortEvent event) {
+  if (info.infiniband) ports_[info.id] = info;
   if (!port_) {
     const std::string name = fmt::format("{}/{}", info.id.device, info.id.number);
     if (!info.active() || (!port_name_.empty() && port_name_ != name && port_name_ != info.id.device)) return;
@@ -82,13 +102,18 @@ void PublisherPort::update(const PortInfo& info, PortEvent event) {
     port_.emplace(env_, static_cast<Fabric&>(*this), info);
   }
   if (info.id != port_->info().id) return;
-  if (port_->update(info, event).rejoin) port_->rejoin();
+  rejoin_due_ = port_->update(info, event).rejoin || rejoin_due_;
+  if (env_.options.sa_traps && std::exchange(rejoin_due_, false)) port_->rejoin();
   if (std::exchange(usable_, true)) return hooks_.on_change(event);
   hooks_.on_port();
 }
 
 void PublisherPort::remove(std::string_view device) {
-  if (!port_ || port_->info().id.device != device) return;
+  std::erase_if(ports_, [device](const auto& each) { return each.first.device == device; });
+  if (port_ && port_->info().id.device == device) drop_port();
+}
+
+void PublisherPort::drop_port() {
   usable_ = false;
   hooks_.on_port();
   port_.reset();
@@ -101,7 +126,7 @@ Result<std::unique_ptr<SaLink>> PublisherPort::open_sa_link(const PortId& port, 
     const std::optional<SaMessage> message = SaMessage::parse(bytes);
     if (message && message->header.method == SaMethod::report) hooks_.on_trap();
   });
-  if (!link || sa_key_ == 0) return link;
+  if (!link) return link;
   return std::make_unique<KeyedLink>(std::move(*link), sa_key_);
 }
 

@@ -1,15 +1,15 @@
-// Gets one endpoint a version of the fabric map, and a lease on it. It acts only when asked to.
+// Gets one endpoint a version of the fabric map, and a lease on it. Once it knows whether there is a
+// publisher, it acts only when asked to.
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "interfaces/map_link.h"
+#include "map/client/publisher_finder.h"
 #include "map/format/version.h"
-#include "port/port.h"
 #include "status/map_view.h"
 
 namespace acmd {
@@ -21,26 +21,37 @@ class MapFeed {
     map::Version version;
     map::Head head;
     map::Lease lease;
-    size_t location = 0;
+    std::string location;
     TimePoint arrived;  // When the version did, which later heads do not change.
   };
 
   // The publisher writes no more heads than that.
   static constexpr Duration kLeastInterval = 1s;
+  // A host that stays busy asks for a new offer so often, since secrets change and clocks drift.
+  static constexpr Duration kOfferRenewal = 5min;
 
-  // `on_news` is called at the end of each fetch, good or bad.
+  // `on_news` is called with each offer, and at the end of each fetch, good or bad.
   MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& counts, std::function<void()> on_news);
 
   // Kept past its lease, for when the SA is out.
   const Held* held() const { return held_ ? &*held_ : nullptr; }
   bool leased() const { return held_ && env_.now() < held_->lease.until; }
-  // Why the last fetch brought no lease. Empty where it did, or where there was none yet.
+  // Why the last fetch brought no lease. Empty where it did, where there was none yet, and with no publisher.
   const std::string& error() const { return error_; }
-  // When the fetch that is under way began.
-  std::optional<TimePoint> fetching_since() const { return fetch_ ? std::optional{began_} : std::nullopt; }
+  const PublisherFinder& finder() const { return finder_; }
+  // Whether the option names a map, or a publisher has been found.
+  bool has_source() const;
+  // Empty unless a publisher has answered, and has no map for this endpoint.
+  std::string_view why_not_offered() const;
+  // When the fetch that is under way began, or will. Empty where none is, or where it is unlikely to bring a
+  // map.
+  std::optional<TimePoint> promising_since() const;
 
-  // Fetches a head, unless one is under way or it is too soon.
-  void renew();
+  // The port has come up. One look, beside what it now asks of the SA, tells whether questions should wait
+  // for the next.
+  void greet(bool had_publisher);
+  // Fetches a head, unless one is under way or it is too soon. Returns whether it has begun to.
+  bool renew();
   // Drops the version, and takes no lease on it again.
   void distrust(const std::string& why);
 
@@ -50,11 +61,18 @@ class MapFeed {
     std::string why;
   };
 
+  bool discovers() const { return link_.setting().locations.empty(); }
+  void look();
+  void on_look();
+  void begin_fetch();
+  MapLocation location() const;
   void fetch_head();
   Result<> take_head(Bytes file);
+  Result<map::Lease> lease_of(const map::Head& head) const;
   Result<> take_version(const map::Head& head, map::Lease lease, std::vector<uint8_t> contents);
   void succeed();
   void try_next(const std::string& why);
+  void give_up(std::string why);
   void set_error(std::string error);
 
   Environment& env_;
@@ -63,14 +81,23 @@ class MapFeed {
   PKey pkey_;
   Counters<MapCount>& counts_;
   std::function<void()> on_news_;
+  PublisherFinder finder_;
   std::optional<Held> held_;
-  std::vector<std::optional<Rejected>> rejected_;  // For each location. It is not downloaded again.
-  size_t location_ = 0;                            // Stays with the last that served.
-  std::vector<std::string> failures_;              // Of this round.
+  std::optional<Rejected> distrusted_;
+  std::map<std::string, Rejected> rejected_;  // By location. It is not downloaded again.
+  std::vector<std::string> locations_;
+  size_t location_ = 0;  // Stays with the last that served.
   std::string error_;
-  TimePoint began_;
   TimePoint not_before_;
   Backoff backoff_{2s, 30s};
+  Timer greeting_;
+
+  // Of this round.
+  std::optional<TimePoint> began_;
+  bool looked_ = false;
+  std::optional<PublisherFinder::Found> offer_;
+  std::vector<std::string> failures_;
+  Timer turn_;
   Ticket fetch_;
 };
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "base/bytes.h"
@@ -10,8 +12,8 @@
 namespace acmd::map {
 
 enum class FetchKind : uint8_t {
-  want_head = 1,  // With the P_Key.
-  want_version,   // With the head's file.
+  want_head = 1,  // With a FetchRequest for the P_Key.
+  want_version,   // With one for the head's file.
   found,          // With the head's file, or the version's contents.
   failed,         // With the reason.
 };
@@ -28,6 +30,22 @@ struct FetchHeader {
 
   FetchKind kind{};
   uint32_t length = 0;
+};
+
+struct FetchRequest {
+  static std::optional<FetchRequest> parse(Bytes bytes) {
+    if (bytes.empty() || bytes[0] >= bytes.size()) return std::nullopt;
+    const Bytes name = bytes.subspan(1, bytes[0]);
+    return FetchRequest{{name.begin(), name.end()}, bytes.subspan(1 + name.size())};
+  }
+  std::vector<uint8_t> encode() const {
+    std::vector<uint8_t> bytes(1 + secret.size() + subject.size(), static_cast<uint8_t>(secret.size()));
+    std::ranges::copy(subject, std::ranges::copy(secret, bytes.begin() + 1).out);
+    return bytes;
+  }
+
+  std::string secret;  // The folder below the location, if any.
+  Bytes subject;
 };
 
 // A web server gets this long. The daemon kills a helper that takes half as long again.

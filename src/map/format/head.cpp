@@ -46,7 +46,8 @@ Result<Head> Head::parse(Bytes file) {
             .rows = read.rows(),
             .rows_wanted = read.rows_wanted(),
             .whole = read.whole(),
-            .random_sls = read.random_sls()};
+            .random_sls = read.random_sls(),
+            .uptime = std::chrono::microseconds{std::min(read.uptime_us(), kLongestUptimeUs)}};
   if (!head.partition || !head.partition.is_full()) return fail("damaged: it names no partition");
   if (!load_digest(read.version(), head.version)) return fail("damaged: it names no version");
   if (head.base_size != 0 && !load_digest(read.base(), head.base)) return fail("damaged: it names no base");
@@ -63,7 +64,8 @@ std::vector<uint8_t> Head::to_file() const {
   builder.Finish(wire::CreateHead(builder, kFormat, partition.full().value, prefix, sm_lid.value,
                                   sm_guid.value, static_cast<uint64_t>(seen.time_since_epoch().count()),
                                   static_cast<uint32_t>(lifetime / 1ms), withdrawn, digest, version_size,
-                                  rows, rows_wanted, whole, random_sls, base_digest, base_size),
+                                  rows, rows_wanted, whole, random_sls, base_digest, base_size,
+                                  static_cast<uint64_t>(uptime / 1us)),
                  kHeadIdentifier);
   return compress({builder.GetBufferPointer(), builder.GetSize()});
 }
@@ -79,11 +81,20 @@ Result<Duration> Head::age(WallTime wall) const {
 Result<Lease> Head::lease(const PortInfo& port, PKey pkey, WallTime wall, TimePoint now) const {
   const auto elapsed = age(wall);
   if (!elapsed) return tl::unexpected(elapsed.error());
+  return lease(port, pkey, now - *elapsed, now).map([](Lease exact) {
+    return Lease{exact.since - kMaxSkew, exact.until};
+  });
+}
+
+Result<Lease> Head::lease(const PortInfo& port, PKey pkey, TimePoint since, TimePoint now) const {
+  if (withdrawn) return fail("it is withdrawn");
+  if (since > now) return fail("it is dated {} ahead of its publisher's clock", human(since - now));
+  if (now - since >= std::min(lifetime, kLease)) return fail("it is {} old", human(now - since));
   if (!partition.same_partition(pkey)) return fail("it is of the partition {}", partition);
   if (prefix != port.gid.prefix) return fail("it is of the subnet {:#018x}", prefix);
   if (sm_lid != port.sm_lid)
     return fail("it is from the SM at LID {}, and ours is at {}", sm_lid, port.sm_lid);
-  return Lease{.since = now - *elapsed - kMaxSkew, .until = now - *elapsed + std::min(lifetime, kLease)};
+  return Lease{since, since + std::min(lifetime, kLease)};
 }
 
 }  // namespace acmd::map

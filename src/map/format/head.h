@@ -5,11 +5,10 @@
 //
 //  1. Unless it holds a Lease with time left, it fetches LOCATION/head_path(pkey), of at most kMaxHeadFile
 //     bytes, and calls Head::parse() and then lease(). After a failure the map at that location is not used.
-//  2. Unless it holds the version with the digest `head.version`, it gets that from a VersionLoader, and
-//  calls
-//     Version::open(). A lease covers that version alone: the one before may hold what has just been
-//     withdrawn. Where the version does not list the host's port, it is from another fabric or too early,
-//     and the next location may do.
+//  2. Unless it holds the version with the digest `head.version`, it gets that from a VersionLoader,
+//     and calls Version::open(). A lease covers that version alone: the one before may hold what has just
+//     been withdrawn. Where the version does not list the host's port, it is from another fabric or too
+//     early, and the next location may do.
 //  3. It answers with Version::find() until `lease.until`. The answer is a fact from `lease.since`, so
 //     whatever the host has seen for itself after that outranks it. No answer never means "no path".
 //
@@ -42,6 +41,9 @@ inline constexpr size_t kMaxVersionSize = 64 << 20;
 inline constexpr Duration kLease = 8s;
 inline constexpr Duration kMaxSkew = 2s;  // Between the clocks of the publisher and a host.
 
+// A century. Up to there, the sum or difference of two times fits in a Duration.
+inline constexpr uint64_t kLongestUptimeUs = 3'155'760'000'000'000;
+
 // "ffff", for either kind of member.
 std::string partition_folder(PKey partition);
 // "ffff/head".
@@ -62,7 +64,9 @@ struct Head {
   // Fails, saying why, where the head is withdrawn, too old, from the future, or from another partition,
   // fabric or SM than the port's. `wall` and `now` are the same moment.
   Result<Lease> lease(const PortInfo& port, PKey pkey, WallTime wall, TimePoint now) const;
-  // The part of that which needs no port: how old it is.
+  // The same with no wall clock, where `since` is the earliest that its `uptime` can have been.
+  Result<Lease> lease(const PortInfo& port, PKey pkey, TimePoint since, TimePoint now) const;
+  // The part of the first which needs no port: how old it is.
   Result<Duration> age(WallTime wall) const;
 
   bool operator==(const Head&) const = default;
@@ -84,6 +88,7 @@ struct Head {
   uint32_t rows_wanted = 0;
   bool whole = false;
   bool random_sls = false;  // The SA picks among several SLs for a path, and the map has one of them.
+  Duration uptime{};        // The moment of `seen`, by the publisher's steady clock.
 };
 
 }  // namespace acmd::map

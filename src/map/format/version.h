@@ -40,6 +40,8 @@ class Version {
   std::optional<PathRecord> find(const Question& question) const;
   // Whether the GID was in the partition, though the map may lack its paths.
   bool lists(Gid gid) const { return first_end(gid).has_value(); }
+  // And at this LID.
+  bool lists(Gid gid, Lid lid) const { return gid && lid && destination({.dgid = gid, .dlid = lid}); }
   // Questions with one profile get the same answers. Empty where the map answers none with these fields.
   std::optional<size_t> profile(std::optional<uint64_t> service_id, std::optional<uint16_t> qos_class) const;
 

@@ -158,7 +158,8 @@ Result<> Publisher::publish(PKey partition, PartitionPaths& paths) {
                  .rows = static_cast<uint32_t>(published.progress.rows),
                  .rows_wanted = static_cast<uint32_t>(published.progress.rows_wanted),
                  .whole = published.progress.whole,
-                 .random_sls = mapper_.random_sls()};
+                 .random_sls = mapper_.random_sls(),
+                 .uptime = std::chrono::floor<std::chrono::microseconds>(began_.time_since_epoch())};
   published.writer.name_in(head);
   return store_.put(head, published.writer.files()).map([&] { published.status.head = head; });
 }

@@ -14,17 +14,22 @@ void MapPaths::follow_source(PKey pkey) {
   const bool same = pkey.same_partition(pkey_) && port_.info().gid == source_;
   pkey_ = pkey;
   source_ = port_.info().gid;
-  if (!same) start_over();
+  if (!same) return start_over();
+  if (feed_) feed_->greet(/*had_publisher=*/false);
 }
 
 void MapPaths::start_over() {
+  const bool had_publisher = feed_ && feed_->finder().expected();
   feed_.reset();
   if (env_.map_link == nullptr || !pkey_) return;
-  feed_.emplace(env_, port_, pkey_, counts_, [this] {
-    if (const MapFeed::Held* const held = feed_.value().held(); held != nullptr && held->head.random_sls)
-      port_.trust().note(observed::SlChoice{/*random=*/true, env_.now()});
-    on_news_();
-  });
+  feed_.emplace(env_, port_, pkey_, counts_, [this] { on_feed_news(); }).greet(had_publisher);
+}
+
+void MapPaths::on_feed_news() {
+  if (const MapFeed::Held* const held = feed_.value().held(); held != nullptr && held->head.random_sls)
+    port_.trust().note(observed::SlChoice{/*random=*/true, env_.now()});
+  if (const std::optional<TimePoint> since = feed_->promising_since(); since > env_.now()) turn_ = *since;
+  on_news_();
 }
 
 bool MapPaths::current() const {
@@ -34,7 +39,34 @@ bool MapPaths::current() const {
          env_.now() - held.lease.since < env_.path_term.end;
 }
 
+// IPoIB's questions have no service ID.
+bool MapPaths::leads_to_publisher(const PathQuery& query) const {
+  const PublisherFinder::Found* const found = feed_ ? feed_->finder().found() : nullptr;
+  return found != nullptr && query.dgid == Gid{source_.prefix, found->offer.publisher} &&
+         !QosFields::of(query.constraints);
+}
+
+std::optional<Candidate> MapPaths::find_in_offer(const PathQuery& query) const {
+  const PublisherFinder::Found& found = *feed_.value().finder().found();
+  PathRecord path{
+      .dgid = query.dgid, .sgid = source_, .dlid = found.lid, .slid = port_.info().lid, .pkey = pkey_};
+  if (!found.offer.path || (query.dlid && query.dlid != path.dlid) || (query.slid && query.slid != path.slid))
+    return std::nullopt;
+  found.offer.path->write_to(path);
+  if (!already_meets(path, query.constraints)) return std::nullopt;
+  const TimePoint as_of = found.local_time(found.offer.uptime - found.offer.path_age);
+  return Candidate{
+      .path = path, .origin = PathOrigin::fabric_map, .as_of = as_of, .expires = as_of + map::kLease};
+}
+
 std::optional<Candidate> MapPaths::find(const PathQuery& query) const {
+  const std::optional<Candidate> mapped = find_in_version(query);
+  if (!leads_to_publisher(query) || current()) return mapped;
+  const std::optional<Candidate> offered = find_in_offer(query);
+  return offered && (!mapped || offered->as_of > mapped->as_of) ? offered : mapped;
+}
+
+std::optional<Candidate> MapPaths::find_in_version(const PathQuery& query) const {
   const MapFeed::Held* const held = feed_ ? feed_->held() : nullptr;
   if (held == nullptr) return std::nullopt;
   const PortInfo& port = port_.info();
@@ -59,7 +91,8 @@ void MapPaths::on_served(const PathQuery& /*query*/, const Candidate& /*served*/
 }
 
 bool MapPaths::take_check() {
-  const MapFeed::Held& held = *feed_.value().held();
+  if (feed_.value().held() == nullptr) return false;
+  const MapFeed::Held& held = *feed_->held();
   if (std::exchange(diced_, held.head.version) == held.head.version ||
       env_.scheduler.random() % held.version.ends() >= kCheckers || !port_.savings().spend())
     return false;
@@ -67,17 +100,22 @@ bool MapPaths::take_check() {
   return true;
 }
 
-void MapPaths::prefetch(const PathQuery& /*query*/, Reason reason) {
-  if (feed_ && (!current() || reason == Reason::fresh)) feed_->renew();
+void MapPaths::prefetch(const PathQuery& query, Reason reason) {
+  if (!feed_ || (current() && reason != Reason::fresh)) return;
+  if (feed_->renew()) wanted_.clear();
+  const std::pair destination{query.dgid, query.dlid};
+  if (wanted_.size() < kWorthATurn && std::ranges::find(wanted_, destination) == wanted_.end())
+    wanted_.push_back(destination);
 }
 
-bool MapPaths::prefetch_pending(const PathQuery& /*query*/) const {
-  const std::optional<TimePoint> since =
-      feed_ && feed_->error().empty() ? feed_->fetching_since() : std::nullopt;
+bool MapPaths::prefetch_pending(const PathQuery& query) const {
+  const std::optional<TimePoint> since = feed_ ? feed_->promising_since() : std::nullopt;
+  if (!since || current() || env_.now() - *since >= kLongestDetour) return false;
+  // The fetch may need this very path.
+  if (leads_to_publisher(query) && !feed_->finder().looking()) return false;
+  if (*since - env_.now() > kLongestDetour / 2 && turn() < *since) return false;
   // No head can be from after what this port has only just seen, nor be younger than the clocks' skew.
-  const bool of_use =
-      !port_.trust().horizon().hides(env_.now() - map::kMaxSkew) && env_.path_term.end > map::kMaxSkew;
-  return since && env_.now() - *since < kLongestDetour && !current() && of_use;
+  return !port_.trust().horizon().hides(env_.now() - map::kMaxSkew) && env_.path_term.end > map::kMaxSkew;
 }
 
 void MapPaths::on_compared(const Candidate& held, Difference difference, TimePoint as_of) {
@@ -91,13 +129,15 @@ void MapPaths::on_compared(const Candidate& held, Difference difference, TimePoi
 MapView MapPaths::view() const {
   MapView view{.counts = counts_};
   if (!feed_) return view;
+  view.has_source = feed_->has_source();
+  view.not_offered = feed_->why_not_offered();
   view.error = feed_->error();
   const MapFeed::Held* const held = feed_->held();
   if (held != nullptr) {
     view.state = current() ? MapState::fresh : MapState::lapsed;
-    view.location = env_.map_link->locations()[held->location];
+    view.location = held->location;
     view.version = held->head.version.to_string();
-    view.age = env_.now() - held->lease.since - map::kMaxSkew;
+    view.age = env_.now() - (held->lease.until - std::min(held->head.lifetime, map::kLease));
     view.bytes = held->contents.size();
     view.whole = held->head.whole;
   }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "map/client/map_feed.h"
 #include "paths/sources/path_source.h"
@@ -14,11 +15,14 @@ class MapPaths final : public PathSource {
   // About so many hosts of the whole fabric would check each version.
   static constexpr size_t kCheckers = 16;
 
+  // A turn behind a crowd of hosts takes about as long as the SA would for so many paths of each.
+  static constexpr size_t kWorthATurn = 4;
+
   MapPaths(Environment& env, Port& port, std::function<void()> on_news);
 
   // Follows the port's GID and the endpoint's partition.
   void follow_source(PKey pkey);
-  // Forgets everything, and takes up the environment's link.
+  // Forgets everything but whether there was a publisher, and takes up the environment's link.
   void start_over();
 
   std::optional<Candidate> find(const PathQuery& query) const override;
@@ -26,6 +30,9 @@ class MapPaths final : public PathSource {
   // Fetches the map, or a newer head, where that is due.
   void prefetch(const PathQuery& query, Reason reason) override;
   bool prefetch_pending(const PathQuery& query) const override;
+  // Where the publisher has told this host to wait behind others, and the SA would take longer still: until
+  // when. A question's detour counts from then.
+  TimePoint turn() const { return wanted_.size() >= kWorthATurn ? turn_ : TimePoint::min(); }
   void on_compared(const Candidate& held, Difference difference, TimePoint as_of) override;
   // Whether chance has it that this host holds the path that was just served against the SA.
   bool take_check();
@@ -39,6 +46,10 @@ class MapPaths final : public PathSource {
  private:
   // Whether a head vouches for the version at present.
   bool current() const;
+  std::optional<Candidate> find_in_version(const PathQuery& query) const;
+  std::optional<Candidate> find_in_offer(const PathQuery& query) const;
+  bool leads_to_publisher(const PathQuery& query) const;
+  void on_feed_news();
 
   Environment& env_;
   Port& port_;
@@ -47,6 +58,8 @@ class MapPaths final : public PathSource {
   Gid source_;
   Counters<MapCount> counts_;
   std::optional<MapFeed> feed_;
+  std::vector<std::pair<Gid, Lid>> wanted_;  // The first few destinations since the last fetch began.
+  TimePoint turn_ = TimePoint::min();
   map::Digest diced_;  // The last version for which chance has decided on a check.
 };
 

@@ -28,11 +28,11 @@
 #include "server/daemon/log_file.h"
 #include "server/daemon/route_preloader.h"
 #include "server/daemon/systemd_inheritance.h"
-#include "server/daemon/systemd_notices.h"
 #include "server/kernel/kernel_service.h"
 #include "server/map/map_service.h"
 #include "server/mcast/mcast_service.h"
 #include "status/findings.h"
+#include "systemd/notices.h"
 
 namespace acmd {
 

@@ -1,1 +1,1 @@
-acmd_library(server_map acmd_host acmd_control acmd_map)
+acmd_library(server_map acmd_host acmd_control acmd_map acmd_fabric)

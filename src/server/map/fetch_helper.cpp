@@ -1,13 +1,12 @@
 #include "server/map/fetch_helper.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
+
+#include "io/helper_process.h"
 
 namespace acmd {
 namespace {
@@ -39,28 +38,10 @@ Result<> FetchHelper::start() {
   reap();
   if (killed_.size() >= kMaxStuck)
     return fail("it hangs so hard that the processes which read it cannot be killed");
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    return fail_errno("cannot make a socket");
-  Fd ours{ends[0]};
-  const Fd theirs{ends[1]};
-
-  std::vector<char*> arguments;
-  arguments.reserve(words_.size() + 1);
-  for (std::string& word : words_) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-  // The output of whoever started the daemon must not live on in it. It closes any other descriptor itself.
-  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t pid = 0;
-  const int error = ::posix_spawn(&pid, arguments[0], &actions, nullptr, arguments.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return fail("cannot start {}: {}", printable(words_[0]), std::strerror(error));
-  pid_ = pid;
-  socket_ = std::move(ours);
+  Result<HelperProcess> helper = spawn_helper(words_);
+  if (!helper) return tl::unexpected(helper.error());
+  pid_ = helper->pid;
+  socket_ = std::move(helper->socket);
   watch_ = loop_.watch(socket_.get(), [this](EventLoop::Ready) { receive(); });
   return {};
 }

@@ -29,6 +29,7 @@ class FetchHelper {
   void set_command(std::vector<std::string> words);
   // Starts the process, so that the first question need not wait for that. A failure shows at that question.
   void warm_up() { std::ignore = start(); }
+  bool busy() const { return !requests_.empty(); }
   Ticket ask(map::FetchKind kind, Bytes body, Duration timeout, MapLink::Done done);
 
  private:

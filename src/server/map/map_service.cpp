@@ -1,62 +1,104 @@
 #include "server/map/map_service.h"
 
+#include <algorithm>
 #include <array>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "control/records.h"
+#include "fabric/umad_offers.h"
+#include "io/helper_process.h"
 
 namespace acmd {
 namespace {
+
+// Past this, a new location takes the helper that has rested longest. The option names no more.
+constexpr size_t kMostFetchers = 8;
 
 Duration kill_after(long timeout_ms) { return std::chrono::milliseconds{timeout_ms * 3 / 2}; }
 
 }  // namespace
 
 MapService::MapService(EventLoop& loop, Resolver& resolver, const Options& options)
-    : loop_(loop), resolver_(resolver) {
-  std::error_code ignored;
-  program_ = std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("acmd-fetch");
+    : loop_(loop), resolver_(resolver), program_(helper_program("acmd-fetch")) {
   configure(options);
 }
 
 void MapService::configure(const Options& options) {
   const std::string ca_file = options.fabric_map_ca.value_or("");
-  if (options.fabric_map == locations_ && ca_file == ca_file_) return;
+  if (options.fabric_map == words_ && ca_file == ca_file_) return;
   resolver_.use_map(nullptr);
-  locations_ = options.fabric_map;
+  words_ = options.fabric_map;
   ca_file_ = ca_file;
-  for (FetchHelper& helper : helpers_) helper.set_command({});
-  if (locations().empty()) return;
-  while (helpers_.size() < locations().size()) helpers_.emplace_back(loop_);
-  for (size_t i = 0; i < locations().size(); ++i) {
-    helpers_[i].set_command({program_, locations()[i], ca_file_});
+  for (Fetcher& fetcher : fetchers_) {
+    fetcher.base.clear();
+    fetcher.helper.set_command({});
   }
-  helpers_.front().warm_up();
+  setting_ = {};
+  for (const std::string& word : options.fabric_map) {
+    if (word == "none") return;
+    if (const std::optional<Guid> guid = Guid::parse(word)) {
+      setting_.publishers.push_back(*guid);
+    } else if (word != "auto") {
+      setting_.locations.push_back(word);
+    }
+  }
+  if (!setting_.locations.empty()) helper_for(setting_.locations.front()).warm_up();
   resolver_.use_map(this);
 }
 
-Ticket MapService::fetch_head(size_t location, PKey partition, Done done) {
-  std::array<uint8_t, sizeof partition.value> body{};
-  store_be(body, 0, partition.value);
-  return helpers_[location].ask(map::FetchKind::want_head, body, kill_after(map::kHeadTimeoutMs),
-                                std::move(done));
+FetchHelper& MapService::helper_for(const std::string& base) {
+  auto found = std::ranges::find(fetchers_, base, &Fetcher::base);
+  if (found == fetchers_.end()) {
+    found = std::ranges::min_element(fetchers_, {}, [](const Fetcher& each) {
+      return std::tuple{!each.base.empty(), each.helper.busy(), each.used};
+    });
+    if (found == fetchers_.end() || found->helper.busy() ||
+        (!found->base.empty() && fetchers_.size() < kMostFetchers)) {
+      fetchers_.emplace_back(loop_);
+      found = std::prev(fetchers_.end());
+    }
+    found->base = base;
+    found->helper.set_command({program_, base, ca_file_});
+  }
+  found->used = loop_.scheduler().now();
+  return found->helper;
 }
 
-Ticket MapService::fetch_version(size_t location, const map::Head& head, Done done) {
-  return helpers_[location].ask(map::FetchKind::want_version, head.to_file(),
-                                kill_after(map::kVersionTimeoutMs), std::move(done));
+Ticket MapService::ask_for_offer(const PortId& port, const OfferRequest& request, OfferDone done) {
+  return ask_for_offer_by_umad(loop_, port, request, std::move(done));
+}
+
+Ticket MapService::fetch_head(const MapLocation& location, PKey partition, Done done) {
+  std::array<uint8_t, sizeof partition.value> body{};
+  store_be(body, 0, partition.value);
+  return helper_for(location.base)
+      .ask(map::FetchKind::want_head, map::FetchRequest{location.secret, body}.encode(),
+           kill_after(map::kHeadTimeoutMs), std::move(done));
+}
+
+Ticket MapService::fetch_version(const MapLocation& location, const map::Head& head, Done done) {
+  return helper_for(location.base)
+      .ask(map::FetchKind::want_version, map::FetchRequest{location.secret, head.to_file()}.encode(),
+           kill_after(map::kVersionTimeoutMs), std::move(done));
+}
+
+std::vector<MapView> MapService::views() const {
+  std::vector<MapView> all = resolver_.maps();
+  std::erase_if(all, [](const MapView& view) { return !view.has_source; });
+  return all;
 }
 
 void MapService::add_status(Json& status) const {
-  if (locations().empty()) return;
+  const std::vector<MapView> all = views();
+  if (all.empty() && setting_ == MapSetting{}) return;
   Json& list = status["fabric_map"] = Json::array();
-  for (const MapView& view : resolver_.maps()) {
+  for (const MapView& view : all) {
     Json json{{"port", view.endpoint.port.to_string()},
               {"pkey", view.endpoint.partition.to_string()},
               {"state", name_of(view.state)},
               {"answers", view.counts[MapCount::answer]}};
     if (!view.error.empty()) json["problem"] = view.error;
+    if (!view.not_offered.empty()) json["not_offered"] = view.not_offered;
     if (view.age) {
       json["location"] = printable(view.location);
       json["version"] = view.version;
@@ -68,8 +110,7 @@ void MapService::add_status(Json& status) const {
 }
 
 void MapService::add_metrics(MetricsPage& page) const {
-  if (locations().empty()) return;
-  for (const MapView& view : resolver_.maps()) {
+  for (const MapView& view : views()) {
     const std::string port = view.endpoint.port.to_string();
     const std::string pkey = view.endpoint.partition.to_string();
     const MetricsPage::Labels labels{{"port", port}, {"pkey", pkey}};
@@ -90,14 +131,14 @@ void MapService::add_metrics(MetricsPage& page) const {
 }
 
 void MapService::add_findings(std::vector<Finding>& findings) const {
-  if (locations().empty()) return;
-  for (const MapView& view : resolver_.maps()) {
+  for (const MapView& view : views()) {
     if (view.state != MapState::unusable) continue;
     findings.push_back(
         {FindingSeverity::warning, Check::map,
          fmt::format("{}: the fabric map is not used: {}", view.endpoint, view.error),
          "Paths come from the SA meanwhile. Run 'acmd-map status' where the map is published, and "
-         "check this host's clock and its option fabric_map.",
+         "check that this host can reach that location. A map from a folder or a URL in the option "
+         "fabric_map also needs a right clock.",
          view.endpoint.port, view.endpoint.partition});
   }
 }

@@ -1,4 +1,4 @@
-// Gives the resolver the fabric map that the options name, and reports on its use.
+// Gives the resolver the fabric map that the options name, or that it finds, and reports on its use.
 #pragma once
 
 #include <deque>
@@ -20,23 +20,37 @@ class MapService final : private MapLink {
 
   void configure(const Options& options);
 
-  // These add nothing where no map is named.
+  // These add nothing where no map is named or found.
   void add_status(Json& status) const;
   void add_metrics(MetricsPage& page) const;
   void add_findings(std::vector<Finding>& findings) const;
 
  private:
-  const std::vector<std::string>& locations() const override { return locations_; }
+  struct Fetcher {
+    explicit Fetcher(EventLoop& loop) : helper(loop) {}
+
+    std::string base;  // Empty for a spare.
+    TimePoint used;
+    FetchHelper helper;
+  };
+
+  const MapSetting& setting() const override { return setting_; }
   map::WallTime wall_now() const override { return map::wall_now(); }
-  Ticket fetch_head(size_t location, PKey partition, Done done) override;
-  Ticket fetch_version(size_t location, const map::Head& head, Done done) override;
+  Ticket ask_for_offer(const PortId& port, const OfferRequest& request, OfferDone done) override;
+  void prepare(const std::string& base) override { helper_for(base).warm_up(); }
+  Ticket fetch_head(const MapLocation& location, PKey partition, Done done) override;
+  Ticket fetch_version(const MapLocation& location, const map::Head& head, Done done) override;
+
+  FetchHelper& helper_for(const std::string& base);
+  std::vector<MapView> views() const;
 
   EventLoop& loop_;
   Resolver& resolver_;
   std::string program_;
-  std::vector<std::string> locations_;
+  std::optional<std::vector<std::string>> words_;  // Of the option.
+  MapSetting setting_;
   std::string ca_file_;
-  std::deque<FetchHelper> helpers_;  // By location. Spare ones stay, since they wait for what they killed.
+  std::deque<Fetcher> fetchers_;  // Spare ones stay, since they wait for what they killed.
 };
 
 }  // namespace acmd

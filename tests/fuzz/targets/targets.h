@@ -14,6 +14,7 @@ void address_file(Bytes input);
 void hosts_file(Bytes input);
 void route_file(Bytes input);
 void host_list(Bytes input);
+void sm_options(Bytes input);
 
 // Codecs.
 void client_request(Bytes input);
@@ -24,6 +25,8 @@ void netlink(Bytes input);
 void control_request(Bytes input);
 void map_file(Bytes input);
 void map_contents(Bytes input);
+void map_offer(Bytes input);
+void map_site(Bytes input);
 
 // The logic behind them. The input is a script of events.
 void members(Bytes input);
@@ -48,6 +51,9 @@ inline constexpr auto kTargets = std::to_array<Target>({
     {"control_request", control_request},
     {"map_file", map_file},
     {"map_contents", map_contents},
+    {"map_offer", map_offer},
+    {"map_site", map_site},
+    {"sm_options", sm_options},
     {"members", members},
     {"resolver", resolver},
 });

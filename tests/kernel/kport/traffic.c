@@ -63,6 +63,8 @@ static bool observe_request(struct subnet_node *from, const struct packet *p)
 	return !from->request_delay_ms;
 }
 
+#define PROBE_CLASS 0x3A
+
 /* The destination's MAD layer answers a probe, and so it is the kernel that checks the GID. */
 static bool observe_probe(struct port *from, struct port *to, const struct packet *p)
 {
@@ -101,8 +103,7 @@ bool observe_mad(struct port *from, struct port *to, const struct packet *p)
 			rmpp ? be32_to_cpu(m->rmpp_hdr.seg_num) : 0);
 	if (sa && !rmpp && !(header->method & IB_MGMT_METHOD_RESP))
 		return observe_request(from->node, p);
-	if (header->mgmt_class >= IB_MGMT_CLASS_VENDOR_RANGE2_START &&
-	    header->mgmt_class <= IB_MGMT_CLASS_VENDOR_RANGE2_END)
+	if (header->mgmt_class == PROBE_CLASS)
 		return observe_probe(from, to, p);
 	return rmpp != IB_MGMT_RMPP_TYPE_DATA || !to || observe_segment(to->node);
 }

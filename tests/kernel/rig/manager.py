@@ -16,7 +16,7 @@ _OPTIONS = "sweep_interval 2\nforce_log_flush TRUE\n"
 
 class SubnetManager:
     def __init__(self, hosts: Sequence[Host], partitions: str, qos: str | None, lmc: int) -> None:
-        self.host, self._standby = hosts
+        self.host, self.standby = hosts
         self.process: Process | None = None
         self._flags = ["--lmc", str(lmc)] + ([] if qos is None else ["--qos", "--qos_policy_file", f"{FOLDER}/qos"])
         self.host.sh(f"mkdir {FOLDER}")
@@ -26,13 +26,28 @@ class SubnetManager:
 
     def start(self, *, quietly: bool = False) -> None:
         """Returns when the subnet is up. With `quietly`, no port is told to register again."""
-        options = "quiet" if quietly else "options"
-        self.process = self.host.spawn(
-            "env", f"OSM_CACHE_DIR={FOLDER}", "OSM_TMP_DIR=/run", "opensm", "--config", f"{FOLDER}/{options}",
-            "--guid", f"{self.host.adapter.guid:#x}", "--log_file", "stdout", "--Pconfig", f"{FOLDER}/partitions",
-            *self._flags)
-        self.process.name = f"opensm on {self.host}"
+        self.process = self._spawn(self.host, "quiet" if quietly else "options")
         self.process.wait_for_log("SUBNET UP")
+
+    def _spawn(self, host: Host, options: str) -> Process:
+        process = host.spawn(
+            "env", f"OSM_CACHE_DIR={FOLDER}", "OSM_TMP_DIR=/run", "opensm", "--config", f"{FOLDER}/{options}",
+            "--log_file", "stdout", "--Pconfig", f"{FOLDER}/partitions", *self._flags)
+        process.name = f"opensm on {host}"
+        return process
+
+    def start_standby(self) -> Process:
+        """A second OpenSM, which watches the master."""
+        self.host.write(f"{FOLDER}/standby", _OPTIONS + "sminfo_polling_timeout 500\npolling_retry_number 2\n")
+        process = self._spawn(self.standby, "standby")
+        process.wait_for_log("STANDBY")
+        return process
+
+    def hand_over_to(self, standby: Process) -> None:
+        """Kills the master, and returns when the standby has the subnet up."""
+        self.kill()
+        self.host, self.standby, self.process = self.standby, self.host, standby
+        standby.wait_for_log("SUBNET UP")
 
     def kill(self) -> None:
         """Its host lives on, and that host's kernel answers requests with status 0x000C."""
@@ -56,7 +71,7 @@ class SubnetManager:
     def fail_over(self) -> None:
         """A new one takes over, at another LID."""
         self.kill()
-        self.host, self._standby = self._standby, self.host
+        self.host, self.standby = self.standby, self.host
         self.start()
 
     def move_lid(self, adapter: Adapter, lid: int, *, quietly: bool = False) -> None:

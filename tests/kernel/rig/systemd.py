@@ -28,6 +28,7 @@ class Systemd:
         self.host.run(BUSYBOX, "sh", "-ec", f"""
             rm -f /usr/local/sbin/*
             cd {shlex.quote(str(build))}/bin; cp acmd acmd-setup acmctl /usr/local/sbin
+            for name in map fetch serve; do [ ! -e acmd-$name ] || cp acmd-$name /usr/local/sbin; done
             cd {shlex.quote(str(units))}; cp *.service *.socket /run/units""")
         self.systemctl("daemon-reload")
 

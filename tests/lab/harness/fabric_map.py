@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from . import clock
 from .host import Host
 from .process import PATIENCE, Process
 
@@ -30,6 +31,15 @@ class FabricMap:
         publisher = self.start(*flags, key=key)
         self.wait_whole(timeout)
         return publisher
+
+    def serve(self) -> Process:
+        """As the unit does, for hosts that find it. Unlike the others, it shares the daemons' clock."""
+        key_file = self.host.lab.folder / "sa-key"
+        key_file.write_text("0x1\n")  # It would see the SMs of all labs.
+        self.publisher = self.host.spawn("acmd-map", "publish", "--sa-key-file", key_file,
+                                         env=clock.environment({"STATE_DIRECTORY": str(self.folder)}))
+        self.wait_whole()
+        return self.publisher
 
     def json(self, command: str, *flags: object) -> Any:
         """What status or show prints for each partition."""

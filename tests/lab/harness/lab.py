@@ -29,7 +29,7 @@ class Lab:
 
     def __init__(self, hosts: int = 4, *, topology: Topology | str | Path | None = None,
                  partitions: str | Path | None = None, qos: str | Path | None = None, lmc: int = 0,
-                 sm: bool = True) -> None:
+                 sm: bool = True, sm_host: str | None = None) -> None:
         self.env = {**os.environ, "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}:/usr/sbin:/sbin"}
         self.processes: list[Process] = []
         self.sm_running = sm
@@ -40,7 +40,8 @@ class Lab:
                 if content is not None and not isinstance(content, Path):
                     path = files[name] = Path(scratch, name)
                     path.write_text(str(content))
-            flags = _flags({"hosts": None if topology else hosts, "lmc": lmc, "no_sm": not sm, **files})
+            flags = _flags({"hosts": None if topology else hosts, "lmc": lmc, "no_sm": not sm,
+                            "sm_host": sm_host, **files})
             # It ends when its input closes, so also when this process is killed.
             self._popen = subprocess.Popen(
                 [str(BUILD / "bin/acmlab"), "run", *flags, "--", "sh", "-c", 'echo "$ACMLAB_DIR"; exec cat'],

@@ -23,7 +23,7 @@ def make_certificate(folder: Path, hosts: Sequence[Host]) -> Path:
 class Nginx:
     """Serves a folder, or caches another Nginx. It speaks plain HTTP unless it has a certificate."""
 
-    def __init__(self, host: Host, source: "Path | Nginx", certificate: Path | None = None) -> None:
+    def __init__(self, host: Host, source: "Path | Nginx", certificate: Path | None = None, rule: str = "") -> None:
         self.address = f"{host.ipv4}:8443"
         self.url = f"{'https' if certificate else 'http'}://{self.address}"
         self.folder = host.lab.folder / f"nginx-{host}"
@@ -37,6 +37,7 @@ class Nginx:
             text = re.sub(r"/etc/ssl/\S+(?=\.pem|\.key)", str(certificate.with_suffix("")), text)
         else:
             text = re.sub(r" ssl\b|\n *ssl_.*", "", text)
+        text = re.sub(r"# location .*", rule, text)
         text = text.replace("access_log off", f"access_log {self.folder}/access.log")
         scratch = "".join(f"{kind}_temp_path {self.folder}/{kind};\n"
                           for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))

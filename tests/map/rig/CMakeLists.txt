@@ -1,1 +1,1 @@
-acmd_library(map_rig acmd_sim acmd_publisher)
+acmd_library(map_rig acmd_sim acmd_publisher acmd_serving)

@@ -26,12 +26,19 @@ MapRig::~MapRig() {
   }
 }
 
-void MapRig::start() {
+Result<> MapRig::put(const map::Head& head, publisher::VersionFiles files) {
+  return store_.put(head, files).and_then([&] {
+    return second_ != nullptr ? second_->put(head, files) : Result<>{};
+  });
+}
+
+void MapRig::start(publisher::MapStore* second) {
   kill();
+  second_ = second;
   SaClient& client = client_.emplace(cluster_.scheduler(), log_, sa, port_.info, SaSettings{});
   sa.receiver = [&client](Bytes message, Lid sender) { client.receive(message, sender); };
   publisher_.emplace(
-      cluster_.scheduler(), log_, client, store_, settings,
+      cluster_.scheduler(), log_, client, static_cast<MapStore&>(*this), settings,
       publisher::Publisher::Hooks{.wall_clock = [this] { return wall_time(cluster_.scheduler()); },
                                   .read_policy = [this] { return sa.policy_text(); }});
 }
@@ -52,17 +59,17 @@ std::optional<PathRecord> MapRig::find(const Port& from, const Port& to, const P
                       query.constraints.qos_class});
 }
 
-Ticket MapRig::fetch_head(size_t location, PKey partition, Done done) {
+Ticket MapRig::fetch_head(const MapLocation& location, PKey partition, Done done) {
   ++heads_fetched;
   const auto found = store_.partitions().find(partition.full());
   if (found == store_.partitions().end())
     return deliver(location, fail("there is no such file"), std::move(done));
   std::vector<uint8_t>& file = last_heads_served_[found->first];
-  if (servers.at(location) != Server::repeats_old_head) file = found->second.head_file;
+  if (server_at(location) != Server::repeats_old_head) file = found->second.head_file;
   return deliver(location, file, std::move(done));
 }
 
-Ticket MapRig::fetch_version(size_t location, const map::Head& head, Done done) {
+Ticket MapRig::fetch_version(const MapLocation& location, const map::Head& head, Done done) {
   ++versions_fetched;
   const MemoryStore::Partition& files = store_.partitions().at(head.partition);
   if (files.head.version != head.version)
@@ -70,11 +77,11 @@ Ticket MapRig::fetch_version(size_t location, const map::Head& head, Done done) 
   return deliver(location, files.contents, std::move(done));
 }
 
-Ticket MapRig::deliver(size_t location, Result<std::vector<uint8_t>> file, Done done) {
+Ticket MapRig::deliver(const MapLocation& location, Result<std::vector<uint8_t>> file, Done done) {
   const TimePoint now = cluster_.scheduler().now();
   server_free_ = std::max(server_free_, now) + request_time + byte_time * (file ? file->size() : 0);
   Duration delay = server_free_ - now + 2 * Wire::kLatency;
-  const Server server = servers.at(location);
+  const Server server = server_at(location);
   if (server == Server::hangs) delay = 1s;
   if (server == Server::hangs || server == Server::refuses) file = fail("no answer");
   if (server == Server::damages && file) file->resize(file->size() / 2);

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <optional>
+#include <stdexcept>
 
 #include "interfaces/map_link.h"
 #include "map/format/version.h"
@@ -15,7 +16,7 @@
 
 namespace acmd::sim {
 
-class MapRig final : private MapLink {
+class MapRig final : private MapLink, private publisher::MapStore {
  public:
   static constexpr Duration kBound = map::kLease + map::kMaxSkew;
 
@@ -28,7 +29,8 @@ class MapRig final : private MapLink {
 
   // The host's daemon uses the map, until it stops.
   void serve(Host& host) { host.resolver().use_map(this); }
-  void start();
+  // Its files also go to `second`, if any.
+  void start(publisher::MapStore* second = nullptr);
   void kill();
   bool running() const { return publisher_.has_value(); }
   // Lets time pass until each head is whole and from after now. Throws if that takes a day.
@@ -42,11 +44,16 @@ class MapRig final : private MapLink {
   Port& port() { return port_; }
 
  private:
-  const std::vector<std::string>& locations() const override { return locations_; }
+  Result<> put(const map::Head& head, publisher::VersionFiles files) override;
+  const MapSetting& setting() const override { return setting_; }
+  Ticket ask_for_offer(const PortId& /*port*/, const OfferRequest& /*request*/, OfferDone /*done*/) override {
+    throw std::logic_error{"a host that has locations looks for no publisher"};
+  }
   map::WallTime wall_now() const override { return wall_time(cluster_.scheduler()) + host_clock_error; }
-  Ticket fetch_head(size_t location, PKey partition, Done done) override;
-  Ticket fetch_version(size_t location, const map::Head& head, Done done) override;
-  Ticket deliver(size_t location, Result<std::vector<uint8_t>> file, Done done);
+  Ticket fetch_head(const MapLocation& location, PKey partition, Done done) override;
+  Ticket fetch_version(const MapLocation& location, const map::Head& head, Done done) override;
+  Server server_at(const MapLocation& location) const { return servers.at(location.base == "second"); }
+  Ticket deliver(const MapLocation& location, Result<std::vector<uint8_t>> file, Done done);
 
   Cluster& cluster_;
   Port& port_;
@@ -64,7 +71,8 @@ class MapRig final : private MapLink {
   size_t versions_fetched = 0;
 
  private:
-  std::vector<std::string> locations_{"first", "second"};
+  MapSetting setting_{{"first", "second"}};
+  publisher::MapStore* second_ = nullptr;
   MemoryStore store_;
   std::map<PKey, std::vector<uint8_t>> last_heads_served_;
   TimePoint server_free_;

@@ -1,4 +1,4 @@
-// What the daemon tells systemd.
+// What a service tells systemd.
 #pragma once
 
 #include "base/scheduler.h"

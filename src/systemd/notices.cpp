@@ -1,4 +1,4 @@
-#include "server/daemon/systemd_notices.h"
+#include "systemd/notices.h"
 
 #include <fmt/core.h>
 #include <systemd/sd-daemon.h>

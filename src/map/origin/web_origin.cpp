@@ -5,7 +5,7 @@
 #include <new>
 #include <tuple>
 
-#include "apps/acmd-fetch/origin.h"
+#include "map/origin/origin.h"
 
 namespace acmd {
 namespace {
@@ -20,6 +20,7 @@ class WebOrigin final : public Origin {
   Result<std::vector<uint8_t>> read(const std::string& path, size_t limit, long timeout_ms) override {
     // Its connection, its TLS session and its copy of the authorities would outlast a change to them.
     if (authorities_ != look_at_authorities()) start_afresh();
+    const bool kept = std::exchange(used_, true);
     CURL* const curl = curl_.get();
     limit_ = limit;
     curl_easy_setopt(curl, CURLOPT_URL, (url_ + path).c_str());
@@ -30,6 +31,12 @@ class WebOrigin final : public Origin {
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     if (status != 0 && status != 200) return fail("the server answers {} for {}", status, path);
     if (code == CURLE_WRITE_ERROR) return fail("{} is longer than {} bytes", path, limit);
+    // Where a kept connection has closed, libcurl makes a new one, but reports the old one's error for its
+    // failure.
+    if (kept && code != CURLE_OK && code != CURLE_OPERATION_TIMEDOUT) {
+      start_afresh();
+      return read(path, limit, timeout_ms);
+    }
     if (code != CURLE_OK) return fail("{}", error_[0] != '\0' ? error_.data() : curl_easy_strerror(code));
     return body;
   }
@@ -46,12 +53,13 @@ class WebOrigin final : public Origin {
 
   void start_afresh() {
     authorities_ = look_at_authorities();
+    used_ = false;
     curl_.reset(curl_easy_init());
     if (!curl_) throw std::bad_alloc{};
     CURL* const curl = curl_.get();
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
     curl_easy_setopt(curl, CURLOPT_PROXY, "");  // The site's proxy for the internet has no business here.
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "acmd/" ACMD_VERSION);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "acmd");
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error_.data());
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &WebOrigin::append);
@@ -76,6 +84,7 @@ class WebOrigin final : public Origin {
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::vector<uint8_t> body_;
   size_t limit_ = 0;
+  bool used_ = false;
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{nullptr, curl_easy_cleanup};
 };
 

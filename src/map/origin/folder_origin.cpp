@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "apps/acmd-fetch/origin.h"
 #include "base/fd.h"
+#include "map/origin/origin.h"
 
 namespace acmd {
 namespace {

@@ -1,0 +1,1 @@
+acmd_library(serving acmd_map)

@@ -1,0 +1,1 @@
+acmd_library(opensm acmd_ib)

@@ -1,0 +1,121 @@
+"""A publisher on the SM's host, and hosts with no option file."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from acmctl import ctl_json
+from harness import clock, sa, wait_until
+from harness.fabric_map import FabricMap
+
+
+def children(process, name):
+    pids = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return [int(pid) for pid in pids if name.encode() in Path(f"/proc/{pid}/cmdline").read_bytes()]
+
+
+def origin(host, dest):
+    """Of the first answer, which must be right."""
+    path = ctl_json(host, "resolve", f"gid:{dest.gid}")["answers"][0]
+    assert path["path"]["dlid"] == dest.lid
+    return re.search(r'"path": \{"origin": "(\w+)"', json.dumps(path))[1]
+
+
+def settle(fabric_map):
+    """Until a head is from after the daemons' start."""
+    clock.sleep(2.1)
+    fabric_map.wait_whole()
+
+
+def http_status(host, url):
+    return host.run("curl", "-s", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}", url, check=False).stdout
+
+
+@pytest.fixture
+def served(make_lab):
+    fabric_map = FabricMap(make_lab(sm_host="node4").host("node4"))
+    fabric_map.serve()
+    return fabric_map
+
+
+def test_the_first_answer_is_from_the_map_until_it_is_withdrawn(served):
+    one, two, three, four = served.host.lab.hosts
+    one.start_acmd()
+    two.start_acmd({"fabric_map": "none"})
+    settle(served)
+    assert (origin(one, three), origin(two, three)) == ("fabric_map", "sa_query")
+    url = f"http://{four.ipv4}:9126"
+    assert ctl_json(one, "status")["fabric_map"][0]["location"] == url
+    wait_until(lambda: served.report()["hosts"] == 1, "the host to be counted")
+    served.wait_whole()
+    assert re.search(r"0xffff: whole, .*\nserving 1 host at", two.run("acmd-map", "status", url).stdout)
+    assert [http_status(two, f"{url}/{path}") for path in ("metrics", "ffff/head", "names.json", "report.json")] == [
+        "200", "404", "404", "404"]
+
+    four.run("acmd-map", "withdraw", served.folder)
+    served.publisher.wait_for_log("withdrawn")
+    clock.sleep(8)  # A head's lease.
+    assert origin(one, two) == "sa_query"
+    assert ctl_json(one, "status")["fabric_map"][0]["not_offered"] == "it is withdrawn"
+    assert two.run("acmd-map", "status", url, check=False).returncode == 1
+
+
+def test_with_no_publisher_there_is_no_trace_of_the_map(make_lab):
+    one, two = make_lab(sm_host="node4").hosts[:2]
+    one.start_acmd()
+    assert origin(one, two) == "sa_query"
+    assert "fabric_map" not in ctl_json(one, "status") and "acmd_map" not in one.run("acmctl", "metrics").stdout
+    assert not children(one.daemon, "acmd-fetch") and "map" not in one.daemon.log()
+
+
+def test_a_guid_names_a_publisher_beside_an_sm_in_a_switch(lab):
+    one, two, _, four = lab.hosts
+    fabric_map = FabricMap(four)
+    fabric_map.serve()
+    one.start_acmd({"fabric_map": f"{four.port.guid:#x}"})
+    settle(fabric_map)
+    assert origin(one, two) == "fabric_map"
+
+
+def test_a_web_server_that_ends_is_replaced_and_none_outlives_the_publisher(served):
+    one, two = served.host.lab.hosts[:2]
+    first = children(served.publisher, "acmd-serve")
+    for pid in first:
+        assert re.search(r"CapPrm:\s+0+$", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+        os.kill(pid, signal.SIGKILL)
+    served.publisher.wait_for_log("acmd-serve has ended")
+    one.start_acmd()
+    settle(served)
+    assert origin(one, two) == "fabric_map"
+    served.publisher.kill()
+    wait_until(lambda: http_status(one, f"http://{served.host.ipv4}:9126/metrics") == "000", "the port to close")
+
+
+def test_a_tenant_gets_only_its_own_map(make_lab):
+    lab = make_lab(sm_host="node4")
+    one, two, three, four = lab.hosts
+    lab.set_partitions("Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
+                       f"blue=0x10 : {one.port.guid:#x}=full, {two.port.guid:#x}=full;\n")
+    fabric_map = FabricMap(four)
+    fabric_map.serve()
+    one.start_acmd(addresses="node1 mlx5_0 1 8010\nnode1-d mlx5_0 1 7fff\n", joined=False)
+    settle(fabric_map)
+    assert one.resolve(sa.Path(dgid=two.gid, pkey=0x8010)).path == lab.sa_path(one, two, pkey=0x8010)
+    entries = {entry["pkey"]: entry for entry in ctl_json(one, "status")["fabric_map"]}
+    assert entries["0x8010"]["answers"] == 1 and "no map for this port" in entries["0xffff"]["not_offered"]
+
+
+@pytest.mark.parametrize("fault", ["unplugged", "stopped"])
+def test_a_publisher_of_a_shared_folder_gives_way(lab, fault):
+    fabric_map = FabricMap(lab.host("node1"))
+    first = fabric_map.publish()
+    standby = fabric_map.start(host=lab.host("node2"))
+    standby.wait_for_log("standing by")
+    lab.unplug("node1") if fault == "unplugged" else first.signal(signal.SIGSTOP)
+    standby.wait_for_log("whole, with")
+    if fault == "stopped":
+        first.signal(signal.SIGCONT)
+        first.wait_for_log("standing by")

@@ -1,0 +1,1 @@
+acmd_test(opensm acmd_opensm acmd_io)
