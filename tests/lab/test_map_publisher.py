@@ -194,7 +194,8 @@ def test_each_routing_engine_on_three_levels_with_slow_and_missing_trunks(make_l
 
 def test_a_large_fabric_is_followed_without_reading_all_of_it(make_lab):
     """One high LID makes the forwarding tables large."""
-    lab = make_lab(topology=fat_tree(1, 72, 1, 2, rate=lambda *ends: "1xEDR" if ends == ("leaf3", "spine1") else "4xEDR"))
+    slow = ("leaf3", "spine1")
+    lab = make_lab(topology=fat_tree(1, 72, 1, 2, rate=lambda *ends: "1xEDR" if ends == slow else "4xEDR"))
     lab.move_lid("node72", to=49000)
     fabric_map = FabricMap(lab.host("node1"))
     fabric_map.publish()
@@ -203,7 +204,8 @@ def test_a_large_fabric_is_followed_without_reading_all_of_it(make_lab):
         with lab.capture() as capture:
             change()
             fabric_map.wait_whole()
-            assert [packet for packet in capture.packets("to-sa") if packet.mad.attribute == 0x12 and packet.mad.mask >> 15]
+            mads = [packet.mad for packet in capture.packets("to-sa")]
+        assert [mad for mad in mads if mad.attribute == 0x12 and mad.mask >> 15], "a search for ports by their state"
         compare_rows(fabric_map, [lab.host(name).port for name in ("node4", "node8", "node72")])
     assert fabric_map.metric('changes_total{cause="trunk"}') == 2
     assert not fabric_map.metric('changes_total{cause="unexplained"}') and not sm_errors(lab)
@@ -211,7 +213,8 @@ def test_a_large_fabric_is_followed_without_reading_all_of_it(make_lab):
 
 def test_groups_of_ports_by_name_and_by_partition(make_lab):
     lab = make_lab(8)
-    lab.set_partitions(partitions(lab, node2="full", node3="limited") + f"Other=0x6 : {lab.host('node4').port.guid:#x};")
+    other = f"Other=0x6 : {lab.host('node4').port.guid:#x};"
+    lab.set_partitions(partitions(lab, node2="full", node3="limited") + other)
     groups = {"a": 'port-name: "node6 mlx5_0/P1"', "b": "partition: Tenant", "c": "pkey: 0x6", "d": "node-type: SELF"}
     lab.set_qos("port-groups\n"
                 + "".join(f"port-group\nname: {name}\n{line}\nend-port-group\n" for name, line in groups.items())
@@ -395,7 +398,8 @@ def test_without_the_key_status_names_a_tenant_and_the_sms_log_stays_empty(lab):
     fabric_map = FabricMap(lab.host("node1"))
     fabric_map.publish(key=False)
     fabric_map.wait_whole()
-    assert re.search("partition 0x8005: no map .*SA key", fabric_map.host.run("acmd-map", "status", fabric_map.folder).stdout)
+    status = fabric_map.host.run("acmd-map", "status", fabric_map.folder)
+    assert re.search("partition 0x8005: no map .*SA key", status.stdout)
     assert not sm_errors(lab)
     assert_whole(fabric_map)
 

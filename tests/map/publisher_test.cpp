@@ -8,7 +8,7 @@ namespace acmd::sim {
 namespace {
 
 constexpr PKey kTenant{0x8005};
-constexpr publisher::TableLimits kAsIfLarge{.most_records = 16, .whole_reading = {}};
+constexpr publisher::TableLimits kAsIfLarge{.most_records = 8, .whole_reading = {}};
 
 Link link_of(unsigned gbps) { return Link::of(Rate::from_mbps(1000 * gbps).value()); }
 
@@ -252,7 +252,7 @@ TEST_F(Publishing, ARoundThatASweepOvertakesWritesNoHead) {
     }
     return false;
   };
-  rig_.store.on_head = [&](const auto&) { EXPECT_EQ(rig_.census().wrong, 0U); };
+  rig_.store.on_head = [&](const auto&) { expect_whole(); };
   rig_.sweep();
   await_head();
   EXPECT_FALSE(fabric_.hosts[4].up);
@@ -262,12 +262,23 @@ TEST_F(Publishing, OnALargeFabricAPartitionThatIsAPortGroupIsReadAfterEachSweep)
   rig_.settings.limits = kAsIfLarge;
   fabric_.policy = {{{.destinations_in = kTenant, .sl = 2}}};
   fill();
-  fabric_.hosts[4].node.pkeys.push_back(kTenant);
+  for (size_t host = 1; host < 9; ++host) {
+    fabric_.hosts[host].node.pkeys.push_back(kTenant);
+    rig_.sweep();
+    await_head();
+    expect_whole();
+  }
+}
+
+TEST_F(Publishing, OnALargeFabricPairsThatALostTrunkPartsAreFoundInTheTables) {
+  rig_.settings.limits = kAsIfLarge;
+  fill();
+  fabric_.trunks[0].up = fabric_.trunks[3].up = false;
   rig_.sweep();
   await_head();
   expect_whole();
-  EXPECT_EQ(rig_.status().changes[publisher::Change::unexplained], 0U);
-  EXPECT_TRUE(rig_.store.partitions().contains(kTenant));
+  EXPECT_EQ(rig_.census().paths, 18U * 18U - 2 * 9);
+  EXPECT_EQ(rig_.errors_logged, 0U);
 }
 
 TEST_F(Publishing, NamesTheSlowCablesWithTheirShareOfThePaths) {

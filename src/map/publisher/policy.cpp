@@ -103,8 +103,7 @@ class PolicyReader {
 
   Result<Policy> read() {
     size_t start = 0;
-    std::optional<std::vector<std::string>> items = read_value(false);
-    bool understood = items == kNoValue;
+    bool understood = read_no_value();
     while (understood && !rest_.empty()) {
       start = text_.size() - rest_.size();
       const Keyword keyword = keyword_here().value();
@@ -122,8 +121,6 @@ class PolicyReader {
   }
 
  private:
-  inline static const std::vector<std::string> kNoValue{""};
-
   bool within(std::string_view section) const { return !open_.empty() && open_.back() == section; }
 
   std::optional<Keyword> keyword_here() const {
@@ -169,6 +166,8 @@ class PolicyReader {
     return items;
   }
 
+  bool read_no_value() { return read_value(false) == std::vector<std::string>{""}; }
+
   std::string read_numbers() {
     std::string numbers;
     while (!rest_.empty() && !keyword_here()) {
@@ -183,11 +182,11 @@ class PolicyReader {
         open_.push_back(keyword.name);
         if (within("qos-match-rule")) policy_.rules.emplace_back();
         if (within("port-group")) policy_.groups.emplace_back();
-        return read_value(false) == kNoValue;
+        return read_no_value();
       case Keyword::Kind::end:
         if (!within(keyword.name)) return false;
         open_.pop_back();
-        return read_value(false) == kNoValue;
+        return read_no_value();
       case Keyword::Kind::text: return !open_.empty() && take_text(keyword.name);
       case Keyword::Kind::numbers: return !open_.empty() && take_numbers(keyword.name, read_numbers());
       case Keyword::Kind::ulp: return take_ulp(keyword.name, keyword.match);

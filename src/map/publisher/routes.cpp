@@ -165,6 +165,7 @@ std::vector<SlowCable> Routes::slow_cables(size_t most) const {
     ++all;
   }
   std::vector<std::pair<uint64_t, CableEnd>> slowed;
+  slowed.reserve(crossings_.size());
   for (const auto& [end, paths] : crossings_) slowed.emplace_back(paths, end);
   // A host's cable counts where it is slower than most hosts'.
   for (const EndPort& port : model_.ports()) {

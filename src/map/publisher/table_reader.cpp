@@ -186,7 +186,8 @@ Queries TableReader::read_ports() {
     }
   }
   for (size_t i = 0; i < all.size(); ++i) {
-    if (expected[i].size() <= limits_.most_records) {
+    // Each part is a search through all nodes. And the list of nodes, which has no parts, is as long as this.
+    if (expected[i].size() <= std::max(limits_.most_records, size_.nodes)) {
       queries.push_back(search(all[i], {}, std::move(expected[i])));
       continue;
     }

@@ -380,7 +380,7 @@ void SwitchedFabric::activate() {
   }
 }
 
-void SwitchedFabric::set_aliases(size_t host, std::vector<Guid> aliases) {
+void SwitchedFabric::set_aliases(size_t host, const std::vector<Guid>& aliases) {
   const Lid lid = hosts[host].lid;
   hosts[host].node.aliases = aliases;
   const auto known = state_.view.nodes.find(lid);

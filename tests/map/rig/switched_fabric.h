@@ -79,7 +79,7 @@ class SwitchedFabric {
   // A new SM knows all at once, and has sent this many packets by then.
   void restart_sm(uint32_t activity);
   // Needs no sweep.
-  void set_aliases(size_t host, std::vector<Guid> aliases);
+  void set_aliases(size_t host, const std::vector<Guid>& aliases);
   void set_quirk(std::function<void(PathRecord&)> quirk);
 
   const SmState& sm() const { return state_; }
