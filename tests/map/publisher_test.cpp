@@ -245,9 +245,10 @@ TEST_F(Publishing, ACountThatFallsOrASilenceTellsOfARestart) {
 
 TEST_F(Publishing, ARoundThatASweepOvertakesWritesNoHead) {
   fill();
+  Link& link = fabric_.hosts[4].node.ports[1].link;
   rig_.ignores = [&](const SaHeader& header) {
-    if (static_cast<uint16_t>(header.attribute) == UMAD_SA_ATTR_LINEAR_FT_REC && fabric_.hosts[4].up) {
-      fabric_.hosts[4].up = false;
+    if (static_cast<uint16_t>(header.attribute) == UMAD_SA_ATTR_LINEAR_FT_REC && link == Link{}) {
+      link = link_of(40);
       fabric_.sweep({});
     }
     return false;
@@ -255,7 +256,7 @@ TEST_F(Publishing, ARoundThatASweepOvertakesWritesNoHead) {
   rig_.store.on_head = [&](const auto&) { expect_whole(); };
   rig_.sweep();
   await_head();
-  EXPECT_FALSE(fabric_.hosts[4].up);
+  EXPECT_EQ(link, link_of(40));
 }
 
 TEST_F(Publishing, OnALargeFabricAPartitionThatIsAPortGroupIsReadAfterEachSweep) {

@@ -145,7 +145,7 @@ TEST_P(EverySource, AnAnswerOfTheSaOutranksIt) {
 
 TEST_P(EverySource, AnSlThatIsPickedAtRandomIsNoMismatch) {
   cluster_.sa().tap = [this, sl = uint8_t{0}](const Port&, Ask, const SaMessage&) mutable {
-    cluster_.subnet().qos = {{.sl = static_cast<uint8_t>(++sl % 2)}};
+    cluster_.subnet().qos = std::vector<QosRule>{{.sl = static_cast<uint8_t>(++sl % 2)}};
   };
   ASSERT_EQ(verify(2).path.sl, 1);
   cluster_.pass(100ms);
