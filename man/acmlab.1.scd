@@ -120,7 +120,8 @@ has finished its sweep.
 	Replace the phantoms: ports that answer probes in every partition, and that
 	the SM does not know. Each line has a LID and a GID.
 
-*device* {*add* | *remove* | *fail*} _host_[:_device_]
+*device* {*add* | *remove* | *fail* | *hang* | *resume*} _host_[:_device_]
+	Calls that need a hung device's firmware block until *resume*.
 	A failed device stays listed but takes no calls. *add* brings back one that
 	was removed or has failed.
 

@@ -15,6 +15,7 @@ namespace {
 int fill_port_attributes(ibv_context* verbs, uint8_t number, ibv_port_attr* out, size_t size) {
   const Context& context = context_of(verbs);
   if (!context.has_port(number)) return errno = EINVAL;
+  context.await_firmware();
   const auto port = context.port(number);
   if (!port) return errno = EIO;
   ibv_port_attr attributes{};
@@ -59,6 +60,10 @@ std::vector<Context*>& owed_acknowledgements() {
 bool Context::alive() const {
   pollfd entry{events.get(), 0, 0};
   return poll(&entry, 1, 0) <= 0;
+}
+
+void Context::await_firmware() const {
+  while (port(1).value_or(PortInfo{}).hung) poll(nullptr, 0, 100);
 }
 
 ibv_device** ibv_get_device_list(int* count) {
@@ -122,6 +127,7 @@ int ibv_close_device(ibv_context* verbs) {
 
 int ibv_query_device(ibv_context* verbs, ibv_device_attr* out) {
   const Context& context = context_of(verbs);
+  context.await_firmware();
   if (!context.alive()) return errno = EIO;
   *out = {.fw_ver = "1.0.0"};
   out->node_guid = out->sys_image_guid = htobe64(context.info().guid);

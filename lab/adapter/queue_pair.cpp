@@ -93,6 +93,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
 }
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
+  context_of(qp->context).await_firmware();
   const auto lock = lock_adapter();
   auto& queue_pair = *static_cast<QueuePair*>(qp);
   queue_pair.take_arrivals();
@@ -126,6 +127,7 @@ int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* out, int /*mask*/, ibv_qp_init_attr* i
 }
 
 int ibv_destroy_qp(ibv_qp* qp) {
+  context_of(qp->context).await_firmware();
   const auto lock = lock_adapter();
   auto* queue_pair = static_cast<QueuePair*>(qp);
   if (!queue_pair->attachments.empty() && context_of(qp->context).alive()) {
@@ -139,6 +141,7 @@ int ibv_destroy_qp(ibv_qp* qp) {
 }
 
 int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
+  context_of(qp->context).await_firmware();
   const auto lock = lock_adapter();
   auto& queue_pair = *static_cast<QueuePair*>(qp);
   if (gid->raw[0] != 0xFF || lid < kFirstMulticastLid || lid == 0xFFFF) {
@@ -152,6 +155,7 @@ int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
 }
 
 int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
+  context_of(qp->context).await_firmware();
   const auto lock = lock_adapter();
   auto& queue_pair = *static_cast<QueuePair*>(qp);
   const Attachment attachment{std::to_array(gid->raw), lid};

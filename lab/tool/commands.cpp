@@ -48,15 +48,17 @@ void stop_device(Hub& hub, Device& device, Device::State state) {
 }
 
 void change_device(Hub& hub, Words& words) {
-  const std::string action = words.operand("add, remove or fail");
+  const std::string action = words.operand("add, remove, fail, hang or resume");
   Device& device = hub.fabric.find_ports(words.operand("a device")).front()->device;
   words.finish();
+  for (Port* const port : device.ports) port->info.hung = action == "hang";
+  if (action == "hang" || action == "resume") return;
   if (action == "remove") return stop_device(hub, device, Device::State::absent);
   if (action == "fail") {
     if (device.state == Device::State::absent) fail("the device has been removed");
     return stop_device(hub, device, Device::State::failed);
   }
-  if (action != "add") fail("expected add, remove or fail, not '{}'", printable(action));
+  if (action != "add") fail("expected add, remove, fail, hang or resume, not '{}'", printable(action));
   if (device.state == Device::State::working) fail("the device is there already");
   if (device.state == Device::State::failed) stop_device(hub, device, Device::State::absent);
   device.state = Device::State::working;

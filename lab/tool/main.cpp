@@ -27,7 +27,7 @@ Changing the fabric
   partitions FILE                     qos {FILE | --off}
   routing ENGINE                      trunk {unplug | replug} SWITCH NUMBER
   phantoms FILE                       ports that only answer probes
-  device {add | remove | fail} HOST[:DEVICE]
+  device {add | remove | fail | hang | resume} HOST[:DEVICE]
   ethernet PORT...                    require-grh PORT...
   event {port-active | port-error | lid-change | pkey-change | gid-change | sm-change | reregister} PORT...
 

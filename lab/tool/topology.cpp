@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 
 namespace lab {
 namespace {
@@ -149,6 +150,7 @@ class TopologyReader {
     if (key.starts_with('[')) return parse_port(line);
     if (is_complaint(key))
       return warnings_.add(line_, "ibnetdiscover complained, so the dump may lack nodes");
+    if (key == "SW" || key == "CA" || key == "RT") return parse_listed_port(line);
     if (key == "Rt") return leave_out_router(line);
     if (key == "Switch" || key == "Ca" || key == "Hca") return parse_node(key == "Switch", value, line);
     if (key == "switchguid" || key == "caguid") {
@@ -179,11 +181,60 @@ class TopologyReader {
     warnings_.add(line_, "a router is left out, with its cables");
   }
 
+  // For the node that is added next.
+  void define(std::string_view name, bool is_switch) {
+    if (!by_name_.emplace(name, nodes_.size()).second) fail("'{}' is defined twice", printable(name));
+    if (!is_switch && ++adapters_ > kMaxHosts) fail("a lab has at most {} adapters", kMaxHosts);
+  }
+
+  // A line of `ibnetdiscover -p`. A port with no cable has only its own fields and description:
+  //   TYPE LID PORT GUID WIDTH SPEED - TYPE LID PORT GUID ( 'DESCRIPTION' - 'DESCRIPTION' )
+  void parse_listed_port(std::string_view line) {
+    const size_t open = line.find('\''), close = line.rfind('\'');
+    const auto words = split(line.substr(0, open), " \t(");
+    if (open == close || words.size() < 4) fail("expected a port as ibnetdiscover -p prints it");
+    const std::string_view both = line.substr(open + 1, close - open - 1);
+    const auto dash = std::ranges::find(words, "-");
+    if (dash == words.end()) {
+      if (words[0] != "RT") listed_end(words, both);
+      return;
+    }
+    constexpr std::string_view kBetween = "' - '";
+    const size_t between = both.find(kBetween);
+    const std::span far_words{dash + 1, words.end()};
+    if (dash - words.begin() < 6 || far_words.size() != 4 || between == std::string_view::npos)
+      fail("the line does not name both ends of its cable");
+    if (words[0] == "RT" || far_words[0] == "RT")
+      return warnings_.add(line_, "a router is left out, with its cables");
+    const auto [name, port] = listed_end(words, both.substr(0, between));
+    const auto [far_name, far_port] = listed_end(far_words, both.substr(between + kBetween.size()));
+    const auto rate =
+        parse_rate(words[4] + words[5], [this](const std::string& what) { warnings_.add(line_, what); });
+    links_.push_back({line_, by_name_.at(name), port, far_port, far_name, rate});
+  }
+
+  // Returns its node's name and its number. The list has no node GUIDs: an adapter's ports are known by
+  // their common description and consecutive GUIDs.
+  std::pair<std::string, unsigned> listed_end(std::span<const std::string> words,
+                                              std::string_view description) {
+    const bool is_switch = words[0] == "SW";
+    if (!is_switch && words[0] != "CA") fail("'{}' is not SW, CA or RT", printable(words[0]));
+    const auto port = static_cast<unsigned>(parse_number(words[2], "a port", is_switch ? 254 : 9));
+    const uint64_t guid = parse_number(words[3], "a port's GUID", UINT64_MAX, 16) - (is_switch ? 0 : port);
+    const std::string name = fmt::format("{} {:#x} {}", words[0], guid, description);
+    if (!by_name_.contains(name)) {
+      define(name, is_switch);
+      nodes_.push_back(make_node(is_switch, printable(description.substr(0, 63)), 1, guid));
+    }
+    auto& cables = nodes_[by_name_.at(name)].cables;
+    cables.resize(std::max<size_t>(cables.size(), port + 1));
+    return {name, port};
+  }
+
   void parse_node(bool is_switch, const std::string& ports, std::string_view line) {
     const std::string_view name = take_name(line);
     in_router_ = false;
-    if (!by_name_.emplace(name, nodes_.size()).second) fail("'{}' is defined twice", printable(name));
-    if (!is_switch && ++adapters_ > kMaxHosts) fail("a lab has at most {} adapters", kMaxHosts);
+    define(name, is_switch);
     line.remove_prefix(std::min(line.find('"'), line.size()));
     const auto description = take_enclosed(line, '"', '"').value_or(name).substr(0, 63);
     if (guid_ == 0) guid_ = (is_switch ? kSwitchGuids : kAdapterGuids) + (nodes_.size() + 1) * 0x100;

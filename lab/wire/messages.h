@@ -71,7 +71,7 @@ struct PortInfo {
   uint16_t lid = 0, sm_lid = 0;
   uint8_t state = 0, lmc = 0, sm_sl = 0, subnet_timeout = 0;
   uint8_t width = 0, speed = 0;  // As libibverbs codes them.
-  bool ethernet = false, grh_required = false;
+  bool ethernet = false, grh_required = false, hung = false;
   std::array<uint16_t, kPKeyTableSize> pkeys{0xFFFF};
 
   Gid gid() const {

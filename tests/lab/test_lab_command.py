@@ -58,6 +58,26 @@ def test_ibnetdiscover_output_keeps_its_names_guids_and_rates(make_lab, text):
     assert lab.sa_path(alpha, unnamed).rate == 6
 
 
+def test_a_list_of_ports_loads_too(make_lab):
+    """As ibnetdiscover -p prints it: each cable from both ends, ports with none, and a router."""
+    lab = make_lab(topology="""\
+SW     1  8 0x000000000000aa00 4x ???                                    'core (it's new)'
+SW     1  4 0x000000000000aa00 4x EDR - RT     9  1 0x000000000000dd01 ( 'core (it's new)' - 'edge' )
+SW     1  3 0x000000000000aa00 4x DDR - CA     4  2 0x000000000000cc02 ( 'core (it's new)' - 'beta HCA-1' )
+SW     1  1 0x000000000000aa00 4x EDR - CA     2  1 0x000000000000bb00 ( 'core (it's new)' - 'alpha HCA-1' )
+CA     2  1 0x000000000000bb00 4x EDR - SW     1  1 0x000000000000aa00 ( 'alpha HCA-1' - 'core (it's new)' )
+CA     3  1 0x000000000000bb01 2x NDR - SW     1  2 0x000000000000aa00 ( 'alpha HCA-2' - 'core (it's new)' )
+CA     5  1 0x000000000000cc01 4x FDR10 - SW     1  5 0x000000000000aa00 ( 'beta HCA-1' - 'core (it's new)' )
+""")
+    alpha, beta = lab.host("alpha"), lab.host("beta")
+    assert [(port.name, port.guid, port.rate) for port in alpha.ports + beta.ports] == [
+        ("alpha:mlx5_0:1", 0xBB00, "4xEDR"), ("alpha:mlx5_1:1", 0xBB01, "4xHDR"),
+        ("beta:mlx5_0:1", 0xCC01, "4xFDR10"), ("beta:mlx5_0:2", 0xCC02, "4xDDR")]
+    assert lab.sa_path(alpha, beta.ports[1]).rate == 6
+    with pytest.raises(LabError, match=":1: the line does not name both ends"):
+        make_lab(topology="CA 2 1 0xbb00 4x EDR - SW 1 ( 'alpha' - 'core' )\n")
+
+
 def test_what_a_real_dump_has_beyond_the_lab_is_approximated_or_left_out(make_lab, tmp_path):
     text = ("ibwarn: [77] _do_madrpc: recv failed: Connection timed out\n"
             "src/query_smp.c:197; umad (DR path slid 0; dlid 0; 0,1,7 Attr 0x11:0) bad status 110\n"

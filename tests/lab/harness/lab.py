@@ -202,7 +202,7 @@ class Lab:
         self._change("prefix", prefix)
 
     def device(self, action: str, target: Target) -> None:
-        """add, remove or fail."""
+        """add, remove, fail, hang or resume."""
         self._change("device", action, target)
 
     def make_ethernet(self, *targets: Target) -> None:
