@@ -7,6 +7,9 @@ namespace {
 
 constexpr size_t kMaxClaims = 1024;
 constexpr size_t kMaxSettled = 64;
+// A service that fails over and back has moved twice.
+constexpr unsigned kTellingMoves = 3;
+constexpr Duration kQuickReturn = 10min;
 
 }  // namespace
 
@@ -34,9 +37,14 @@ void Conflicts::record(const Address& address, const Claim& claim) {
 
 void Conflicts::moved(const Address& address, Gid from, Gid to) {
   const Claim* const earlier = recent(address);
+  // Each rail of this host hears of the same move.
+  if (earlier != nullptr && earlier->moves > 0 && earlier->first == from && earlier->second == to) return;
   const bool again = earlier != nullptr && (earlier->first == to || earlier->second == to);
-  if (!again) log_.info(Topic::fabric, "{} has moved from {} to {}", address, from, to);
-  record(address, {.first = from, .second = to, .at = scheduler_.now(), .conflict = again});
+  const unsigned moves = again && scheduler_.now() - earlier->at < kQuickReturn ? earlier->moves + 1 : 1;
+  const bool conflict = (again && earlier->conflict) || moves >= kTellingMoves;
+  if (!conflict) log_.info(Topic::fabric, "{} has moved from {} to {}", address, from, to);
+  record(address,
+         {.first = from, .second = to, .at = scheduler_.now(), .conflict = conflict, .moves = moves});
 }
 
 void Conflicts::claims_ours(const Address& address, Gid ours, Gid theirs) {

@@ -28,7 +28,7 @@ class Conflicts {
 
   Conflicts(const Scheduler& scheduler, Log& log) : scheduler_(scheduler), log_(log) {}
 
-  // A peer claims an address that another had. It is a conflict once the first claims it back.
+  // A peer claims an address that another had. It is a conflict once the two keep taking it from each other.
   void moved(const Address& address, Gid from, Gid to);
   void claims_ours(const Address& address, Gid ours, Gid theirs);
   // Remembers the request: a late reply to it from another port than the owner shows a conflict.
@@ -47,6 +47,7 @@ class Conflicts {
     TimePoint at;
     bool ours = false;
     bool conflict = false;
+    unsigned moves = 0;  // Back and forth, in quick succession.
   };
 
   const Claim* recent(const Address& address) const;

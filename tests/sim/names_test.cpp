@@ -227,6 +227,20 @@ TEST(Claims, TwoHostsThatKeepClaimingANameAreReported) {
   EXPECT_EQ(cluster.host(1).resolve("twin").path.dgid, cluster.host(3).gid());
 }
 
+TEST(Claims, ANameThatFailsOverAndBackIsNoConflict) {
+  Cluster cluster{3};
+  for (const size_t owner : {2U, 3U, 2U, 0U, 3U, 2U}) {
+    if (owner == 0) {
+      cluster.pass(20min);
+      continue;
+    }
+    Host& claimant = cluster.host(owner);
+    hear(cluster.host(1), peer_request("nfs", "ghost").encode(), {claimant.gid(), claimant.lid(), 77});
+    cluster.pass(1s);
+    EXPECT_TRUE(cluster.host(1).resolver().conflicts().empty());
+  }
+}
+
 TEST(Claims, ANameThatGoesBackAndForthBetweenAHostsRailsIsNoConflict) {
   Cluster cluster{1};
   const auto claim = [&](std::string_view name, uint16_t rail) {
