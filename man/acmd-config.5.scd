@@ -7,6 +7,7 @@ acmd-config - the option, address, hosts and route files of acmd
 # SYNOPSIS
 
 _/etc/rdma/ibacm\_opts.cfg_++
+_/etc/rdma/acmd.conf.d/\*.conf_++
 _/etc/rdma/ibacm\_addr.cfg_++
 _/etc/rdma/ibacm\_hosts.data_++
 _/etc/rdma/ibacm\_route.data_
@@ -16,7 +17,8 @@ _/etc/rdma/ibacm\_route.data_
 *acmd*(8) needs no file, and reads those of ibacm where they exist. Where the
 option or address file is missing, it looks for _acm\_opts.cfg_ or
 _acm\_addr.cfg_ in the same directory. A file that is named with *-O* or *-A*
-must exist.
+must exist. More options are then read from the _.conf_ files in
+_/etc/rdma/acmd.conf.d_, in the order of their names.
 
 Words are separated by blanks or tabs, and *#* starts a comment, except in the
 middle of a path. There are no quotes, variables or *=*. Letter case matters
@@ -38,133 +40,133 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 ## The daemon
 
 *log\_file* (unset: the journal under systemd, else /var/log/ibacm.log)
-	Where the log goes. A reload opens the file anew. Leave it unset under systemd, unless your tools read that file.
+	Where the log goes. A reload reopens it.
 
 	Takes *stdout*, *stderr* or a path with no blanks.
 
 *log\_level* (*0*)
-	*0* logs errors and changes of state, *1* adds detail on requests, and *2* adds what only debugging needs. A higher number counts as *2*. Raise it while you look into a failure.
+	*0* logs errors and changes of state, *1* adds requests, and *2* or more adds debugging.
 
 	Takes *0*, *1* or *2*.
 
 *lock\_file* (unset: ibacm.pid in the run directory)
-	The file that holds the process ID, and whose lock keeps a second daemon from starting. Change it only where scripts look for that ID elsewhere.
+	Holds the process ID, and keeps a second daemon from starting.
 
-	Takes a path with no blanks. A change needs a restart.
+	Takes a path with no blanks. Needs a restart.
 
 *umad\_debug\_level* (*0*)
-	Above zero, libibumad traces its calls on standard error. Raise it only to look into trouble with the SA.
+	Above zero, libibumad traces its calls on standard error.
 
 	Takes a whole number from 0 to 255.
 
 *metrics\_listen* (*off*)
-	Serves Prometheus metrics over HTTP. A port alone listens on 127.0.0.1. Whoever can connect can read them. Set it where Prometheus scrapes your nodes.
+	Serves Prometheus metrics to anyone who can connect. A port alone means 127.0.0.1.
 
-	Takes *off*, *PORT*, *IPV4:PORT* or *[IPV6]:PORT*. ibacm ignores it. A change needs a restart.
+	Takes *off*, *PORT*, *IPV4:PORT* or *[IPV6]:PORT*. ibacm ignores it. Needs a restart.
 
 ## Clients
 
 *librdmacm* (*auto*)
-	How programs that use librdmacm reach the cache. With *kernel* they find no socket and ask the kernel, which asks the daemon with the whole question, and the SA if that fails. With *socket* they ask the daemon first, which also resolves IP addresses that IPoIB does not know. *auto* is *kernel*, unless the kernel cannot ask the daemon, as in a container; the address or hosts file has IP addresses that IPoIB does not serve; or *server\_mode* is *loop* or *open*. Set *socket* for a program that needs a route or an AF\_IB address from rdma\_getaddrinfo().
+	With *kernel*, librdmacm asks the kernel, which asks the daemon and then the SA. With *socket* it asks the daemon first, which a program needs to get a route or an AF\_IB address from rdma\_getaddrinfo(). *auto* is *kernel*, unless the kernel cannot ask the daemon, the address or hosts file has IP addresses that IPoIB does not serve, or *server\_mode* is *loop* or *open*.
 
 	Takes *auto*, *kernel* or *socket*. ibacm ignores it.
 
 *server\_mode* (unset: as unix, unless server\_port is set)
-	The unix socket is always served. *loop* adds TCP on loopback, and *open* adds TCP on all addresses, for anyone who can reach them. With either, librdmacm uses TCP too, on a loopback port of its own. Change it only for a client that can speak nothing but TCP.
+	*loop* adds TCP on loopback to the unix socket, and *open* TCP for anyone. Either gives librdmacm a loopback port of its own.
 
-	Takes *unix*, *loop* or *open*. A change needs a restart.
+	Takes *unix*, *loop* or *open*. Needs a restart.
 
 *server\_port* (unset: 6125)
-	The TCP port. Setting it with no *server\_mode* also serves TCP on loopback, but librdmacm is not told the port and keeps to the unix socket. Change it where another program has that port.
+	The TCP port. With no *server\_mode* it adds TCP on loopback, but not for librdmacm.
 
-	Takes a whole number from 1 to 65535. A change needs a restart.
+	Takes a whole number from 1 to 65535. Needs a restart.
 
 *acme\_plus\_kernel\_only* (*no*)
-	*yes* means *librdmacm kernel*, whatever that option says. *no* leaves the choice to it. Set it in a file that ibacm must read too.
+	*yes* forces *librdmacm kernel*.
 
 	Takes *yes* or *no*.
 
 ## Addresses
 
 *addr\_prot* (*acm*)
-	How a name or an IP address becomes a GID. *acm* asks the other hosts' daemons by multicast, as ARP does. There is nothing else to choose.
+	Addresses are resolved by multicast among the daemons.
 
 	Takes *acm*.
 
 *addr\_fallback* (*neigh*)
-	Who is asked for an address besides the other hosts' daemons. *neigh* is the kernel's IPoIB neighbour table, the first source for IP addresses on the same link. *sa* looks for a host name that no daemon answers for in the node descriptions that the SA holds. Those can be stale, and root on any host can set its own. Add *sa* where hosts without a daemon must be found by name.
+	*neigh* uses IPoIB's neighbour table first. *sa* finds hosts without a daemon by their node descriptions, which can be stale or set by any host's root.
 
 	Takes *none*, *neigh*, *sa* or *neigh sa*. ibacm ignores it.
 
 *addr\_timeout* (*1440*)
-	How long a learnt address is trusted, where that is shorter than *route\_refresh*. Lower it only if addresses move more often than paths change.
+	A lease for learnt addresses, if shorter than *route\_refresh*.
 
 	Takes minutes, such as *10* or *0.5*, or *-1* for never.
 
 *addr\_preload* (*none*)
-	*acm\_hosts* reads addresses and their GIDs from *addr\_data\_file*. Set it for addresses that no daemon and no IPoIB interface answers for, such as those behind a router.
+	Reads *addr\_data\_file*, for addresses that nobody answers for, as behind a router.
 
 	Takes *none* or *acm\_hosts*.
 
 *addr\_data\_file* (*/etc/rdma/ibacm\_hosts.data*)
-	The hosts file for *addr\_preload*.
+	The hosts file.
 
 	Takes a path with no blanks.
 
 *support\_ips\_in\_addr\_cfg* (*1*)
-	*0* skips the IP addresses in the address file, which is ibacm's default. Those of IPoIB interfaces are served either way. Set *0* if an old file lists addresses that the host no longer has.
+	*0*, ibacm's default, skips the address file's IP addresses. IPoIB's are served either way.
 
 	Takes *1* or *0*.
 
 ## Paths
 
 *route\_prot* (*sa*)
-	Where a path comes from. *sa* asks the SA. *acm* builds it from the peer's reply and the best multicast group that both hosts have joined, and so has that group's rate, MTU and SL. Choose *acm* only to spare the SA on a fabric with one SL and no QoS.
+	*sa* asks the SA. *acm* takes rate, MTU and SL from the best multicast group that both hosts have joined, which suits only a fabric with one SL and no QoS.
 
 	Takes *sa* or *acm*.
 
 *loopback\_prot* (*local*)
-	Where a path to this host's own port comes from. *local* builds it from the port's attributes, except under QoS, for a limited member and on a port that needs a global route header. *none* always asks the SA: choose it if your SA gives such paths in a way of its own.
+	*local* builds the path to the port itself, except under QoS, for a limited member or where a GRH is required. *none* asks the SA.
 
 	Takes *none* or *local*.
 
 *route\_timeout* (*-1*)
-	How long a path is trusted, where that is shorter than *route\_refresh*. Set it only if paths change more often than addresses move.
+	A lease for paths, if shorter than *route\_refresh*.
 
 	Takes minutes, such as *10* or *0.5*, or *-1* for never.
 
 *route\_refresh* (*1*)
-	The lease: how long a path, a learnt address or the SA's word on QoS is trusted. Past that, it is confirmed before use. One that is used in the last quarter of that time is renewed in the background, and what nobody uses costs nothing. Lower it where a change that gives no sign must show sooner. Raise it to spare the SA on a fabric that seldom changes.
+	The lease: how long a path, a learnt address or the SA's QoS setting is used unconfirmed. Use in its last quarter renews it. A longer one spares the SA, and hides a silent change for longer.
 
 	Takes minutes above zero, such as *10* or *0.5*, or *-1* for never. ibacm ignores it.
 
 *route\_preload* (*none*)
-	*opensm\_full\_v1* reads each port's paths from *route\_data\_file*. They are served while one of them, checked once a lease, agrees with the SA. Set it to spare the SA where you already make such a file; *fabric\_map* keeps itself true.
+	Reads *route\_data\_file*. Its paths are served while one, checked once a lease, agrees with the SA.
 
 	Takes *none* or *opensm\_full\_v1*.
 
 *route\_data\_file* (*/etc/rdma/ibacm\_route.data*)
-	The route file for *route\_preload*.
+	The route file.
 
 	Takes a path with no blanks.
 
 *table\_fetch* (*yes*)
-	Whether a burst of questions, as at the start of a job, becomes one request for all of the port's paths once that costs the SA less. Turn it off for an SA that drops such requests or suffers from them.
+	Turns a burst of questions into one request for all of the port's paths, once that is cheaper. Turn it off for an SA that suffers from those.
 
 	Takes *yes* or *no*. ibacm ignores it.
 
 *observe\_only* (*no*)
-	Whether every path comes from an SA query of its own, as with no daemon, while acmd counts what its cache would have saved, and where it would have differed. Set it before you trust acmd on a new cluster, or when you suspect it.
+	Asks the SA for every path, and counts where the cache would have helped or differed.
 
 	Takes *yes* or *no*. ibacm ignores it.
 
 *audit\_interval* (*10*)
-	At most this often, and never twice in 30 seconds, one cache hit is compared with the SA's answer. A mismatch corrects the cache, and is logged and counted. Lower it while you are gaining trust.
+	At most this often, and 30 seconds apart, one hit is compared with the SA's answer.
 
 	Takes minutes above zero, such as *10* or *0.5*, or *-1* for never. ibacm ignores it.
 
 *sa\_traps* (*no*)
-	Subscribes to the SA's reports of ports that come and go, so that the path to a host that left goes at once and not at the end of its lease. For small fabrics only: the SA sends each event to each subscriber, and a few hundred subscribers can overwhelm OpenSM.
+	Subscribes to reports of ports that come and go. A few hundred subscribers can overwhelm OpenSM.
 
 	Takes *yes* or *no*. ibacm ignores it.
 
@@ -200,78 +202,78 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 ## Quality of service
 
 *qos\_service\_ids* (unset: under QoS, each service ID has its own path)
-	The service IDs that the SM's QoS policy tells apart. All others share one cached path for each destination, and with *none* all do. An ID that the policy names and this list lacks can get the wrong SL. It has no effect where the SA has QoS off. Set it where jobs use many port numbers under QoS, and you have no fabric map.
+	The service IDs that the SM's QoS policy tells apart. All others share a path, so a missing one can get the wrong SL. Set it where jobs use many port numbers under QoS, with no fabric map.
 
 	Takes service IDs and ranges *FIRST-LAST*, in decimal or with *0x*, or *none*. Several lines add up. ibacm ignores it.
 
 *qos\_unhinted* (*decline*)
-	What to do under QoS with a request from librdmacm that names no service ID or traffic class. *decline* makes it ask through the kernel, which names both. *answer* saves that step, and gives the SL of traffic that no rule matches. Choose it only where the kernel cannot ask the daemon and no rule matters to those programs.
+	Under QoS, librdmacm may name no service ID or traffic class. *decline* makes it ask the kernel, which names both. *answer* gives the default SL.
 
 	Takes *decline* or *answer*. ibacm ignores it.
 
 ## Requests to peers and the SA
 
 *timeout* (*2000*)
-	How long each try waits for a peer, on top of the subnet's own time-out. A request to the SA has that time for each of its tries, but is sent again sooner. Raise it for an SA that takes seconds to answer.
+	How long each try waits for a peer or the SA, plus the subnet time-out. The SA is asked again sooner within that time.
 
 	Takes milliseconds, from 1 to 3600000.
 
 *retries* (*2*)
-	How many more tries an unanswered request gets. Lower it to have a name that nobody has fail sooner.
+	Further tries for an unanswered request.
 
 	Takes a whole number from 0 to 1000.
 
 *resolve\_depth* (*1*)
-	How many address requests an endpoint has open at once; others wait. One that is unanswered for 100 ms, or 10 ms while other hosts ask for little, stops counting, so dead names do not hold up live ones. Raise it where one host looks up thousands of names that it has not overheard.
+	Address requests that an endpoint has open at once. One stops counting after 100 ms, or 10 ms on a quiet fabric.
 
 	Takes a whole number from 1 to 65536.
 
 *sa\_depth* (unset: adapts to the SA)
-	A hard limit on the requests that a port has open at the SA. Leave it unset: the number then grows while the SA keeps up, and shrinks when it is silent or busy. It is never more than 12. *1*, which ibacm's packaged file has, counts as unset: write *1!* for one request at a time.
+	Limits a port's open SA requests, which never exceed 12. ibacm's packaged *1* counts as unset: write *1!*.
 
 	Takes a whole number from 1 to 65536, or *1!*.
 
 *send\_depth* (*1*)
-	How many messages to peers an endpoint has with the adapter at once; others wait. The default suits any adapter.
+	Peer messages that an endpoint has posted at once.
 
 	Takes a whole number from 1 to 65536.
 
 *recv\_depth* (*1024*)
-	How many buffers an endpoint keeps ready for messages from peers. A longer burst can lose some. Raise it if thousands of hosts start a job together and names take seconds.
+	An endpoint's buffers for peer messages. Raise it if names take seconds in very large jobs.
 
 	Takes a whole number from 1 to 65536.
 
 *min\_mtu* (*2048*)
-	The MTU of the multicast group in which hosts ask for addresses. Every port must reach it. Hosts find each other only where they agree on it. Lower it, on all hosts, if some port has a smaller MTU.
+	The MTU of the daemons' multicast group. All hosts must agree on it, and all ports reach it.
 
 	Takes *256*, *512*, *1024*, *2048* or *4096*.
 
 *min\_rate* (*10*)
-	The rate of the multicast group in which hosts ask for addresses. Every port must reach it. Hosts find each other only where they agree on it. *2* means 2.5. ibacm reads 28, 50, and 400 and above as 10, so those give a warning. Lower it, on all hosts, if some link is slower.
+	That group's rate, under the rule of *min\_mtu*. *2* means 2.5. ibacm reads 28, 50, and 400 and above as 10.
 
 	Takes Gb/s, one of 2.5, 5, 10, 14, 20, 25, 28, 30, 40, 50, 56, 60, 80, 100, 112, 120, 168, 200, 300, 400, 600, 800, 1200.
 
 ## Shared multicast membership
 
 *mcast\_access\_group* (unset: only root and the daemon's own user)
-	The unix group whose members may join multicast groups through the daemon. Set it where jobs use *acmctl mcast join* or libacmd's memberships.
+	The unix group that may join multicast groups through the daemon.
 
 	Takes a group's name or number. ibacm ignores it.
 
 *mcast\_user\_pkeys* (unset: no user is confined)
-	Confines a user to the multicast groups of these partitions. It grants no access by itself. Set it where tenants share a host.
+	Confines a user to these partitions' groups. It grants no access.
 
 	Takes a user's name or number, and then P\_Keys in hexadecimal. Several lines add up. ibacm ignores it.
 
 ## Plug-ins
 
 *provider* (unset: built in)
-	acmd loads no plug-ins, and does the work of ibacm's built-in *ibacmp* on every subnet. A line that names another provider gives a warning.
+	acmd loads no plug-ins. Any provider but *ibacmp* gives a warning.
 
 	Takes a name, and then *default* or a subnet prefix. Several lines add up.
 
 *provider\_lib\_path* (unset: not used)
-	Where ibacm looks for plug-ins. It has no effect on acmd.
+	Has no effect.
 
 	Takes a path with no blanks.
 

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <filesystem>
+#include <set>
 
 #include "config/address_file.h"
 #include "config/hosts_file.h"
@@ -43,6 +45,28 @@ std::optional<std::string> find_address_file(const std::string& directory, Diagn
   return path;
 }
 
+// In the order of their names. Hidden files and backups, which editors and Ansible leave, are passed over.
+std::set<std::string> list_option_folder(const std::string& directory, Diagnostics& diagnostics) {
+  const std::string folder = fmt::format("{}/{}", directory, kOptionFolderName);
+  if (!may_exist(folder)) return {};
+  std::set<std::string> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry{folder, error}, end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with('.')) continue;
+    if (name.ends_with(".conf")) paths.insert(entry->path());
+    if (name.ends_with(".cfg"))
+      diagnostics.push_back({Severity::warning, entry->path(), 0, "it is not read: name it *.conf"});
+    if (paths.size() > kMaxFilesInOptionFolder) {
+      diagnostics.push_back({Severity::error, folder, 0,
+                             fmt::format("it is past the limit of {} files", kMaxFilesInOptionFolder)});
+      return {};
+    }
+  }
+  if (error) diagnostics.push_back({Severity::error, folder, 0, "cannot read it: " + error.message()});
+  return paths;
+}
+
 void append_diagnostics(Diagnostics& all, const Diagnostics& more) {
   all.insert(all.end(), more.begin(), more.end());
 }
@@ -70,12 +94,14 @@ Parsed<Configuration> load_configuration(const ConfigPaths& paths) {
   config.option_file = paths.option_file
                            ? paths.option_file
                            : find_config_file(paths.directory, kOptionFileName, "acm_opts.cfg", diagnostics);
-  if (config.option_file) {
-    auto parsed = read_option_file(TextSource::file(*config.option_file));
-    config.options = std::move(parsed.value.options);
-    config.places = std::move(parsed.value.places);
-    append_diagnostics(diagnostics, parsed.diagnostics);
-  }
+  std::vector<TextSource> sources;
+  if (config.option_file) sources.push_back(TextSource::file(*config.option_file));
+  for (const std::string& path : list_option_folder(paths.directory, diagnostics))
+    sources.push_back(TextSource::file(path));
+  auto options = read_option_files(sources);
+  config.options = std::move(options.value.options);
+  config.places = std::move(options.value.places);
+  append_diagnostics(diagnostics, options.diagnostics);
 
   config.address_file =
       paths.address_file ? paths.address_file : find_address_file(paths.directory, diagnostics);

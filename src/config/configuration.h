@@ -15,6 +15,9 @@ namespace acmd {
 
 inline constexpr const char* kConfigDirectory = "/etc/rdma";
 inline constexpr const char* kOptionFileName = "ibacm_opts.cfg";
+// In ConfigPaths::directory, wherever the option file is. Its *.conf files are read after that one.
+inline constexpr const char* kOptionFolderName = "acmd.conf.d";
+inline constexpr size_t kMaxFilesInOptionFolder = 256;
 inline constexpr const char* kAddressFileName = "ibacm_addr.cfg";
 
 struct ConfigPaths {

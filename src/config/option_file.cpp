@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "config/words.h"
 
 namespace acmd {
@@ -62,21 +64,11 @@ Result<> read_option_value(const OptionSpec& spec, std::string_view rest, Option
               too_many ? ", and a comment starts with '#'" : "");
 }
 
-void append_comment(std::string& text, std::string_view paragraph) {
-  std::string line = "#";
-  const std::string plain = without_backquotes(paragraph);
-  for (const std::string_view word : split_at(plain, ' ')) {
-    if (line.size() + 1 + word.size() > kCommentWidth) text += std::exchange(line, "#") + "\n";
-    line += fmt::format(" {}", word);
-  }
-  text += line + "\n";
-}
-
-}  // namespace
-
-Parsed<OptionFile> read_option_file(TextSource source, const AccountDirectory& accounts) {
-  TextFile file{std::move(source), kMaxOptionFileSize};
-  OptionFile result;
+// Adds to what earlier files have set.
+Diagnostics read_option_lines(const TextSource& source, const AccountDirectory& accounts,
+                              OptionFile& result) {
+  TextFile file{source, kMaxOptionFileSize};
+  std::set<std::string_view> set_here;
   while (const auto line = file.next_line()) {
     const std::string_view first_word = split_words(*line).front();
     const std::string_view name = first_word.substr(0, first_word.find_first_of("=:,;#"));
@@ -92,21 +84,54 @@ Parsed<OptionFile> read_option_file(TextSource source, const AccountDirectory& a
       continue;
     }
     std::vector<std::string>& places = result.places[spec->name];
-    if (spec->value.shape != OptionValue::Shape::list && !places.empty()) {
-      file.report(Severity::info,
-                  fmt::format("{} is set again; this line replaces {}", spec->name, places[0]));
+    if (spec->value.shape != OptionValue::Shape::list) {
+      // To override an earlier file is what a later one is for.
+      if (!set_here.insert(spec->name).second) {
+        file.report(Severity::info,
+                    fmt::format("{} is set again; this line replaces {}", spec->name, places[0]));
+      }
       places.clear();
     }
     places.push_back(file.place());
   }
-  const auto plain = [](const std::string& location) { return location.starts_with("http://"); };
-  if (!result.options.fabric_map_http && std::erase_if(result.options.fabric_map, plain) > 0) {
-    file.report_at(
-        0, Severity::error,
-        "fabric_map: nothing vouches for a map that comes by plain HTTP; use https://, or accept that "
-        "with 'fabric_map_http yes'");
+  return file.take_diagnostics();
+}
+
+void append_comment(std::string& text, std::string_view paragraph) {
+  std::string line = "#";
+  const std::string plain = without_backquotes(paragraph);
+  for (const std::string_view word : split_at(plain, ' ')) {
+    if (line.size() + 1 + word.size() > kCommentWidth) text += std::exchange(line, "#") + "\n";
+    line += fmt::format(" {}", word);
   }
-  return {std::move(result), file.take_diagnostics()};
+  text += line + "\n";
+}
+
+}  // namespace
+
+Parsed<OptionFile> read_option_file(TextSource source, const AccountDirectory& accounts) {
+  return read_option_files({std::move(source)}, accounts);
+}
+
+Parsed<OptionFile> read_option_files(const std::vector<TextSource>& sources,
+                                     const AccountDirectory& accounts) {
+  Parsed<OptionFile> result;
+  Options& options = result.value.options;
+  std::string first_with_http;
+  const auto plain = [](const std::string& location) { return location.starts_with("http://"); };
+  for (const TextSource& source : sources) {
+    std::ranges::move(read_option_lines(source, accounts, result.value),
+                      std::back_inserter(result.diagnostics));
+    if (first_with_http.empty() && std::ranges::any_of(options.fabric_map, plain))
+      first_with_http = source.name;
+  }
+  if (!options.fabric_map_http && std::erase_if(options.fabric_map, plain) > 0) {
+    result.diagnostics.push_back(
+        {Severity::error, first_with_http, 0,
+         "fabric_map: nothing vouches for a map that comes by plain HTTP; use https://, or accept that "
+         "with 'fabric_map_http yes'"});
+  }
+  return result;
 }
 
 std::string default_option_file_text() {

@@ -26,6 +26,10 @@ struct OptionFile {
 Parsed<OptionFile> read_option_file(TextSource source,
                                     const AccountDirectory& accounts = AccountDirectory::system());
 
+// As if they were one file.
+Parsed<OptionFile> read_option_files(const std::vector<TextSource>& sources,
+                                     const AccountDirectory& accounts = AccountDirectory::system());
+
 // What `ib_acme -O` writes: every option, explained, at its default. ibacm can read it too.
 std::string default_option_file_text();
 

@@ -120,6 +120,42 @@ TEST(Loading, TheOriginalPackagesAddressFileOfCommentsCountsAsAbsent) {
       mentions(said(load_configuration({.directory = directory.path()}).diagnostics), "acm_addr.cfg:1"));
 }
 
+TEST(Loading, TheOptionFolderFollowsTheOptionFileInTheOrderOfItsNames) {
+  const TempDirectory directory;
+  std::filesystem::create_directory(directory.path() + "/acmd.conf.d");
+  const std::string last = directory.write("acmd.conf.d/20-node.conf", "retries 7\nfabric_map_http yes");
+  EXPECT_EQ(load_configuration({.directory = directory.path()}).value.options.resolve.retries, 7U);
+
+  directory.write("ibacm_opts.cfg", "retries 1\nlog_level 1\nfabric_map http://one\n");
+  directory.write("acmd.conf.d/10-site.conf", "retries 5\nfabric_map https://two\n");
+  for (const std::string left_over : {"30-old.conf~", ".30-new.conf", "30.conf.rpmsave"})
+    directory.write("acmd.conf.d/" + left_over, "retries many\n");
+  const auto loaded = load_configuration({.directory = directory.path()});
+  EXPECT_EQ(said(loaded.diagnostics), "");
+  EXPECT_EQ(loaded.value.options.resolve.retries, 7U);
+  EXPECT_EQ(loaded.value.place_of("retries"), last + ":1");
+  EXPECT_EQ(loaded.value.options.log_level, 1U);
+  EXPECT_EQ(loaded.value.options.fabric_map.size(), 2U);
+}
+
+TEST(Loading, MistakesInTheOptionFolderAreNamed) {
+  const TempDirectory directory;
+  const auto complaints = [&] {
+    return said(load_configuration({.directory = directory.path()}).diagnostics);
+  };
+  const std::string folder = directory.write("acmd.conf.d", "retries 1\n");
+  EXPECT_TRUE(mentions(complaints(), "acmd.conf.d: cannot read it"));
+  std::filesystem::remove(folder);
+  std::filesystem::create_directory(folder);
+  directory.write("acmd.conf.d/site.cfg", "retries 1\n");
+  directory.write("acmd.conf.d/site.conf", "\nretries many\n");
+  EXPECT_TRUE(mentions(complaints(), "site.cfg: it is not read"));
+  EXPECT_TRUE(mentions(complaints(), "site.conf:2: retries cannot be"));
+  for (size_t i = 0; i < kMaxFilesInOptionFolder; ++i)
+    directory.write(fmt::format("acmd.conf.d/{}.conf", i), "");
+  EXPECT_TRUE(mentions(complaints(), "past the limit of 256 files"));
+}
+
 TEST(Loading, AnAddressFileEndsWithAnErrorAtItsLimit) {
   const TempDirectory directory;
   std::string text;

@@ -20,9 +20,12 @@ std::string default_of(const OptionSpec& spec) {
   return lines.empty() ? fmt::format("unset: {}", spec.unset) : fmt::format("`{}`", lines[0]);
 }
 
+std::string restart_of(const OptionSpec& spec) {
+  return spec.change == OptionSpec::Change::restart ? " Needs a restart." : "";
+}
+
 std::string remarks(const OptionSpec& spec) {
-  return fmt::format("{}{}", spec.origin == OptionSpec::Origin::acmd ? " ibacm ignores it." : "",
-                     spec.change == OptionSpec::Change::restart ? " A change needs a restart." : "");
+  return (spec.origin == OptionSpec::Origin::acmd ? " ibacm ignores it." : "") + restart_of(spec);
 }
 
 std::string markdown_reference() {
@@ -33,8 +36,9 @@ std::string markdown_reference() {
       text +=
           fmt::format("\n### {}\n\n| option | default | meaning |\n|---|---|---|\n", section = spec.section);
     }
-    text += fmt::format("| `{}` | {} | {} {}{} |\n", spec.name, default_of(spec), spec.help, takes(spec),
-                        remarks(spec));
+    text += fmt::format("| `{}`{} | {} | {} {}{} |\n", spec.name,
+                        spec.origin == OptionSpec::Origin::acmd ? "†" : "", default_of(spec), spec.help,
+                        takes(spec), restart_of(spec));
   }
   return text + "\n";
 }
