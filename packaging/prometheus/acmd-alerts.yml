@@ -2,18 +2,25 @@
 groups:
   - name: acmd
     rules:
+      # node_exporter tells a dead daemon from a host that is off or booting. Without it, only time does.
+      - record: machine:up
+        expr: label_replace(up{job=~"acmd|node.*"}, "machine", "$1", "instance", "(.*?)(:[0-9]+)?")
+
       - alert: AcmdDown
-        expr: up{job="acmd"} == 0
+        expr: >
+          machine:up{job="acmd"} == 0 and on (machine) machine:up{job!="acmd"} == 1
+          or (machine:up{job="acmd"} == 0 and max_over_time(machine:up{job="acmd"}[30m]) == 0)
+          unless on (machine) machine:up{job!="acmd"}
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: "acmd on {{ $labels.instance }} does not answer."
 
-      # One alert for the whole cluster: all hosts lose the subnet manager together.
+      # One alert for the whole cluster: all hosts lose the subnet manager together. On a large one, some port is
+      # always silent for a moment, so the same ports must stay so.
       - alert: AcmdSaSilent
-        expr: sum(acmd_sa_silent) > 0
-        for: 2m
+        expr: count(acmd_sa_silent == 1 and min_over_time(acmd_sa_silent[2m]) == 1 and acmd_sa_silent offset 2m == 1)
         labels:
           severity: critical
         annotations:
@@ -25,7 +32,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Over a tenth of the SA's answers take more than 300 ms."
+          summary: "Over a tenth of the SA's answers take more than 300 ms. Run 'acmctl doctor'."
 
       - alert: AcmdHostFault
         expr: acmd_problems{severity="error"} > 0 unless on (instance) acmd_sa_silent == 1
@@ -44,13 +51,32 @@ groups:
         annotations:
           summary: "{{ $value }} hosts have held a path that differs from the SA's. Run 'acmctl history' there."
 
-      # Under a QoS policy acmd declines some requests by design, and a no-delay request may fail at once.
+      # Some requests are declined by design. For a destination that is down, a failure is the right answer, and
+      # its clients keep asking.
       - alert: AcmdResolvesFailing
         expr: >
-          sum by (instance) (rate(acmd_failures_total{reason!~"declined|not_cached"}[10m]))
+          sum by (instance) (rate(acmd_failures_total{reason!~"declined|not_cached|no_path|no_peer_answered"}[10m]))
           / (sum by (instance) (rate(acmd_answers_total[10m])) > 0.1) > 0.1
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: "Over a tenth of the questions on {{ $labels.instance }} fail. Run 'acmctl monitor failure'."
+
+      - alert: AcmdQosDefeatsCache
+        expr: >
+          (sum(increase(acmd_qos_needless_queries_total[1h])) > 1000)
+          / sum(increase(acmd_sa_requests_total[1h])) > 0.5
+        labels:
+          severity: warning
+        annotations:
+          summary: "Most SA queries fetch a known path for another service ID. Set qos_service_ids, or publish the map."
+
+      # A fabric with routers needs ibarr.
+      - alert: AcmdSecondListener
+        expr: count(acmd_kernel_other_listeners > 0) unless sum(acmd_kernel_requests_total{result="routed"}) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "On {{ $value }} hosts another program takes the kernel's requests too. Run 'acmctl doctor' there."

@@ -19,14 +19,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} serves no map. Run 'acmd-map status' there."
 
-      # Where the SL depends on the pair, each path is read from the SA, and that takes a while.
+      # Minutes of the last hour, since a map that keeps starting over is never incomplete for long.
       - alert: AcmdMapIncomplete
-        expr: acmd_publisher_rows < 0.9 * acmd_publisher_rows_wanted
-        for: 6h
+        expr: count_over_time((acmd_publisher_rows < 0.9 * acmd_publisher_rows_wanted)[1h:1m]) > 15
         labels:
           severity: warning
         annotations:
-          summary: "The map of partition {{ $labels.pkey }} lacks over a tenth of its rows."
+          summary: "The map of partition {{ $labels.pkey }} often lacks over a tenth of its paths. Run 'acmd-map status'."
 
       - alert: AcmdMapPolicyUnknown
         expr: acmd_publisher_qos_unknown == 1
@@ -43,3 +42,12 @@ groups:
           severity: warning
         annotations:
           summary: "Hosts keep finding that the SA contradicts the map. Run 'acmd-map check'."
+
+      # An idle host remembers a failure for an hour, so a short outage must not count.
+      - alert: AcmdMapUnusable
+        expr: count(max by (instance) (acmd_map_unusable) == 1)
+        for: 90m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} hosts cannot use the fabric map. Run 'acmctl doctor' there."

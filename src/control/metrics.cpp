@@ -12,10 +12,6 @@ MetricsPage::Sample MetricsPage::sample_of(Metric metric, std::string_view suffi
   return {fmt::format("acmd_{}{}", metric.name, suffix), {labels.begin(), labels.end()}, value};
 }
 
-void MetricsPage::counter(Metric metric, uint64_t value, Labels labels) {
-  add(metric, "counter", sample_of(metric, "", labels, static_cast<double>(value)));
-}
-
 void MetricsPage::histogram(Metric metric, const LatencyHistogram& value, Labels labels) {
   const auto& bounds = LatencyHistogram::kBounds;
   double count = 0;

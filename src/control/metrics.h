@@ -40,7 +40,10 @@ class MetricsPage {
     add(metric, "gauge", sample_of(metric, "", labels, static_cast<double>(value)));
   }
   // The name ends in "_total".
-  void counter(Metric metric, uint64_t value, Labels labels = {});
+  template <class Number>
+  void counter(Metric metric, Number value, Labels labels = {}) {
+    add(metric, "counter", sample_of(metric, "", labels, static_cast<double>(value)));
+  }
   void histogram(Metric metric, const LatencyHistogram& value, Labels labels = {});
 
   // A sample for each of the tally's names, under `label`.

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "fabric/device.h"
+#include "fabric/device_thread.h"
 #include "fabric/folder_watch.h"
 #include "fabric/rename_watch.h"
 #include "fabric/ud_link.h"
@@ -28,15 +29,58 @@ constexpr const char* kUdevBusyFlag = "/run/udev/queue";
 // A device that has failed may recover with no sign. It gets this many looks, over about two minutes.
 constexpr int kMaxRetries = 8;
 
+// An adapter whose firmware takes this long counts as hung.
+constexpr Duration kHungAfter = 10s;
+// The start waits so long for the adapters. A slower one is taken up when it answers.
+constexpr Duration kStartWait = 3s;
+constexpr Duration kNewSmWait = 100ms;
+
+// Opens an adapter and reads its ports, on the adapter's thread.
+struct Opening {
+  void run() {
+    errno = 0;
+    auto opened = Device::open(found);
+    const bool our_lack = errno == EACCES || errno == EPERM || errno == ENOENT || errno == EMFILE ||
+                          errno == ENFILE || errno == ENOMEM;
+    auto read = opened.and_then(&Device::read_ports);
+    if (!read) {
+      const std::string name = current_name(found);
+      fault = {name, read.error(), /*broken=*/opened || !our_lack};
+      if (fault->broken)
+        fault->problem = fmt::format("adapter {} has failed: {}", printable(name), read.error());
+      return;
+    }
+    ports = std::move(*read);
+    device = std::make_shared<Device>(std::move(*opened));
+  }
+
+  std::shared_ptr<DeviceList> list;  // It keeps `found` alive.
+  ibv_device* found = nullptr;
+  std::shared_ptr<Device> device;
+  std::vector<PortInfo> ports;
+  std::optional<AdapterFault> fault;
+};
+
+AdapterFault hang_of(const std::string& device) {
+  return {device, fmt::format("adapter {} hangs: its firmware does not answer", printable(device)),
+          /*broken=*/true};
+}
+
 }  // namespace
 
 struct Adapters::State {
   struct PortNews {
     bool was_down = false;
     bool reregister = false;
+    std::optional<Lid> unless_sm_at;  // There was no event: the SA at that LID has only been silent.
   };
 
   struct Adapter {
+    Adapter(State& all, ibv_device* found)
+        : name(current_name(found)),
+          index(ibv_get_device_index(found)),
+          hang_timer(all.loop.scheduler(), [this, &all] { all.on_hang(*this); }) {}
+
     // The kernel gives a device that comes back a new index. One with a new name is opened anew, since the
     // address file and the operator go by that.
     bool is(ibv_device* other) const {
@@ -46,8 +90,16 @@ struct Adapters::State {
     std::string name;
     int index = 0;
     // Closed where no port is InfiniBand: it would only cost memory and wake-ups.
-    std::optional<Device> device;
+    std::shared_ptr<Device> device;
+    bool announced = false;  // The listener knows of its ports.
     EventLoop::Watch events;
+    std::map<uint8_t, PortNews> news;  // The ports that are yet to be read.
+    DeviceThread thread;
+    EventLoop::Watch thread_watch;
+    std::function<void()> after_work;
+    Timer hang_timer;
+    bool hung = false;
+    std::optional<AdapterFault> unopened;
     std::optional<std::string> failure;
     std::vector<std::pair<uint8_t, Guid>> guids;  // Of each port's GIDs.
   };
@@ -74,8 +126,9 @@ struct Adapters::State {
   }
 
   void scan() {
-    const auto list = DeviceList::get();
-    if (!list) return report(list.error());
+    auto listed = DeviceList::get();
+    if (!listed) return report(listed.error());
+    const auto list = std::make_shared<DeviceList>(std::move(*listed));
     const auto devices = list->devices();
     remove_if([&](const Adapter& adapter) {
       return std::ranges::none_of(devices, [&](ibv_device* device) { return adapter.is(device); });
@@ -83,13 +136,18 @@ struct Adapters::State {
     for (ibv_device* device : devices) {
       const auto known =
           std::ranges::find_if(adapters, [&](const Adapter& adapter) { return adapter.is(device); });
-      if (known == adapters.end()) {
-        if (const auto added = add(device); !added) report(added.error());
-      } else if (known->device) {
+      Adapter& adapter = known == adapters.end() ? adapters.emplace_back(*this, device) : *known;
+      if (adapter.thread.fd() < 0) {
+        report(fmt::format("cannot open {}: there are too many open files", printable(adapter.name)));
+        adapters.pop_back();
+      } else if (!adapter.announced) {
+        open(adapter, {list, device});
+      } else if (adapter.device) {
         // A link that could not be opened before may have its node or its permissions now.
-        for (unsigned port = 1; port <= known->device->limits().phys_port_cnt; ++port) {
-          tell(*known, static_cast<uint8_t>(port), {});
+        for (unsigned port = 1; port <= adapter.device->limits().phys_port_cnt; ++port) {
+          adapter.news[static_cast<uint8_t>(port)].unless_sm_at.reset();
         }
+        read_next_port(adapter);
       }
     }
   }
@@ -100,26 +158,57 @@ struct Adapters::State {
     retry_later();
   }
 
-  Result<> add(ibv_device* found) {
-    auto device = Device::open(found);
-    const auto ports = device.and_then(&Device::read_ports);
-    if (!ports) return tl::unexpected(ports.error());
-    const bool infiniband = std::ranges::any_of(*ports, &PortInfo::infiniband);
-    const std::string shown = printable(device->name());
-    if (infiniband && umad_module_missing()) return fail("cannot use {} yet: run 'modprobe ib_umad'", shown);
+  void offload(Adapter& adapter, std::function<void()> work, std::function<void()> done) {
+    adapter.after_work = std::move(done);
+    adapter.hang_timer.start(kHungAfter);
+    adapter.thread.start(std::move(work));
+  }
 
-    Adapter& adapter = adapters.emplace_back(Adapter{device->name(), ibv_get_device_index(found)});
+  void collect(Adapter& adapter, Duration wait = {}) {
+    if (!adapter.thread.collect(Clock::now() + wait)) return;
+    adapter.hang_timer.stop();
+    if (std::exchange(adapter.hung, false))
+      log.info(Topic::fabric, "adapter {} answers again", printable(adapter.name));
+    std::exchange(adapter.after_work, {})();
+    read_next_port(adapter);
+  }
+
+  // Its links stay: to close or change them would take the firmware too, and the ports may still carry data.
+  void on_hang(Adapter& adapter) const {
+    adapter.hung = true;
+    log.error(Topic::fabric, "{}", hang_of(adapter.name).problem);
+  }
+
+  void open(Adapter& adapter, Opening what) {
+    if (adapter.thread.busy()) return;
+    if (!adapter.unopened) {
+      adapter.thread_watch =
+          loop.watch(adapter.thread.fd(), [this, &adapter](EventLoop::Ready) { collect(adapter); });
+    }
+    const auto opening = std::make_shared<Opening>(std::move(what));
+    offload(
+        adapter, [opening] { opening->run(); }, [this, &adapter, opening] { take_up(adapter, *opening); });
+  }
+
+  void take_up(Adapter& adapter, Opening& opening) {
+    const bool infiniband = std::ranges::any_of(opening.ports, &PortInfo::infiniband);
+    const std::string shown = printable(adapter.name);
+    if (infiniband && umad_module_missing())
+      opening.fault = {adapter.name, fmt::format("cannot use {} yet: run 'modprobe ib_umad'", shown)};
+    adapter.unopened = opening.fault;
+    if (opening.fault) return report(opening.fault->problem);
+
+    adapter.announced = true;
     last_problem.clear();
     if (infiniband) {
       log.verbose(Topic::fabric, "found device {}", shown);
-      adapter.events =
-          loop.watch(device->context()->async_fd, [this, &adapter](EventLoop::Ready) { on_events(adapter); });
-      adapter.device = std::move(*device);
+      adapter.device = opening.device;
+      adapter.events = loop.watch(adapter.device->context()->async_fd,
+                                  [this, &adapter](EventLoop::Ready) { on_events(adapter); });
     } else {
       log.verbose(Topic::fabric, "passing over device {}, which has no InfiniBand port", shown);
     }
-    for (const PortInfo& port : *ports) update_port(adapter, port, PortEvent::changed);
-    return {};
+    for (const PortInfo& port : opening.ports) update_port(adapter, port, PortEvent::changed);
   }
 
   void remove_if(auto&& gone) {
@@ -133,7 +222,7 @@ struct Adapters::State {
       } else {
         log.verbose(Topic::fabric, "device {} is gone", printable(adapter->name));
       }
-      listener.remove_device(adapter->name);
+      if (adapter->announced) listener.remove_device(adapter->name);
       adapter = adapters.erase(adapter);
     }
   }
@@ -157,7 +246,10 @@ struct Adapters::State {
 
   // One change brings several events, so read them all and then each port once.
   void on_events(Adapter& adapter) {
-    std::map<uint8_t, PortNews> news;
+    const auto news_of = [&adapter](uint8_t port) -> PortNews& {
+      adapter.news[port].unless_sm_at.reset();
+      return adapter.news[port];
+    };
     ibv_async_event event{};
     while (adapter.device && ibv_get_async_event(adapter.device->context(), &event) == 0) {
       ibv_ack_async_event(&event);
@@ -165,25 +257,39 @@ struct Adapters::State {
       switch (event.event_type) {
         case IBV_EVENT_DEVICE_FATAL: return mark_failed(adapter, "it has failed, or is being removed");
         case IBV_EVENT_CQ_ERR: return mark_failed(adapter, "a completion queue has failed");
-        case IBV_EVENT_PORT_ERR: news[port].was_down = true; break;
-        case IBV_EVENT_CLIENT_REREGISTER: news[port].reregister = true; break;
+        case IBV_EVENT_PORT_ERR: news_of(port).was_down = true; break;
+        case IBV_EVENT_CLIENT_REREGISTER: news_of(port).reregister = true; break;
         case IBV_EVENT_PORT_ACTIVE:
         case IBV_EVENT_LID_CHANGE:
         case IBV_EVENT_GID_CHANGE:
         case IBV_EVENT_PKEY_CHANGE:
-        case IBV_EVENT_SM_CHANGE: news.try_emplace(port); break;
+        case IBV_EVENT_SM_CHANGE: news_of(port); break;
         default: break;  // A queue pair's errors also show in its completions.
       }
     }
     if (errno != EAGAIN && errno != EINTR) {
       return mark_failed(adapter, fmt::format("cannot read its events: {}", std::strerror(errno)));
     }
-    for (const auto& [port, what] : news) tell(adapter, port, what);
+    read_next_port(adapter);
   }
 
-  void tell(Adapter& adapter, uint8_t number, PortNews news) {
-    if (!adapter.device || adapter.failure) return;
-    const auto port = adapter.device->read_port(number);
+  void read_next_port(Adapter& adapter) {
+    if (!adapter.device || adapter.failure || adapter.thread.busy() || adapter.news.empty()) return;
+    const uint8_t number = adapter.news.begin()->first;
+    const PortNews news = adapter.news.extract(number).mapped();
+    const auto port = std::make_shared<std::optional<Result<PortInfo>>>();
+    offload(
+        adapter,
+        [device = adapter.device, number, news, port] {
+          if (!news.unless_sm_at || device->read_sm_lid(number) != *news.unless_sm_at)
+            *port = device->read_port(number);
+        },
+        [this, &adapter, news, port] {
+          if (const auto& read = *port; read && !adapter.failure) tell(adapter, *read, news);
+        });
+  }
+
+  void tell(Adapter& adapter, const Result<PortInfo>& port, PortNews news) {
     if (!port) return mark_failed(adapter, port.error());
     if (news.was_down) update_port(adapter, *port, PortEvent::was_down);
     if (news.reregister) update_port(adapter, *port, PortEvent::reregister);
@@ -198,9 +304,13 @@ struct Adapters::State {
     listener.update_port(port, event);
   }
 
-  // mlx5 has no event for a new SM, unless that SM asks its clients to register again.
+  // mlx5 has no event for a new SM, unless that SM asks its clients to register again. The caller may be
+  // about to report the SA as dead, so a sound adapter's answer is awaited.
   void look_for_new_sm(Adapter& adapter, uint8_t port, Lid silent_sm) {
-    if (adapter.device && adapter.device->read_sm_lid(port) != silent_sm) tell(adapter, port, {});
+    adapter.news.try_emplace(port, PortNews{.unless_sm_at = silent_sm});
+    if (adapter.thread.busy()) return;
+    read_next_port(adapter);
+    collect(adapter, kNewSmWait);
   }
 
   Adapter* find(const PortId& port) {
@@ -230,16 +340,35 @@ struct Adapters::State {
   Timer failure_timer{loop.scheduler(), [this] { remove_failed(); }};
 };
 
-Result<std::vector<PortInfo>> list_ports() {
-  const auto list = DeviceList::get();
-  if (!list) return tl::unexpected(list.error());
-  std::vector<PortInfo> all;
+Result<PortSurvey> survey_ports() {
+  auto listed = DeviceList::get();
+  if (!listed) return tl::unexpected(listed.error());
+  const auto list = std::make_shared<DeviceList>(std::move(*listed));
+  std::list<std::pair<std::shared_ptr<Opening>, DeviceThread>> openings;
   for (ibv_device* device : list->devices()) {
-    const auto ports = Device::open(device).and_then(&Device::read_ports);
-    if (!ports) return ports;
-    all.insert(all.end(), ports->begin(), ports->end());
+    auto& [opening, thread] = openings.emplace_back();
+    opening = std::make_shared<Opening>(Opening{list, device});
+    thread.start([work = opening] { work->run(); });
   }
-  return all;
+  PortSurvey survey;
+  const TimePoint deadline = Clock::now() + kHungAfter;
+  for (auto& [opening, thread] : openings) {
+    if (!thread.collect(deadline)) {
+      survey.faults.push_back(hang_of(current_name(opening->found)));
+    } else if (const std::optional<AdapterFault>& fault = opening->fault) {
+      survey.faults.push_back(*fault);
+    } else {
+      survey.ports.insert(survey.ports.end(), opening->ports.begin(), opening->ports.end());
+    }
+  }
+  return survey;
+}
+
+Result<std::vector<PortInfo>> list_ports() {
+  auto survey = survey_ports();
+  if (!survey) return tl::unexpected(survey.error());
+  if (!survey->faults.empty()) return tl::unexpected(survey->faults.front().problem);
+  return std::move(survey->ports);
 }
 
 Adapters::Adapters(EventLoop& loop, Log& log) : state_(std::make_unique<State>(loop, log)) {
@@ -258,12 +387,26 @@ void Adapters::start(Listener listener) {
     state_->log.verbose(Topic::fabric, "renamed devices keep their old names here: {}", watching.error());
   }
   state_->scan();
+  const TimePoint deadline = Clock::now() + kStartWait;
+  for (State::Adapter& adapter : state_->adapters) state_->collect(adapter, deadline - Clock::now());
   if (state_->adapters.empty()) state_->log.info(Topic::fabric, "no RDMA device yet; waiting for one");
 }
 
 void Adapters::set_umad_debug_level(int level) { umad_debug(level); }
 
 const Counters<FabricDrop>& Adapters::drops() const { return state_->drops; }
+
+std::vector<AdapterFault> Adapters::faults() const {
+  std::vector<AdapterFault> faults;
+  for (const State::Adapter& adapter : state_->adapters) {
+    if (adapter.hung) {
+      faults.push_back(hang_of(adapter.name));
+    } else if (adapter.unopened) {
+      faults.push_back(*adapter.unopened);
+    }
+  }
+  return faults;
+}
 
 bool Adapters::has_port(Guid guid) const {
   for (const State::Adapter& adapter : state_->adapters) {

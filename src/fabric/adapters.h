@@ -10,14 +10,21 @@
 #include "base/log.h"
 #include "base/result.h"
 #include "fabric/drops.h"
+#include "ib/adapter_fault.h"
 #include "ib/port.h"
 #include "interfaces/fabric.h"
 #include "io/event_loop.h"
 
 namespace acmd {
 
-// Every port as it is now, in the order of the devices, Ethernet ones too. Empty where there is no adapter.
-// Fails where an adapter cannot be read.
+struct PortSurvey {
+  std::vector<PortInfo> ports;  // In the order of the devices, Ethernet ones too.
+  std::vector<AdapterFault> faults;
+};
+
+// Every port as it is now. One adapter that has crashed or hangs does not hide the others.
+Result<PortSurvey> survey_ports();
+// The same, but it fails where any adapter cannot be read.
 Result<std::vector<PortInfo>> list_ports();
 
 // Follows adapters as they come, change and go. It must outlive its links.
@@ -32,11 +39,13 @@ class Adapters final : public Fabric {
   Adapters(EventLoop& loop, Log& log);
   ~Adapters() override;
 
-  // Tells of the ports that there are before it returns, and of all later changes from the loop.
+  // Tells of the ports that there are before it returns, unless their adapter hangs, and of all later changes
+  // from the loop.
   void start(Listener listener);
   // libibumad's own tracing, to standard error.
   static void set_umad_debug_level(int level);
   const Counters<FabricDrop>& drops() const;
+  std::vector<AdapterFault> faults() const;
   // Whether a GID of one of the InfiniBand ports has this GUID, whatever its adapter is called by now.
   bool has_port(Guid guid) const;
   // As Device::runs_sm(). It also tells the listener where the port has another SM by now than the known one.

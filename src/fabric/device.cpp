@@ -49,6 +49,16 @@ std::string current_name(ibv_device* device) {
   return name.empty() ? ibv_get_device_name(device) : name;
 }
 
+Rate link_rate(const ibv_port_attr& attributes, const std::string& port_folder) {
+  constexpr unsigned kNdr = 128;
+  constexpr unsigned kXdr = 256;
+  // To a libibverbs without active_speed_ex, the kernel's copy_port_attr_to_resp() shows faster lanes as NDR.
+  // Its sysfs file has the truth, as in "800 Gb/sec (4X XDR)".
+  const unsigned speed = speed_code_of(attributes);
+  const bool xdr = speed == kNdr && sysfs_line(port_folder + "/rate").ends_with("XDR)");
+  return Rate::of_link(attributes.active_width, xdr ? kXdr : speed);
+}
+
 Result<DeviceList> DeviceList::get() {
   DeviceList list;
   int count = 0;
@@ -64,7 +74,10 @@ Result<Device> Device::open(ibv_device* device) {
   opened.name_ = current_name(device);
   const std::string shown = printable(opened.name_);
   opened.context_.reset(ibv_open_device(device));
-  if (!opened.context_) return fail_errno("cannot open {} (see the permissions in /dev/infiniband)", shown);
+  if (!opened.context_) {
+    const bool denied = errno == EACCES || errno == EPERM;
+    return fail_errno("cannot open {}{}", shown, denied ? " (see the permissions in /dev/infiniband)" : "");
+  }
   if (const int error = ibv_query_device(opened.context(), &opened.attributes_)) {
     return fail("cannot query {}: {}", shown, std::strerror(error));
   }
@@ -82,7 +95,8 @@ Result<PortInfo> Device::read_port(uint8_t number) const {
   port.infiniband = is_infiniband(*context()->device, attributes);
   port.state = state_of(attributes.state);
   port.mtu = {static_cast<uint8_t>(attributes.active_mtu)};
-  port.rate = Rate::of_link(attributes.active_width, speed_code_of(attributes));
+  port.rate = link_rate(
+      attributes, fmt::format("/sys/class/infiniband/{}/ports/{}", current_name(context()->device), number));
   if (!port.infiniband) return port;
 
   // Some adapters show the permissive LID until a subnet manager gives them one.

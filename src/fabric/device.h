@@ -27,6 +27,10 @@ class DeviceList {
 // libibverbs keeps the name under which it first saw a device, and udev may rename it after that.
 std::string current_name(ibv_device* device);
 
+// `port_folder` is the port's in sysfs.
+Rate link_rate(const ibv_port_attr& attributes, const std::string& port_folder);
+
+// Opening and reading wait for the firmware.
 class Device {
  public:
   static Result<Device> open(ibv_device* device);

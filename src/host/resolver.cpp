@@ -83,6 +83,13 @@ void Resolver::use_map(MapLink* link) {
   for (const auto& endpoint : state_->endpoints.all()) endpoint->paths().sources().map().start_over();
 }
 
+void Resolver::fetch_maps() {
+  for (const auto& endpoint : state_->endpoints.all()) {
+    MapFeed* const feed = endpoint->paths().sources().map().feed();
+    if (feed != nullptr && endpoint->usable()) feed->renew();
+  }
+}
+
 void Resolver::shut_down(std::function<void()> done) {
   State& state = *state_;
   state.inquiries.shut_down();
@@ -134,8 +141,15 @@ std::vector<AddressConflict> Resolver::conflicts() const { return state_->names.
 std::vector<MapView> Resolver::maps() const {
   std::vector<MapView> views;
   for (const auto& endpoint : state_->endpoints.all()) {
-    views.push_back(endpoint->paths().sources().map().view());
-    views.back().endpoint = endpoint->id();
+    MapPaths& map = endpoint->paths().sources().map();
+    MapView& view = views.emplace_back(map.view());
+    view.endpoint = endpoint->id();
+    const MapFeed* const feed = map.feed();
+    if (feed == nullptr) continue;
+    view.fetching = feed->fetching();
+    // An idle host does not try again, and must not report an outage for ever.
+    if (view.state == MapState::unusable && state_->env.now() - feed->error_at() >= 1h)
+      view.state = MapState::lapsed;
   }
   return views;
 }

@@ -45,6 +45,8 @@ class Resolver {
   void preload_routes(const PortId& port, const std::vector<RouteEntry>& routes, TimePoint written);
   // Null for no fabric map. The link must last until the next call. What an earlier one gave is forgotten.
   void use_map(MapLink* link);
+  // Fetches the map for each endpoint, unless it has only just tried.
+  void fetch_maps();
   // Fails all open and later questions, leaves all groups and ends the subscriptions. Calls `done` once the
   // SA has confirmed that, or after a second.
   void shut_down(std::function<void()> done);

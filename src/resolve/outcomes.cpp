@@ -22,7 +22,10 @@ void record_outcome(Environment& env, ClientStats& client_stats, const Question&
     endpoint == nullptr ? stats.counters.add(counter) : endpoint->count(counter);
   };
   count(ClientCounter::resolve);
-  if (waited) stats.wait.add(*waited);
+  if (waited) {
+    stats.wait.add(*waited);
+    stats.slow.add({question.requester, question.destination, answer.path_wait, env.now()});
+  }
 
   if (!answer.ok()) {
     const Failure failure = answer.failure;
@@ -38,13 +41,18 @@ void record_outcome(Environment& env, ClientStats& client_stats, const Question&
   const bool hit = answer.address_cached && (answer.path_cached || answer.path_origin == PathOrigin::none);
   if (answer.path_cached) {
     count(ClientCounter::route_cache);
+    if (question.asker != Asker::tool && endpoint != nullptr)
+      stats.wait_saved += std::max(endpoint->port().sa().stats().recent.typical() - answer.path_wait, {});
   } else if (answer.address_cached && answer.address_origin != AddressOrigin::given) {
     count(ClientCounter::addr_cache);
   }
   const Outcome outcome = answer.stale ? Outcome::stale : hit ? Outcome::hit : Outcome::miss;
   stats.outcomes.add(outcome);
   client_stats.note_success(Origin::of(question), outcome);
-  if (!hit) log_miss(env.log, question, answer, waited.value_or(Duration{}));
+  if (hit) return;
+  if (question.constraints.service_id && !answer.path_cached && answer.path_origin == PathOrigin::sa_query)
+    stats.service_ids.add(*question.constraints.service_id, answer.path, env.now());
+  log_miss(env.log, question, answer, waited.value_or(Duration{}));
 }
 
 }  // namespace acmd

@@ -566,6 +566,7 @@ void SaClient::on_answer(const SaTries::Try& answered, Call* call, const SaMessa
     reply.lost_try = call->unanswered > 0;
     reply.latency = now - call->first_sent;
     stats_.latency.add(reply.latency);
+    stats_.recent.add(now - answered.sent, now);
     remove(*call);
   }
 

@@ -21,6 +21,7 @@
 #include "ib/mad.h"
 #include "ib/port.h"
 #include "interfaces/sa_link.h"
+#include "sa/recent_latency.h"
 #include "sa/tries.h"
 #include "sa/window.h"
 
@@ -90,6 +91,7 @@ struct SaStats {
   Counters<SaCount> counts;  // Each try counts as a request.
   Counters<SaDrop> drops;
   LatencyHistogram latency;
+  RecentLatency recent;
 };
 
 class SaClient {

@@ -27,7 +27,8 @@ class Planner {
     const auto idle = [&](IdleAddress::Reason reason, const std::string& cause) {
       const std::string place = entry.place.empty() ? "" : entry.place + ": ";
       plan_.idle.push_back({entry.address, entry.place, reason,
-                            fmt::format("{}{} is not served, as {}", place, entry.address, cause)});
+                            fmt::format("{}{} is not served, as {}", place, entry.address, cause),
+                            entry.port});
     };
     const auto present = [&](auto&& matches) {
       return std::ranges::find_if(

@@ -41,7 +41,13 @@ std::vector<PortInfo> ports_where(const HostView& host, auto&& wanted) {
 }
 
 void check_ports(const HostView& host, Findings& findings) {
-  if (infiniband_ports(host).empty()) {
+  for (const AdapterFault& fault : host.faults) {
+    findings.push_back({FindingSeverity::error, Check::ports, fault.problem,
+                        fault.broken
+                            ? "See dmesg. Reset the adapter or reload its driver, or else reboot."
+                            : "Load ib_uverbs and ib_umad, and check who may open /dev/infiniband/*."});
+  }
+  if (infiniband_ports(host).empty() && host.faults.empty()) {
     findings.push_back(
         {FindingSeverity::error, Check::ports,
          host.ports.empty() ? "this host has no RDMA adapter" : "all of this host's RDMA ports are Ethernet",
@@ -55,7 +61,9 @@ void check_ports(const HostView& host, Findings& findings) {
     Finding finding{FindingSeverity::error, Check::ports, fmt::format("port {} is down", info.id),
                     "If it should be up, check its cable and the port of the switch.", info.id};
     // Many hosts have a second port with no cable. It matters if it has been up, or has an address.
-    const auto named = std::ranges::find(host.idle_addresses, info.id, &IdleAddress::port);
+    const auto named = std::ranges::find_if(host.idle_addresses, [&](const IdleAddress& idle) {
+      return idle.reason == IdleAddress::Reason::port_down && idle.port == info.id;
+    });
     const bool was_up =
         std::ranges::any_of(host.endpoints, [&](const EndpointView& e) { return e.id.port == info.id; });
     if (named != host.idle_addresses.end()) {
@@ -104,7 +112,9 @@ void check_rates(const HostView& host, Findings& findings) {
 
 void check_addresses(const HostView& host, Findings& findings) {
   for (const IdleAddress& idle : host.idle_addresses) {
-    if (idle.reason == IdleAddress::Reason::port_down) continue;
+    if (idle.reason == IdleAddress::Reason::port_down ||
+        std::ranges::count(host.faults, idle.port.device, &AdapterFault::device) != 0)
+      continue;
     Finding finding{.check = Check::addresses, .problem = idle.message, .address = idle.address};
     if (idle.reason == IdleAddress::Reason::no_pkey && idle.place.empty()) {
       finding.check = Check::pkeys;
@@ -260,6 +270,42 @@ std::vector<Finding> diagnose(const HostView& host) {
   }
   check_conflicts(host, findings);
   return findings;
+}
+
+std::vector<Finding> diagnose_traffic(const HostView& host, const ResolveStats& stats,
+                                      const ResolveOptions& options, TimePoint now) {
+  // Fewer answers may all have met one sweep of the SM.
+  constexpr size_t kTellingAnswers = 8;
+  constexpr Duration kRecent = 5min;
+  Findings findings;
+  std::vector<std::pair<PortInfo, Duration>> latencies;
+  bool qos = false;
+  for (const PortView& port : host.ports) {
+    if (const auto median = port.sa_stats.recent.median_since(now - kRecent, kTellingAnswers))
+      latencies.emplace_back(port.info, *median);
+    qos = qos || (port.sa_features && port.sa_features->qos);
+  }
+  if (auto slow = slow_sa_finding(latencies)) findings.push_back(std::move(*slow));
+  if (qos && !options.qos_service_ids && stats.service_ids.defeats_cache(now)) {
+    findings.push_back(
+        {FindingSeverity::warning, Check::qos,
+         "QoS is on, so each service ID costs an SA query of its own, though many get the same path",
+         fmt::format(
+             "List the service IDs of the SM's QoS policy in the option qos_service_ids{}. Or publish "
+             "the fabric map.",
+             stats.service_ids.policy_seen() ? "" : ", or write 'qos_service_ids none' if it has none")});
+  }
+  return findings;
+}
+
+std::optional<Finding> slow_sa_finding(std::span<const std::pair<PortInfo, Duration>> latencies) {
+  const auto slowest = std::ranges::max_element(latencies, {}, &std::pair<PortInfo, Duration>::second);
+  if (slowest == latencies.end() || slowest->second <= kSlowSa) return std::nullopt;
+  const auto& [port, latency] = *slowest;
+  return Finding{FindingSeverity::warning, Check::sa,
+                 fmt::format("the SA at LID {} is slow: its answers take {}, on port {}", port.sm_lid,
+                             human(latency), port.id),
+                 kSlowSaCure, port.id};
 }
 
 Finding finding_of(const Diagnostic& diagnostic) {

@@ -8,6 +8,8 @@
 
 #include "base/counters.h"
 #include "config/diagnostic.h"
+#include "config/options.h"
+#include "ib/adapter_fault.h"
 #include "status/views.h"
 
 namespace acmd {
@@ -23,6 +25,8 @@ enum class Check : uint8_t {
   pkeys,
   sa,
   group,
+  qos,
+  kernel,
   names,
   map,
   probes,
@@ -30,7 +34,8 @@ enum class Check : uint8_t {
 };
 constexpr auto names(Check) {
   return std::to_array<std::string_view>({"files", "options", "daemon", "sockets", "ports", "addresses",
-                                          "pkeys", "sa", "group", "names", "map", "probes", "arp"});
+                                          "pkeys", "sa", "group", "qos", "kernel", "names", "map", "probes",
+                                          "arp"});
 }
 
 // An error keeps something from being resolved. A warning may, or slows it down.
@@ -59,6 +64,7 @@ struct HostView {
   std::vector<EndpointView> endpoints;
   std::vector<IdleAddress> idle_addresses;
   std::vector<AddressConflict> conflicts;
+  std::vector<AdapterFault> faults;  // Not the resolver's knowledge: its owner adds them.
 };
 
 // What follows from the ports and the address file alone.
@@ -66,7 +72,19 @@ std::vector<Finding> diagnose_setup(const HostView& host);
 // That, and what only a running daemon knows.
 std::vector<Finding> diagnose(const HostView& host);
 
+// What the recent answers show.
+std::vector<Finding> diagnose_traffic(const HostView& host, const ResolveStats& stats,
+                                      const ResolveOptions& options, TimePoint now);
+
 Finding finding_of(const Diagnostic& diagnostic);
+// The bound of the alert AcmdSaSlow too.
+inline constexpr Duration kSlowSa = 300ms;
+// One finding, for the port with the highest latency. Empty where none is slow.
+std::optional<Finding> slow_sa_finding(std::span<const std::pair<PortInfo, Duration>> latencies);
+inline constexpr const char* kSlowSaCure =
+    "If all hosts see that, the subnet manager is overloaded: see its log, find who asks with 'acmctl "
+    "clients', "
+    "and publish the fabric map. If only this host does, run 'ibqueryerrors'.";
 // One finding, however many ports show it.
 Finding silent_sa_finding(std::span<const PortInfo> ports);
 inline constexpr const char* kSilentSaCure =

@@ -12,7 +12,7 @@ enum class MapState : uint8_t {
   untried,   // No question has needed it yet.
   fresh,     // It answers.
   lapsed,    // The next question will fetch a head.
-  unusable,  // The last try failed, or the SA has contradicted it.
+  unusable,  // The last try, within the hour, failed, or the SA has contradicted it.
 };
 constexpr auto names(MapState) {
   return std::to_array<std::string_view>({"untried", "fresh", "lapsed", "unusable"});
@@ -28,6 +28,7 @@ struct MapView {
   EndpointId endpoint;
   MapState state{};
   bool has_source = false;  // The option names a map, or a publisher has answered.
+  bool fetching = false;
   std::string error;
   std::string not_offered;  // Why the publisher gives this endpoint no map. That is no fault.
   // Of the version that it holds, if any.

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/counters.h"
+#include "status/traffic.h"
 #include "trust/failure.h"
 
 namespace acmd {
@@ -81,6 +82,9 @@ struct ResolveStats {
   Counters<Observed> observed;
   Counters<ResolveDrop> drops;
   LatencyHistogram wait;  // Of the questions that were not answered at once.
+  Duration wait_saved{};  // Each cached path saves the SA's usual round trip, less its own wait.
+  SlowQuestions slow;
+  ServiceIdSpread service_ids;
 };
 
 }  // namespace acmd

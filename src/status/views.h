@@ -93,7 +93,7 @@ struct IdleAddress {
   std::string place;
   Reason reason = Reason::no_device;
   std::string message;
-  PortId port;  // With port_down.
+  PortId port;
 };
 
 // An address that two ports keep claiming.

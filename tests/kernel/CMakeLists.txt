@@ -9,6 +9,6 @@ add_library(netlink_stand_in MODULE netlink_stand_in.c)
 set_target_properties(netlink_stand_in PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # rig/parts.py compiles these by itself. They are here for the compiler's warnings and clang-tidy.
-add_library(guest_programs OBJECT programs/agent.c programs/job.c)
+add_library(guest_programs OBJECT programs/agent.c programs/job.c programs/listener.c)
 set_target_properties(guest_programs PROPERTIES UNITY_BUILD OFF)
 acmd_strict(guest_programs)

@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from rig import parts
 
 
 def test_librdmacm_finds_no_socket_where_the_kernel_asks(fabric):
@@ -88,3 +89,21 @@ def test_one_lost_request_costs_one_more_try(fabric):
     assert (outcome.route.dlid, sent.lost, sent.path_requests) == (bare.lid, 1, 2)
     with one.adapter.sparing_the_sa():  # So the second try was the daemon's, and not the kernel's.
         assert one.route(bare.ipv4) == outcome
+
+
+def test_a_second_listener_is_named_and_gets_the_routed_destinations(fabric):
+    one, two = fabric.hosts[:2]
+    crashed = one.start_acmd()
+    crashed.killed = True
+    crashed.signal(signal.SIGKILL)
+    crashed.wait()
+    one.start_acmd()
+    assert one.acmctl("status")["findings"] == []  # The first daemon's keeper is no second listener.
+
+    one.spawn(parts.program("listener")).wait_for_log("listening")
+    finding, = one.acmctl("status")["findings"]
+    assert "another program, listener" in finding["problem"]
+    assert one.route(two.gid, source=one.gid, pkey=0xFFFF).route.dlid == two.lid
+    one.route("fec0:0:0:7::9", source=one.gid, pkey=0xFFFF)
+    assert [sample["value"] for sample in one.acmctl("metrics")["samples"]
+            if sample["labels"].get("result") == "routed"] == [1]

@@ -13,7 +13,8 @@ from resolving import by_gid, start
 # Each with the members of its JSON.
 READING = {
     "status": "version pid uptime_seconds ports endpoints answers open_questions clients kernel librdmacm "
-              "multicast findings askers sa_queries_saved observe_only observed audits",
+              "multicast findings askers sa_queries_saved observe_only observed audits wait_saved_seconds "
+              "slowest_questions",
     "resolve node1": "answers",
     "paths node1": "paths independence_checked",
     "cache list": "addresses paths",
@@ -103,7 +104,7 @@ def test_status_is_one_screen_and_coloured_only_on_a_terminal(lab):
             client.resolve(by_gid(two))
         text = ctl(one, "status")
     heading, row = (line for line in text.splitlines() if line.startswith(("PORT", "mlx5_0/1")))
-    for column, cell in (("STATE", "active"), ("GID", one.gid), ("RATE", "40 Gb/s"), ("SA", "answering"),
+    for column, cell in (("STATE", "active"), ("GID", one.gid), ("RATE", "40 Gb/s"), ("SA", "answers in"),
                          ("TRAPS", "active")):
         assert row[heading.index(f" {column}"):].startswith(f" {cell}")
     assert all(part in text for part in ("joined", "3 hits (75.0%), 1 miss", "1 connected", "Nothing is known"))
@@ -198,7 +199,7 @@ def test_odd_names_stay_text(lab):
     # Two ports claim each, which brings it into the log and the findings.
     for name in ODD_NAMES:
         message = peer.Message(dest="x", source="?" * len(name)).pack().replace(b"?" * len(name), name)
-        for sender in (two, three, two):
+        for sender in (two, three, two, three):
             lab.inject(sender, peer.group(), message)
     wait_until(lambda: metric(one, "problems", severity="warning") == len(ODD_NAMES), "the duplicates")
 

@@ -1,6 +1,7 @@
 """The daemon follows its adapters, and says what it lacks to use them."""
 
 import pytest
+from acmctl import ACMCTL, ctl, ctl_json
 from daemon_tools import descriptors, spawn_through
 from harness import Topology, sa, wait_until
 
@@ -39,6 +40,32 @@ def test_one_device_goes_and_the_other_serves_on(make_lab):
     lab.device("remove", "a:mlx5_0")
     near.daemon.wait_for_log("the device has gone")
     assert near.resolve(sa.Path(sgid=second.gid, dgid=far.gid, reversible=1)).path == lab.sa_path(second, far)
+
+
+def test_a_hung_adapter_stalls_no_other_and_is_named(make_lab):
+    lab = make_lab(topology=Topology().add("a").add("a", device="mlx5_1").add("b").add("b", device="mlx5_1"))
+    near, far = lab.host("a"), lab.host("b")
+    near.start_acmd()
+    near.wait_joined(2)
+    for host in lab.hosts:
+        lab.device("hang", f"{host}:mlx5_0")
+    check = near.spawn(ACMCTL, "check", "--rails", 2)
+    lab.move_lid(*near.ports)
+    far.start_acmd()
+    for host, other in ((near, far), (far, near)):
+        sound, to = host.ports[1], other.ports[1]
+        assert host.resolve(sa.Path(sgid=sound.gid, dgid=to.gid, reversible=1)).path == lab.sa_path(sound, to)
+
+    near.daemon.wait_for_log("adapter mlx5_0 hangs")
+    assert "error: adapter mlx5_0 hangs" in ctl(near, "status")
+    assert check.wait() == 2 and "only 1 of 2 rails are fit: adapter mlx5_0 hangs" in check.log()
+
+    for host in lab.hosts:
+        lab.device("resume", f"{host}:mlx5_0")
+    near.daemon.wait_for_log("adapter mlx5_0 answers again")
+    far.wait_joined(2)
+    assert near.resolve(sa.Path(sgid=near.gid, dgid=far.gid, reversible=1)).path == lab.sa_path(near, far)
+    assert ctl_json(near, "status")["findings"] == []
 
 
 def test_an_ethernet_port_only_takes_up_a_number(make_lab):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import libacmd
 from harness import wait_until
+from harness.fabric_map import FabricMap
 from resolving import start
 
 DASHBOARD = json.loads((Path(__file__).parents[2] / "packaging/grafana/acmd-dashboard.json").read_text())
@@ -42,14 +43,18 @@ def filled_in(query):
     return query
 
 
-def test_every_panel_shows_what_happened(lab, tmp_path):
-    one, two = start(lab, "node1", "node2", options={"metrics_listen": "0.0.0.0:9125"})
+def test_every_panel_shows_what_happened(make_lab, tmp_path):
+    lab = make_lab(sm_host="node4")
+    publisher = lab.host("node4")
+    FabricMap(publisher).serve()
+    one, two = start(lab, "node1", "node2", options={"metrics_listen": "0.0.0.0:9125", "fabric_map": "/no/map"})
     config = tmp_path / "prometheus.yml"
     config.write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [
-        {"job_name": "acmd", "static_configs": [{"targets": [f"{host.ipv4}:9125" for host in (one, two)]}]}]}))
+        {"job_name": "acmd", "static_configs": [{"targets": [f"{host.ipv4}:9125" for host in (one, two)]}]},
+        {"job_name": "acmd-map", "static_configs": [{"targets": [f"{publisher.ipv4}:9126"]}]}]}))
     one.spawn("prometheus", f"--config.file={config}", f"--storage.tsdb.path={tmp_path}/data",
               "--web.listen-address=127.0.0.1:9090")
-    wait_until(lambda: ask(one, "count(acmd_build_info)") == [[2]], "the first scrapes")
+    wait_until(lambda: ask(one, "count(acmd_build_info)", "sum(up)") == [[2], [3]], "the first scrapes")
 
     for host in (one, two):
         client = libacmd.Client(host)
@@ -60,7 +65,7 @@ def test_every_panel_shows_what_happened(lab, tmp_path):
     def scraped():
         """A moment that shows all questions. A later scrape may miss its second, and the host would count as down."""
         (moments,) = ask(one, "min(timestamp(up))")
-        return ask(one, "sum(acmd_questions_total)", "sum(up)", at=moments[0]) == [[20], [2]] and moments[0]
+        return ask(one, "sum(acmd_questions_total)", "sum(up)", at=moments[0]) == [[20], [3]] and moments[0]
 
     moment = wait_until(scraped, "the questions to be scraped")
 
@@ -73,4 +78,6 @@ def test_every_panel_shows_what_happened(lab, tmp_path):
     assert shown["Hosts with errors"] == shown["Ports with a silent SA"] == shown["Wrong paths found"] == [[0]]
     assert math.isclose(shown["Hit rate"][0][0], 0.8, rel_tol=0.05)
     assert shown["SA queries saved"][0][0] > 0
+    assert shown["Waiting time saved"][0][0] > 0
+    assert (shown["Hosts that cannot use the map"], shown["How complete the map is"]) == ([[2]], [[1]])
     assert len(shown["Hosts with most failures"][0]) == 2

@@ -38,7 +38,7 @@ def test_check_holds_the_node_to_what_is_expected_and_asks_the_sa_nothing(make_l
     a.wait_joined(3)
     wait_until(lambda: all(port["sa"]["qos"] is not None for port in ctl_json(a, "status")["ports"]), "the features")
     lab.reset_stats()
-    assert ctl(a, "check") == "ACMD OK: 3 active rails\n"
+    assert ctl(a, "check") == "ACMD OK: fit for jobs\n"
     ctl(a, "check", "--rails", 2, "--rate", 100, "--pkey", "0x8010")
     ctl(a, "check", "--rails", "mlx5_[0-1]", "--rate", 100)
     for words, problem in [(("--rate", 100), "port mlx5_2/1 runs at 40 Gb/s, not 100 Gb/s"),
@@ -77,3 +77,26 @@ def test_a_node_that_boots_without_a_subnet_manager_is_not_drained(make_lab, tmp
     one = make_lab(sm=False).host("node1")
     assert "no subnet manager" in ctl(one, "check", "--rails", 1, "--pkey", "0x8010", status=WARNING)
     assert drains(one, tmp_path, "--rails", 1, "--pkey", "0x8010") == ""
+
+
+def test_sound_nodes_of_all_kinds_say_the_same_so_that_clush_folds_them(make_lab):
+    hosts = make_lab(topology=rails(gpu=["4xHDR"] * 2, login=["4xEDR"])).start_acmd()
+    assert len({ctl(host, "check") for host in hosts}) == 1
+
+
+def test_a_crashed_adapter_drains_its_node_and_fails_no_other_rail(make_lab, tmp_path):
+    lab = make_lab(topology=rails(a=["4xEDR"] * 2))
+    a, = lab.start_acmd()
+    lab.device("fail", "a:mlx5_1")
+    a.daemon.wait_for_log("cannot open mlx5_1")
+    for words in ((), ("--rails", 2), ("--rails", "mlx5_1/1")):
+        reason = drains(a, tmp_path, *words)
+        assert "State=DRAIN" in reason and "adapter mlx5_1 has failed" in reason
+    ctl(a, "check", "--rails", "mlx5_0")
+    assert "error: adapter mlx5_1 has failed" in ctl(a, "status")
+    report = ctl_json(a, "doctor", status=FAILED)
+    assert [finding["check"] for finding in report["findings"]] == ["ports"] and "sa" in report["passed"]
+
+    lab.device("add", "a:mlx5_1")
+    a.wait_joined(2)
+    ctl(a, "check", "--rails", 2)

@@ -200,6 +200,24 @@ def test_the_request_names_device_port_and_partition(make_lab):
         assert expected and kernel.path(far, port, pkey=pkey) == expected
 
 
+def test_routed_destinations_are_left_to_a_second_listener(lab, kernel):
+    far, routed = lab.host("node2"), "fec0:0:0:7::9"
+    with netlink_socket_on(kernel.host) as ibarr:
+        ibarr.bind((0, GROUP_MASK))
+        assert "another program" in kernel.host.run("acmctl", "status").stdout
+        assert "acmd_kernel_other_listeners 1" in kernel.host.run("acmctl", "metrics").stdout
+        lab.reset_stats()
+        left = path_request(kernel.host.port, routed)
+        kernel.send(left)
+        kernel.send(request(IP_RESOLVE, struct.pack("=I", 999) + attribute(IPV4, bytes([10, 9, 0, 1]))))
+        kernel.wait_for_timeout(LONG)
+        assert kernel.path(far) == lab.sa_path(kernel.host, far)
+        assert kernel.reply_to(left) is None  # Once the kernel's own time-out would have ended it.
+        assert path_queries(lab) == 1 and kernel.counted("kernel_requests") == {"answered": 1, "routed": 2}
+    assert "another program" not in kernel.host.run("acmctl", "status").stdout
+    assert not kernel.path(routed) and path_queries(lab) == 2
+
+
 def test_what_cannot_be_answered_is_refused(lab, kernel):
     far = lab.host("node2")
     assert kernel.path(far, pkey=0x8123) is None

@@ -129,6 +129,8 @@ TEST_F(Mapped, AServerThatFailsCostsLittleAndOneLine) {
     EXPECT_EQ(one().logged("fabric map"), 1U);
     EXPECT_EQ(view().state, MapState::unusable);
   }
+  cluster_.pass(1h);
+  EXPECT_EQ(view().state, MapState::lapsed);
 }
 
 TEST_F(Mapped, GoesOnToTheNextLocationAndStaysThere) {

@@ -74,7 +74,8 @@ void print_pending(const Json& result) {
   static const std::map<std::string, std::string> words{{"turn", "its turn"},
                                                         {"address", "the host with that address"},
                                                         {"sa_features", "the SA's capabilities"},
-                                                        {"path", "the path from the SA"}};
+                                                        {"path", "the path from the SA"},
+                                                        {"probe", "the destination's answer to a probe"}};
   TextTable table{{"DESTINATION", "PORT", "WAITS FOR", "SINCE", "ASKER"}};
   const Json& questions = result.at("questions");
   for (const Json& question : questions) {

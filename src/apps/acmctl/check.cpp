@@ -75,11 +75,14 @@ std::string shortfall_of(const PortInfo& port, const Expectations& expected) {
   return {};
 }
 
-void check_named_rail(const std::string& name, const std::vector<PortInfo>& ports,
-                      const Expectations& expected, Problems& problems) {
+void check_named_rail(const std::string& name, const PortSurvey& survey, const Expectations& expected,
+                      Problems& problems) {
   std::string error = fmt::format("there is no InfiniBand port {}", printable(name));
+  for (const AdapterFault& fault : survey.faults) {
+    if (names_port(name.substr(0, name.rfind('/')), fault.device)) error = fault.problem;
+  }
   bool linked = false;
-  for (const PortInfo& port : ports) {
+  for (const PortInfo& port : survey.ports) {
     if (!port.infiniband || !names_port(name, port.id.to_string())) continue;
     if (has_link(port)) {
       linked = true;
@@ -93,12 +96,12 @@ void check_named_rail(const std::string& name, const std::vector<PortInfo>& port
 }
 
 // With a count, further ports may be of another kind, such as slower ones for storage.
-void check_unnamed_rails(const std::vector<PortInfo>& ports, const Expectations& expected,
-                         Problems& problems) {
+void check_unnamed_rails(const PortSurvey& survey, const Expectations& expected, Problems& problems) {
   std::vector<std::string> shortfalls;
+  for (const AdapterFault& fault : survey.faults) shortfalls.push_back(fault.problem);
   std::vector<std::string> down;
   size_t fit = 0;
-  for (const PortInfo& port : ports) {
+  for (const PortInfo& port : survey.ports) {
     if (!has_link(port)) {
       if (port.infiniband) down.push_back(fmt::format("port {} is down", port.id));
     } else if (std::string shortfall = shortfall_of(port, expected); !shortfall.empty()) {
@@ -131,7 +134,7 @@ void check_addressed_rails(const std::vector<PortInfo>& ports, std::span<const I
   }
 }
 
-void check_daemon(const Globals& globals, Problems& problems) {
+void check_daemon(const Globals& globals, const PortSurvey& survey, Problems& problems) {
   const OrStop<Json> status =
       ControlClient::connect(globals, kCheckTimeout).and_then([](ControlClient&& client) {
         return client.ask({{"command", "status"}});
@@ -144,7 +147,9 @@ void check_daemon(const Globals& globals, Problems& problems) {
     const std::string problem = text_of(finding, "problem");
     const bool told = std::ranges::any_of(
         problems, [&](const auto& error) { return error.second.find(problem) != std::string::npos; });
-    if (!told && finding.at("severity") == "error") problems.emplace(Health::warning, problem);
+    // Whether a broken adapter matters has been judged by the rails that are expected.
+    const bool judged = std::ranges::count(survey.faults, problem, &AdapterFault::problem) != 0;
+    if (!told && !judged && finding.at("severity") == "error") problems.emplace(Health::warning, problem);
   }
 }
 
@@ -163,23 +168,27 @@ void print_health(Health health, const std::string& summary, const Problems& pro
 OrStop<Exit> run_check(const CheckFlags& flags, const Globals& globals) {
   const OrStop<Expectations> expected = read_expectations(flags);
   if (!expected) return tl::unexpected(expected.error());
-  const auto ports = list_ports();
-  if (!ports) return stop(Exit::failed, "{}", ports.error());
+  const auto survey = survey_ports();
+  if (!survey) return stop(Exit::failed, "{}", survey.error());
+  for (const AdapterFault& fault : survey->faults) {
+    if (!fault.broken) return stop(Exit::failed, "{}", fault.problem);
+  }
+  const std::vector<PortInfo>& ports = survey->ports;
 
   const auto addresses = list_interface_addresses().value_or(std::vector<InterfaceAddress>{});
   Problems problems;
-  for (const std::string& name : expected->rails.names) check_named_rail(name, *ports, *expected, problems);
-  if (expected->rails.names.empty()) check_unnamed_rails(*ports, *expected, problems);
-  if (!expected->rails.given()) check_addressed_rails(*ports, addresses, problems);
-  if (const auto unmanaged = unmanaged_ports_finding(*ports))
+  for (const std::string& name : expected->rails.names) check_named_rail(name, *survey, *expected, problems);
+  if (expected->rails.names.empty()) check_unnamed_rails(*survey, *expected, problems);
+  if (!expected->rails.given()) check_addressed_rails(ports, addresses, problems);
+  if (const auto unmanaged = unmanaged_ports_finding(ports))
     problems.emplace(Health::warning, unmanaged->problem);
   for (const Finding& small : arp::small_table_findings(addresses))
     problems.emplace(Health::warning, small.problem);
-  check_daemon(globals, problems);
+  check_daemon(globals, *survey, problems);
 
   const Health health = problems.empty() ? Health::ok : problems.begin()->first;
-  const auto active = static_cast<size_t>(std::ranges::count_if(*ports, &PortInfo::active));
-  std::string summary = problems.empty() ? count_of(active, "active rail") : problems.begin()->second;
+  // The same words on every sound node, whatever its rails, so that `clush -b` folds them into one line.
+  std::string summary = problems.empty() ? "fit for jobs" : problems.begin()->second;
   if (problems.size() > 1) summary += fmt::format(" (and {} more)", problems.size() - 1);
   print_health(health, summary, problems, globals.json);
   if (flags.slurm) return health == Health::critical ? Exit::failed : Exit::ok;

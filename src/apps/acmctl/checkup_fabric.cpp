@@ -64,14 +64,15 @@ void describe_host(Checkup& checkup, const HostView& host, const ResolveOptions&
 }  // namespace
 
 std::optional<HostView> check_fabric(Checkup& checkup, const Configuration& configuration) {
-  const auto ports = list_ports();
-  if (!ports) {
-    checkup.findings.push_back({FindingSeverity::error, Check::ports, ports.error(),
+  const auto survey = survey_ports();
+  if (!survey) {
+    checkup.findings.push_back({FindingSeverity::error, Check::ports, survey.error(),
                                 "Load ib_uverbs, and check who may open /dev/infiniband/uverbs*."});
     return std::nullopt;
   }
   const auto addresses = list_interface_addresses().value_or(std::vector<InterfaceAddress>{});
-  HostView host = planned_host(configuration, *ports, addresses);
+  HostView host = planned_host(configuration, survey->ports, addresses);
+  host.faults = survey->faults;
   for (Finding& finding : diagnose_setup(host)) checkup.findings.push_back(std::move(finding));
   describe_host(checkup, host, configuration.options.resolve);
   check_arp(checkup, host, addresses);

@@ -34,6 +34,7 @@ class SaProbe {
     ticket_ = client_->send({.method = SaMethod::get, .attribute = SaAttribute::class_port_info},
                             [this](const SaReply& reply) {
                               answered_ = reply.message.has_value();
+                              latency_ = Clock::now() - reply.sent;
                               answered_ ? ask_for_path() : done_();
                             });
     return {};
@@ -41,6 +42,8 @@ class SaProbe {
 
   const PortInfo& port() const { return port_; }
   bool answered() const { return answered_; }
+  // The shorter of two round trips, so that one delay means nothing.
+  Duration latency() const { return latency_; }
   const SaLosses& losses() const { return losses_; }
   // Empty where it gives paths.
   const std::string& path_error() const { return path_error_; }
@@ -62,6 +65,7 @@ class SaProbe {
                                          !reply.ok() && status != SaStatus::no_records) {
                                 path_error_ = fmt::format("refuses path queries with {}", describe(status));
                               }
+                              if (reply.message) latency_ = std::min(latency_, Clock::now() - reply.sent);
                               losses_.await_stragglers([this] { ask_for_groups(); });
                             });
   }
@@ -94,6 +98,7 @@ class SaProbe {
   Ticket ticket_;
   std::function<void()> done_;
   bool answered_ = false;
+  Duration latency_{};
   std::string path_error_;
   std::optional<std::vector<PeerGroupName>> groups_;
 };
@@ -126,7 +131,8 @@ void compare_groups(Checkup& checkup, const EndpointView& endpoint, const PortIn
 void report_probe(Checkup& checkup, const SaProbe& probe, const HostView& host,
                   const ResolveOptions& options) {
   const PortInfo& port = probe.port();
-  checkup.add_seen(Check::sa, fmt::format("the SA at LID {} answers on {}", port.sm_lid, port.id));
+  checkup.add_seen(Check::sa, fmt::format("the SA at LID {} answers on {} in {}", port.sm_lid, port.id,
+                                          human(probe.latency())));
   if (const SaLosses& losses = probe.losses(); losses.lost() >= kTooManyLost) {
     checkup.findings.push_back(
         {FindingSeverity::warning, Check::sa,
@@ -179,9 +185,12 @@ void check_sa(Checkup& checkup, const HostView& host, const ResolveOptions& opti
   if (running != 0) loop.run();
   checkup.asked_sa = !probes.empty();
   std::vector<PortInfo> unanswered;
+  std::vector<std::pair<PortInfo, Duration>> latencies;
   for (const SaProbe& probe : probes) {
     probe.answered() ? report_probe(checkup, probe, host, options) : unanswered.push_back(probe.port());
+    if (probe.answered()) latencies.emplace_back(probe.port(), probe.latency());
   }
+  if (auto slow = slow_sa_finding(latencies)) checkup.findings.push_back(std::move(*slow));
   const auto troubled =
       std::ranges::find_if(probes, [](const SaProbe& probe) { return !probe.path_error().empty(); });
   if (troubled != probes.end()) {

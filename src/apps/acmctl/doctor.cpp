@@ -16,14 +16,18 @@ namespace {
 struct RunningDaemon {
   Json status;
   Json config;
+  bool map_overdue = false;
 };
 
 OrStop<RunningDaemon> ask_running_daemon(const Globals& globals) {
+  // Only the daemon has the rights, the sandbox and the path to the publisher that count.
+  const OrStop<Json> tried = ask_daemon(globals, {{"command", "map_try"}});
+  if (!tried && tried.error().exit == Exit::no_daemon) return tl::unexpected(tried.error());
   OrStop<Json> status = ask_daemon(globals, {{"command", "status"}});
   if (!status) return tl::unexpected(status.error());
   OrStop<Json> config = ask_daemon(globals, {{"command", "config"}});
   if (!config) return tl::unexpected(config.error());
-  return RunningDaemon{std::move(*status), std::move(*config)};
+  return RunningDaemon{std::move(*status), std::move(*config), tried && !tried->at("ended")};
 }
 
 Parsed<Configuration> check_files(Checkup& checkup, const ConfigPaths& paths) {
@@ -104,7 +108,10 @@ Json findings_json(const Checkup& checkup, const Json& from_daemon) {
   for (const Json& finding : from_daemon) {
     // Where the SA has just been asked on every port, that says more than the daemon's last question.
     if (checkup.asked_sa && finding.at("cure") == kSilentSaCure) continue;
-    const auto same = [&](const Json& known) { return known.at("problem") == finding.at("problem"); };
+    const auto same = [&](const Json& known) {
+      return known.at("problem") == finding.at("problem") ||
+             (known.at("cure") == kSlowSaCure && finding.at("cure") == kSlowSaCure);
+    };
     const auto known = std::find_if(findings.begin(), findings.end(), same);
     if (known == findings.end()) {
       findings.push_back(finding);
@@ -113,6 +120,14 @@ Json findings_json(const Checkup& checkup, const Json& from_daemon) {
     }
   }
   return findings;
+}
+
+void name_slowest_questions(Json& findings, const Json& status) {
+  for (Json& finding : findings) {
+    if (finding.at("cure") != kSlowSaCure) continue;
+    if (const std::string slowest = slowest_in_words(status); !slowest.empty())
+      finding["problem"] = fmt::format("{}; {}", text_of(finding, "problem"), slowest);
+  }
 }
 
 size_t count_findings(const Json& findings, FindingSeverity severity) {
@@ -165,6 +180,11 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
         "acmd {} runs as process {}", text_of(daemon->status, "version"), text_of(daemon->status, "pid"));
     checkup.seen[Check::names] = "no address was heard from two ports";
     checkup.seen[Check::probes] = probes_in_words(daemon->status.at("ports"));
+    if (daemon->map_overdue) {
+      checkup.findings.push_back({FindingSeverity::warning, Check::map,
+                                  "the fabric map takes over 12 s to fetch",
+                                  "Run doctor again, and 'acmd-map status' where the map is published."});
+    }
     for (const Json& entry : daemon->status.value("fabric_map", Json::array())) {
       std::string& seen = checkup.seen[Check::map];
       seen += (seen.empty() ? "" : ". ") + map_in_words(entry);
@@ -183,7 +203,8 @@ OrStop<Exit> run_doctor(ConfigPaths paths, const Globals& globals) {
   if (daemon && own_files && files.ok() && planned)
     check_addresses_in_force(checkup, *planned, daemon->status);
 
-  const Json findings = findings_json(checkup, daemon ? daemon->status.at("findings") : Json::array());
+  Json findings = findings_json(checkup, daemon ? daemon->status.at("findings") : Json::array());
+  if (daemon) name_slowest_questions(findings, daemon->status);
   const Json passed = passed_json(checkup, findings);
   if (globals.json) {
     print_json({{"passed", passed}, {"findings", findings}});
@@ -200,7 +221,7 @@ void add_doctor_command(Command& root) {
   Command command = root.add("doctor", "Check the files and the fabric, and suggest cures",
                              "acmctl doctor\nacmctl doctor -O new_opts.cfg -A new_addr.cfg");
   command.describe(
-      "It changes nothing, and works with the daemon down. Asking the SA needs root.\n"
+      "It changes no setting, and works with the daemon down. Asking the SA needs root.\n"
       "Exit status: 1 for an error, else 3 where acmd is not running, else 0.");
   const auto paths = std::make_shared<ConfigPaths>();
   command.option("-O,--option-file", "FILE", paths->option_file, "Instead of the daemon's, or the default");

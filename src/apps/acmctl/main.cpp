@@ -91,7 +91,12 @@ OrStop<Exit> parse_and_run(std::vector<std::string> arguments, Command::Choice& 
     choice.globals.json = json;
     return stop(Exit::usage, "{}", usage_message(app, error.what()));
   }
-  if (choice.action) return choice.action(choice.globals);
+  try {
+    if (choice.action) return choice.action(choice.globals);
+  } catch (const Json::exception& error) {
+    return stop(Exit::failed, "the daemon's answer lacks something; if acmd was upgraded, restart it ({})",
+                printable(error.what()));
+  }
   if (json) return stop(Exit::usage, "{}", usage_message(app, "a command is needed"));
   fmt::print(stderr, "{}", app.help());
   return Exit::usage;
@@ -162,7 +167,7 @@ int main(int argc, char** argv) {
     if (!outcome) fmt::print(stderr, "acmctl: {}\n", outcome.error().message);
     return static_cast<int>(outcome ? exit : choice.stop_status.value_or(exit));
   } catch (const std::exception& error) {
-    // Output that cannot be written, or an answer that lacks what the protocol promises.
+    // Output that cannot be written.
     std::fprintf(stderr, "acmctl: %s\n", error.what());
     return static_cast<int>(Exit::failed);
   }

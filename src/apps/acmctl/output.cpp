@@ -135,6 +135,15 @@ size_t sum_of(const Json& list, const char* pointer) {
   return sum;
 }
 
+std::string slowest_in_words(const Json& status) {
+  std::string text;
+  for (const Json& question : status.at("slowest_questions")) {
+    text += fmt::format("{}{} waited {}", text.empty() ? "" : ", ", text_of(question, "destination"),
+                        time_of(question, "seconds"));
+  }
+  return text;
+}
+
 std::string probes_in_words(const Json& ports) {
   const size_t answered = sum_of(ports, "/probes/answered");
   const size_t silent = sum_of(ports, "/probes/silent");

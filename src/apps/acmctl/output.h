@@ -61,7 +61,7 @@ std::string text_of(const Json& object, std::string_view key);
 std::string time_of(const Json& object, std::string_view key);
 // The member rate_gbps, with its unit.
 std::string rate_of(const Json& object);
-// A name that a later daemon may add is shown as it is.
+// A name that has no words is shown as it is.
 std::string in_words(const std::string& name, const std::map<std::string, std::string>& words);
 // "1 path", "2 paths", "2 addresses".
 std::string count_of(size_t count, std::string_view noun);
@@ -70,5 +70,7 @@ std::string count_of(size_t count, std::string_view noun);
 size_t sum_of(const Json& list, const char* pointer);
 // Of the ports in the daemon's status.
 std::string probes_in_words(const Json& ports);
+// From the daemon's status. Empty where none was slow.
+std::string slowest_in_words(const Json& status);
 
 }  // namespace acmd

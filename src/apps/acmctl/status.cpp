@@ -12,7 +12,7 @@ namespace {
 
 TextTable::Cell sa_cell(const Json& sa) {
   const std::string state = text_of(sa, "state");
-  if (state == "answering") return {state, Tone::good};
+  if (state == "answering") return {"answers in " + time_of(sa, "latency_seconds"), Tone::good};
   if (state != "silent" && state != "busy") return state;
   return {fmt::format("{} for {}", state, time_of(sa, "state_seconds")), Tone::bad};
 }
@@ -119,9 +119,12 @@ void add_answers(TextTable& table, const Json& status) {
 }
 
 std::string saving_of(const Json& status) {
-  const auto saved = status.value("sa_queries_saved", int64_t{0});
-  return saved > 0 ? fmt::format("; {} {} saved", saved, saved == 1 ? "query" : "queries")
-                   : "; nothing saved yet";
+  const int64_t queries = status.at("sa_queries_saved");
+  std::vector<std::string> saved;
+  if (queries > 0) saved.push_back(fmt::format("{} SA {}", queries, queries == 1 ? "query" : "queries"));
+  if (status.at("wait_saved_seconds") > 0)
+    saved.push_back(fmt::format("about {} of waiting", time_of(status, "wait_saved_seconds")));
+  return saved.empty() ? "nothing yet" : absl::StrJoin(saved, " and ");
 }
 
 std::string steering_in_words(const Json& entry) {
@@ -143,18 +146,17 @@ void print_totals(const Json& status) {
   add_answers(table, status);
   row("Cache", fmt::format("{}, {}", count_of(sum_of(endpoints, "/cached_addresses"), "address"),
                            count_of(sum_of(endpoints, "/cached_paths"), "path")));
-  row("SA", fmt::format("{}, {}, {} waiting{}", count_of(sum_of(ports, "/sa/requests"), "request"),
+  row("SA", fmt::format("{}, {}, {} waiting", count_of(sum_of(ports, "/sa/requests"), "request"),
                         count_of(sum_of(ports, "/sa/timeouts"), "time-out"),
-                        sum_of(ports, "/sa/in_flight") + sum_of(ports, "/sa/queued"), saving_of(status)));
+                        sum_of(ports, "/sa/in_flight") + sum_of(ports, "/sa/queued")));
+  row("Saved", saving_of(status));
+  if (const std::string slowest = slowest_in_words(status); !slowest.empty()) row("Slowest", slowest);
   row("Probes", probes_in_words(ports));
   row("Clients", fmt::format("{} connected, {}; the kernel is {}", text_of(status, "clients"),
                              count_of(status.at("open_questions"), "open question"),
                              status.at("kernel") ? "served" : "not served"));
-  // A daemon that has not been restarted since an upgrade does not say.
-  if (const auto way = status.find("librdmacm"); way != status.end()) {
-    row("librdmacm",
-        fmt::format("goes through the {}, since {}", text_of(*way, "way"), text_of(*way, "reason")));
-  }
+  const Json& way = status.at("librdmacm");
+  row("librdmacm", fmt::format("goes through the {}, since {}", text_of(way, "way"), text_of(way, "reason")));
   for (const Json& entry : status.value("fabric_map", Json::array())) row("Map", map_in_words(entry));
   for (const Json& entry : status.value("arp_steering", Json::array())) row("ARP", steering_in_words(entry));
   row("Multicast", fmt::format("{}, {} held", count_of(multicast.at("members"), "member"),

@@ -232,6 +232,7 @@ void MapFeed::set_error(std::string error) {
     env_.log.info(Topic::fabric, "{} P_Key {}: the fabric map is used again", port_.info().id, pkey_);
   }
   error_ = std::move(error);
+  error_at_ = env_.now();
 }
 
 }  // namespace acmd

@@ -38,6 +38,8 @@ class MapFeed {
   bool leased() const { return held_ && env_.now() < held_->lease.until; }
   // Why the last fetch brought no lease. Empty where it did, where there was none yet, and with no publisher.
   const std::string& error() const { return error_; }
+  TimePoint error_at() const { return error_at_; }
+  bool fetching() const { return began_.has_value(); }
   const PublisherFinder& finder() const { return finder_; }
   // Whether the option names a map, or a publisher has been found.
   bool has_source() const;
@@ -88,6 +90,7 @@ class MapFeed {
   std::vector<std::string> locations_;
   size_t location_ = 0;  // Stays with the last that served.
   std::string error_;
+  TimePoint error_at_;
   TimePoint not_before_;
   Backoff backoff_{2s, 30s};
   Timer greeting_;

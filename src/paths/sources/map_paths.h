@@ -42,6 +42,7 @@ class MapPaths final : public PathSource {
 
   // All but the endpoint.
   MapView view() const;
+  MapFeed* feed() { return feed_ ? &*feed_ : nullptr; }
 
  private:
   // Whether a head vouches for the version at present.

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "server/control/map_call.h"
 #include "server/control/resolve_call.h"
 
 namespace acmd {
@@ -22,6 +23,7 @@ ControlPlane::ControlPlane(EventLoop& loop, Log& log, ConnectionQuota& quota, Re
   // The cache shows every user's destinations, in every partition.
   add("cache_list", change, [this](ControlCall& call) { cache_.list(call); });
   add("cache_flush", change, [this](ControlCall& call) { cache_.flush(call); });
+  add("map_try", read, [&loop, &resolver](ControlCall& call) { try_map(call, loop.scheduler(), resolver); });
   add("clients", read, [this](ControlCall& call) { activity_.clients(call); });
   add("pending", read, [this](ControlCall& call) { activity_.pending(call); });
   add("history", read, [this](ControlCall& call) { activity_.history(call); });

@@ -37,6 +37,7 @@ Json sa_status(const PortView& port) {
           {"qos", features ? Json(features->qos) : Json()},
           {"multipath", features ? Json(features->multipath) : Json()},
           {"subscription", name_of(port.subscription)},
+          {"latency_seconds", json_seconds(port.sa_stats.recent.typical())},
           {"window", port.sa_window},
           {"in_flight", port.sa_in_flight},
           {"queued", port.sa_queued},
@@ -134,10 +135,23 @@ void add_host_status(Json& status, const Resolver& resolver, const HostView& hos
   for (const Asker asker : kAskers)
     status["askers"][std::string{name_of(asker)}] = counts_json(resolver.client_stats().outcomes(asker));
   status["sa_queries_saved"] = sa_queries_saved(resolver.client_stats(), host);
+  status["wait_saved_seconds"] = json_seconds(resolver.stats().wait_saved);
   status["observe_only"] = resolver.options().observe_only;
   status["observed"] = counts_json(resolver.stats().observed);
   status["audits"] = counts_json(resolver.stats().audits);
   status["open_questions"] = resolver.open_questions();
+}
+
+Json slowest_questions(const Resolver& resolver, const ControlCall& call, TimePoint now) {
+  constexpr size_t kShown = 5;
+  Json list = Json::array();
+  for (const SlowQuestions::Entry& slow : resolver.stats().slow.list(now)) {
+    if (list.size() == kShown || !call.may_see(slow.owner)) continue;
+    list.push_back({{"destination", spell(slow.destination)},
+                    {"seconds", json_seconds(slow.wait)},
+                    {"age_seconds", json_seconds(now - slow.ended)}});
+  }
+  return list;
 }
 
 void add_host_metrics(MetricsPage& page, const Resolver& resolver, const HostView& host) {
@@ -157,6 +171,11 @@ void add_host_metrics(MetricsPage& page, const Resolver& resolver, const HostVie
     page.counter({"failures_total", "Questions that failed, by reason."}, count, {{"reason", reason}});
   });
   page.histogram({"wait_seconds", "How long questions waited, of those not answered at once."}, stats.wait);
+  page.counter(
+      {"wait_saved_seconds_total", "The SA's round trips that cached paths have spared their askers."},
+      to_seconds(stats.wait_saved));
+  page.counter({"qos_needless_queries_total", "SA queries for a known path under yet another service ID."},
+               stats.service_ids.needless_queries());
   page.counters({"events_total", "What resolution has done."}, "event", stats.activity);
   page.gauge({"open_questions", "Questions that wait for an answer."}, resolver.open_questions());
   page.gauge({"preloaded_addresses", "Entries of the hosts file."}, resolver.preloaded_hosts());

@@ -4,6 +4,7 @@
 #include "control/records.h"
 #include "server/control/report.h"
 #include "server/daemon/daemon.h"
+#include "server/kernel/other_listeners.h"
 #include "server/mcast/mcast_report.h"
 
 namespace acmd {
@@ -42,7 +43,11 @@ Result<> Daemon::open_control() {
 }
 
 std::vector<Finding> Daemon::findings(const HostView& host) const {
-  std::vector<Finding> findings = diagnose(host);
+  HostView whole = host;
+  whole.faults = adapters_.faults();
+  std::vector<Finding> findings = diagnose(whole);
+  std::ranges::move(diagnose_traffic(host, resolver_.stats(), resolver_.options(), Clock::now()),
+                    std::back_inserter(findings));
   for (const Diagnostic& diagnostic : diagnostics()) findings.push_back(finding_of(diagnostic));
   for (const std::string_view option : need_restart_) {
     findings.push_back({FindingSeverity::warning, Check::options,
@@ -53,6 +58,8 @@ std::vector<Finding> Daemon::findings(const HostView& host) const {
                         "Change metrics_listen, and restart acmd."});
   }
   for (Finding& finding : client_sockets_.findings()) findings.push_back(std::move(finding));
+  if (auto others = kernel_ ? other_listeners_finding(kernel_->other_listeners()) : std::nullopt)
+    findings.push_back(std::move(*others));
   if (keeper_.was_killed()) {
     findings.push_back(
         {FindingSeverity::warning, Check::daemon,
@@ -72,6 +79,7 @@ void Daemon::answer_status(ControlCall& call) {
               {"pid", ::getpid()},
               {"uptime_seconds", json_seconds(loop_.scheduler().now() - started_)}};
   add_host_status(status, resolver_, host);
+  status["slowest_questions"] = slowest_questions(resolver_, call, loop_.scheduler().now());
   status["clients"] = clients_.connections();
   status["kernel"] = kernel_ && kernel_->listening();
   const WayChoice& librdmacm = client_sockets_.librdmacm();
@@ -136,6 +144,8 @@ void Daemon::add_metrics(MetricsPage& page) {
     page.counter({"kernel_requests_total", "The kernel's requests, by how they ended."}, kernel.counts[end],
                  {{"result", name_of(end)}});
   }
+  page.gauge({"kernel_other_listeners", "Other programs that take the kernel's requests."},
+             kernel_->other_listeners().size());
   page.drops(kernel.drops);
 }
 

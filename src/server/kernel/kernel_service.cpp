@@ -8,6 +8,7 @@
 #include "protocol/netlink.h"
 #include "server/kernel/kernel_guard.h"
 #include "server/kernel/kernel_socket.h"
+#include "server/kernel/other_listeners.h"
 
 namespace acmd {
 namespace {
@@ -16,6 +17,11 @@ namespace {
 constexpr Duration kAddressHeadStart = 2ms;
 static_assert(KernelService::kPathDeadline < KernelGuard::kLongTimeout,
               "the refusal must reach a kernel that still waits");
+
+bool is_routed(const PathQuery& query) {
+  constexpr uint64_t kLinkLocal = 0xFE80ULL << 48;
+  return query.sgid && query.dgid.prefix != query.sgid.prefix && query.dgid.prefix != kLinkLocal;
+}
 
 Question kernel_question(const kernel::PathRequest& request) {
   const PathQuery& query = request.query;
@@ -50,13 +56,14 @@ struct KernelService::State final : Outbox::Sender {
   struct Open {
     Open(State& service, kernel::RequestId request_id, Question asked)
         : id(request_id), question(std::move(asked)), timer(service.loop.scheduler(), [this, &service] {
-            ticket ? service.expire(*this) : service.ask(*this);
+            ticket || routed ? service.expire(*this) : service.ask(*this);
           }) {}
 
     kernel::RequestId id;
     Question question;
     std::list<Open>::iterator place;
     Ticket ticket;
+    bool routed = false;
     Timer timer;  // First for the head start, then for the deadline.
   };
 
@@ -132,6 +139,7 @@ struct KernelService::State final : Outbox::Sender {
     const Gid source = request.query.sgid;
     if (source && !adapters.has_port(source.guid)) return refuse(request.id, KernelCount::foreign);
     const Question question = kernel_question(request);
+    if (is_routed(request.query) && has_company()) return leave_to_others(request.id, question);
     if (const auto answer = resolver.answer_now(question)) return reply(request.id, question, *answer);
     if (Open* const entry = file(request.id, question)) ask(*entry);
   }
@@ -152,6 +160,22 @@ struct KernelService::State final : Outbox::Sender {
   }
 
   void handle(kernel::Junk) { stats.drops.add(KernelDrop::malformed); }
+
+  bool has_company() {
+    if (loop.scheduler().now() >= next_census) {
+      next_census = loop.scheduler().now() + 1s;
+      company = !other_kernel_listeners(socket->fd()).empty();
+    }
+    return company;
+  }
+
+  // It is kept open, so that the kernel gives the other listener as long as it would without us.
+  void leave_to_others(kernel::RequestId id, const Question& question) {
+    if (Open* const entry = file(id, question)) {
+      entry->routed = true;
+      entry->timer.start(KernelGuard::kDefaultTimeout);
+    }
+  }
 
   Open* file(kernel::RequestId id, const Question& question) {
     if (closing || open.size() >= kMaxOpenRequests) {
@@ -183,13 +207,18 @@ struct KernelService::State final : Outbox::Sender {
     reply(close(entry), question, answer);
   }
 
-  void expire(Open& entry) { refuse(close(entry), KernelCount::too_slow); }
+  void expire(Open& entry) {
+    const KernelCount why = entry.routed ? KernelCount::routed : KernelCount::too_slow;
+    refuse(close(entry), why);
+  }
 
   void reply(kernel::RequestId id, const Question& question, const Answer& answer) {
     if (answer.failure == Failure::no_path && answer.conclusive && !question.gid_only) {
       stats.counts.add(KernelCount::no_path);
       return send(kernel::encode_no_path(id));
     }
+    // The kernel asks only for addresses behind a gateway.
+    if (!answer.ok() && question.gid_only && has_company()) return stats.counts.add(KernelCount::routed);
     if (!answer.ok()) return refuse(id, KernelCount::refused);
     stats.counts.add(KernelCount::answered);
     send(question.gid_only ? kernel::encode_address_reply(id, answer.path.dgid)
@@ -220,6 +249,8 @@ struct KernelService::State final : Outbox::Sender {
   Timer heartbeat{loop.scheduler(), [this] { lengthen_timeout(); }};
   bool lengthened = false;
   bool closing = false;
+  bool company = false;
+  TimePoint next_census;
 };
 
 KernelService::KernelService(EventLoop& loop, Log& log, Resolver& resolver, const Adapters& adapters,
@@ -239,6 +270,10 @@ KernelService::~KernelService() {  // NOLINT(bugprone-exception-escape): no vari
 bool KernelService::listening() const { return state_->socket.has_value(); }
 
 std::string KernelService::why_idle() const { return listening() ? "" : state_->socket.error(); }
+
+std::vector<uint32_t> KernelService::other_listeners() const {
+  return listening() ? other_kernel_listeners(state_->socket->fd()) : std::vector<uint32_t>{};
+}
 
 const KernelStats& KernelService::stats() const { return state_->stats; }
 

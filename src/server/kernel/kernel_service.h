@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/counters.h"
 #include "base/fd.h"
@@ -20,9 +21,10 @@ class Resolver;
 
 // How a request ended. After a refusal the kernel asks the SA itself, and after no_path it does not.
 // The kernel asks about every adapter: a foreign one is in another network namespace.
-enum class KernelCount : uint8_t { answered, refused, too_slow, foreign, no_path };
+// A routed one is for another subnet, and was left to another listener.
+enum class KernelCount : uint8_t { answered, refused, too_slow, foreign, no_path, routed };
 constexpr auto names(KernelCount) {
-  return std::to_array<std::string_view>({"answered", "refused", "too_slow", "foreign", "no_path"});
+  return std::to_array<std::string_view>({"answered", "refused", "too_slow", "foreign", "no_path", "routed"});
 }
 
 enum class KernelDrop : uint8_t { wrong_sender, malformed, overflow, send_failed };
@@ -58,6 +60,8 @@ class KernelService {
   // Such as "answering it needs CAP_NET_ADMIN". Empty while listening.
   std::string why_idle() const;
   const KernelStats& stats() const;
+  // See other_listeners.h.
+  std::vector<uint32_t> other_listeners() const;
 
  private:
   struct State;
