@@ -85,5 +85,55 @@ TEST(TrustInAHost, AHitHasTheTrafficClassThatWasAskedFor) {
   EXPECT_EQ(cluster.host(1).resolve(with(plain, {.tclass = 32})).path.sl, 6);
 }
 
+TEST(TrustInAHost, AnAnswerThatContradictsOnePathEndsTrustInTheOthersToItsDestination) {
+  Cluster cluster{2, {.daemons = 1}};
+  Question plain = to(cluster.host(2).gid());
+  const Question small = with(plain, {.mtu = wish<Mtu>("1024")});
+  cluster.host(1).resolve(plain);
+  cluster.host(1).resolve(small);
+  cluster.host(2).port().bottleneck = kRate10;
+  plain.force_sa = true;
+  cluster.host(1).resolve(plain);
+  EXPECT_TRUE(gives(cluster.host(1).resolve(small), cluster.truth(1, 2, small.constraints)));
+}
+
+// Host 1 has a file of its paths to the three others.
+class TrustInARouteFile : public testing::Test {
+ protected:
+  TrustInARouteFile() {
+    for (size_t number = 2; number <= 4; ++number) {
+      const PathRecord path = cluster_.truth(1, number).value();
+      routes_.push_back({path.dgid.guid, path.dlid, path.sl, path.mtu.value, path.rate.value});
+    }
+    cluster_.pass(1min);
+    read_file();
+  }
+
+  Resolver& resolver() { return cluster_.host(1).resolver(); }
+  void read_file() { resolver().preload_routes(cluster_.host(1).port().info.id, routes_, written_); }
+  PathOrigin origin(size_t number) {
+    return cluster_.host(1).resolve(to(cluster_.host(number).gid())).path_origin;
+  }
+
+  Cluster cluster_{4, {.daemons = 1}};
+  TimePoint written_ = cluster_.scheduler().now();
+  std::vector<RouteEntry> routes_;
+};
+
+TEST_F(TrustInARouteFile, OneWrongPathEndsItThoughAnotherIsRight) {
+  cluster_.host(2).port().bottleneck = kRate10;
+  EXPECT_EQ(origin(2), PathOrigin::sa_query);
+  EXPECT_EQ(origin(3), PathOrigin::sa_query);
+  EXPECT_EQ(origin(4), PathOrigin::sa_query);
+}
+
+TEST_F(TrustInARouteFile, ReadingItAgainDoesNotUndoTheFlushOfADestination) {
+  origin(2);
+  resolver().flush(Address{cluster_.host(3).gid()});
+  read_file();
+  origin(4);
+  EXPECT_EQ(origin(3), PathOrigin::sa_query);
+}
+
 }  // namespace
 }  // namespace acmd::sim
