@@ -464,7 +464,10 @@ void SaClient::on_timer() {
     Call& call = *std::ranges::min_element(flying_, {}, &Call::deadline);
     if (call.deadline > now) break;
     if (!call.request.optional) {
+      // The rounds of an SA that was slow are so long that too few may have passed.
+      const bool unheard = !out() && last_answer_ < call.first_sent && now - call.first_sent >= timeout();
       fail(call);
+      if (unheard) set_health(SaHealth::silent, "does not answer");
       fail_all([now](const Call& other) { return other.queued && now - other.submitted >= kLongLossyQueue; });
       continue;
     }

@@ -109,6 +109,18 @@ TEST_F(Twin, InALongOutageTheKernelFailsAsSoonAsWithNoDaemon) {
   court().change([&] { sa().resume(); });
 }
 
+TEST_F(Twin, AnSaThatWasSlowIsFoundToBeOutToo) {
+  start();
+  set_delay(4500ms);
+  connect(2);
+  court().pass(30s);
+  court().change([&] { sa().fall_silent(); });
+  connect(3);
+  court().pass(15s);
+  EXPECT_TRUE(court().host(1).sa_client().out());
+  court().change([&] { sa().resume(); });
+}
+
 TEST_F(Twin, WhileTheSaIsOutAKnownPathCostsAProbeAndNoRequest) {
   start();
   connect(2);
