@@ -8,6 +8,8 @@ tests:
     input_series:
       - {series: 'up{job="acmd-map", instance="one"}', values: "1x15"}
       - {series: 'up{job="acmd-map", instance="two"}', values: "1x15"}
+      - {series: 'up{job="acmd-map", instance="standby"}', values: "1x15"}
+      - {series: 'acmd_publisher_standing_by{instance="standby"}', values: "1x15"}
       - {series: 'acmd_publisher_seen_timestamp_seconds{instance="one", pkey="0xffff"}', values: "0+60x15"}
       - {series: 'acmd_publisher_seen_timestamp_seconds{instance="one", pkey="0x8001"}', values: "0 60x14"}
     alert_rule_test:

@@ -1,4 +1,4 @@
-# Alert rules for the fabric map. Scrape /metrics of the web server that serves it as the job "acmd-map".
+# Alert rules for the fabric map. Scrape /metrics of each publisher, at port 9126, as the job "acmd-map".
 groups:
   - name: acmd-map
     rules:
@@ -12,7 +12,9 @@ groups:
           summary: "The map of partition {{ $labels.pkey }} is not renewed. See the log of acmd-map."
 
       - alert: AcmdMapMissing
-        expr: up{job="acmd-map"} unless on (instance) acmd_publisher_seen_timestamp_seconds
+        expr: >
+          up{job="acmd-map"} unless on (instance)
+          (acmd_publisher_seen_timestamp_seconds or acmd_publisher_standing_by == 1)
         for: 10m
         labels:
           severity: warning

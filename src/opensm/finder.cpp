@@ -56,10 +56,12 @@ std::string start_of(const fs::path& process) {
   return field_of(stat, 1) == "(opensm)" && field_of(stat, 2) != "Z" ? field_of(stat, 21) : "";
 }
 
-// Any user can start a program of that name.
-bool is_privileged(const fs::path& process) {
+// Any user can start a program of that name, and through a link even a set-user-ID one. Those have one
+// thread.
+bool is_genuine(const fs::path& process) {
   struct stat status {};
-  return ::stat(process.c_str(), &status) == 0 && (status.st_uid == 0 || status.st_uid == ::geteuid());
+  return ::stat(process.c_str(), &status) == 0 && (status.st_uid == 0 || status.st_uid == ::geteuid()) &&
+         parse_number<unsigned>(field_of(read_text(process / "stat").value_or(""), 19)) > 1U;
 }
 
 // The device and folder of its root.
@@ -149,8 +151,7 @@ void Finder::scan(Guid port) {
   for (fs::directory_iterator each{root_ / "proc", error}; !error && each != end(each);
        each.increment(error)) {
     const fs::path& folder = each->path();
-    if (parse_number<unsigned>(folder.filename().string()) && is_privileged(folder) &&
-        !start_of(folder).empty())
+    if (parse_number<unsigned>(folder.filename().string()) && !start_of(folder).empty() && is_genuine(folder))
       processes_.push_back(examine(folder));
   }
   const bool named = std::ranges::count(processes_, port, &Process::port) > 0;

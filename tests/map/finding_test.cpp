@@ -91,7 +91,7 @@ TEST_F(AutoMap, APublisherThatComesLaterIsFoundWithinAMinute) {
 TEST_F(AutoMap, ThePathToThePublisherNeedsNeitherTheMapNorTheSa) {
   publish();
   boot();
-  cluster_.pass(2min);
+  cluster_.pass(10s);  // The path in the offer from the daemon's start has expired.
   rig_.server_hangs = true;
   const Asked asked = one().ask(to(rig_.map().port().info.gid));
   EXPECT_LT(asked.took(), 1ms);

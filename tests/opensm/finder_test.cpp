@@ -21,11 +21,11 @@ class SmHost : public IoTest {
     std::filesystem::create_directories(std::filesystem::path{path(name)}.parent_path());
     std::ofstream{path(name)} << text;
   }
-  void start(int pid, std::string command, const std::string& root = "8:1") {
+  void start(int pid, std::string command, const std::string& root = "8:1", int threads = 9) {
     std::ranges::replace(command, ' ', '\0');
     write(fmt::format("proc/{}/cmdline", pid), command + '\0');
     write(fmt::format("proc/{}/stat", pid),
-          fmt::format("{} (opensm) S 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9 0 1 {} 3", pid, ++ticks_));
+          fmt::format("{} (opensm) S 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9 {} 1 {} 3", pid, threads, ++ticks_));
     write(fmt::format("proc/{}/mountinfo", pid), fmt::format("20 1 {} / / rw\n", root));
   }
   Configuration find() { return finder_.find({0x11}); }
@@ -67,6 +67,11 @@ TEST_F(SmHost, TakesTheSmOfItsOwnPort) {
   write("etc/rdma/opensm.conf.1", "guid 0x11\nsa_key 4\nqos_policy_file /srv/not-loaded\n");
   EXPECT_EQ(find().sa_key, 4U);
   EXPECT_EQ(find().policy_file, path("srv/p"));
+}
+
+TEST_F(SmHost, AnotherProgramOfThatNameIsNoSm) {
+  start(7, "opensm -g 0x11 -Y /etc/shadow", "8:1", /*threads=*/1);
+  EXPECT_TRUE(fails_with(find().policy_file, "no process"));
 }
 
 TEST_F(SmHost, UfmInItsContainerIsKnownByItsFiles) {

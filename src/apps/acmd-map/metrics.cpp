@@ -4,13 +4,15 @@
 
 namespace acmd::publisher {
 
-std::string metrics_text(const Status& status, bool withdrawn, size_t hosts, TimePoint now,
+std::string metrics_text(const Status& status, bool withdrawn, const Serving& serving, TimePoint now,
                          map::WallTime wall) {
   const auto timestamp = [](map::WallTime time) { return to_seconds(time.time_since_epoch()); };
   MetricsPage page;
   page.gauge({"publisher_timestamp_seconds", "When these metrics were written."}, timestamp(wall));
   page.gauge({"publisher_withdrawn", "Whether an operator has withdrawn the map."}, withdrawn);
-  page.gauge({"publisher_hosts", "Ports that have had an offer in the last 15 minutes."}, hosts);
+  page.gauge({"publisher_hosts", "Ports that have had an offer in the last 15 minutes."}, serving.hosts);
+  page.gauge({"publisher_standing_by", "Whether it leaves the map to another publisher."},
+             serving.resting.starts_with("standing by"));
   page.gauge({"publisher_qos_unknown", "Whether QoS is on and its policy is not known."},
              status.qos == map::Qos::unknown);
   page.gauge({"publisher_unmapped_partitions", "Partitions that it knows of and has no map for."},

@@ -186,8 +186,7 @@ class Service : private MapStore {
     Serving serving{.resting = resting_};
     if (const Distributor* const distributor = outlet_ ? outlet_->distributor() : nullptr)
       serving = {resting_, outlet_->problem(), outlet_->urls(), distributor->hosts()};
-    const std::string metrics =
-        metrics_text(status, folder_.withdrawn(), serving.hosts, now(), map::wall_now());
+    const std::string metrics = metrics_text(status, folder_.withdrawn(), serving, now(), map::wall_now());
     if (outlet_) {
       outlet_->put_note(kMetricsFile, metrics);
       outlet_->put_note(kStatusFile, public_status_text(status, serving, map::wall_now()));

@@ -50,8 +50,9 @@ void MapFeed::greet(bool had_publisher) {
 bool MapFeed::renew() {
   if (began_ || (env_.now() < not_before_ && !(discovers() && finder_.new_sm()))) return false;
   const PublisherFinder::Found* const found = finder_.found();
-  // After a rest a new offer gives this host its turn, and the path to the publisher.
-  const bool old = found == nullptr ||
+  // For the first fetch, and after a rest, a new offer gives this host its turn and the path to the
+  // publisher.
+  const bool old = found == nullptr || !offer_ ||
                    env_.now() - found->asked >= (leased() ? kOfferRenewal : PublisherFinder::kInterval);
   looked_ = discovers() && old && (finder_.looking() || finder_.may_look());
   if (discovers() && found == nullptr && !looked_) return false;

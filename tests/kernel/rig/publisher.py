@@ -8,7 +8,8 @@ class Publisher:
     def __init__(self, host: Host) -> None:
         """It sees only an OpenSM that starts after this, in systemd's PID namespace."""
         self.host = host
-        host.adapter.start_ipoib()
+        if host.ipv4 not in host.sh("ip -br address"):
+            host.adapter.start_ipoib()
         host.adapter.wait_for_carrier()
         self.systemd = host.boot_systemd()
 
