@@ -124,7 +124,7 @@ def hang(host: Host, dest: Port, server: Nginx, options: dict[str, object], targ
     """What a stopped web server adds to a daemon's first question, also with a spinning program on each core."""
     def first_questions(chosen: dict[str, object]) -> list[float]:
         times = []
-        for _ in range(9):
+        for _ in range(3):
             start_all([host], chosen)
             time.sleep(2.1)  # No question waits for the map so soon after the start.
             times.append(resolve_together([host], [dest], 1))

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import BUILD, clock
-from harness.web import make_certificate
+from harness.web import Nginx, make_certificate
 
 WANT_HEAD, FOUND = 1, 3
 LOOPBACK = [SimpleNamespace(ipv4="127.0.0.1")]
@@ -80,6 +80,24 @@ def test_a_new_ca_file_counts_from_the_next_connection(server, tmp_path):
         shutil.copy(server.certificate, ca_file)
         assert fetch() == b"head"
         shutil.copy(server.another, ca_file)
+        assert "certificate" in fetch()
+
+
+def test_a_certificate_that_has_gone_bad_is_named_though_a_connection_was_kept(lab):
+    host = lab.hosts[0]
+    (lab.folder / "map/ffff").mkdir(parents=True)
+    (lab.folder / "map/ffff/head").write_bytes(b"head")
+    certificate = make_certificate(lab.folder / "tls", [host])
+    trusted = shutil.copy(certificate, lab.folder / "trusted.pem")
+    web = Nginx(host, lab.folder / "map", certificate)
+    with helper(web.url, trusted, wrapper=["env", f"ACMLAB_DIR={lab.folder}", *host.argv()]) as (_, fetch):
+        assert fetch() == b"head"
+        web.process.kill()
+        (web.folder / "pid").unlink()
+        subprocess.run(["openssl", "x509", "-in", trusted, "-CA", trusted, "-CAkey", certificate.with_suffix(".key"),
+                        "-set_serial", "7", "-days", "-1", "-out", certificate], check=True, capture_output=True)
+        again = host.spawn("nginx", "-e", "stderr", "-c", web.folder / "nginx.conf")
+        again.wait_for((web.folder / "pid").exists, "listening")
         assert "certificate" in fetch()
 
 

@@ -48,7 +48,7 @@ def test_a_tenant_is_refused_the_map_of_all_ports(fabric, publisher):
 
 
 def test_the_standbys_publisher_costs_nothing_and_takes_over(fabric, publisher):
-    one, two = fabric.hosts[:2]
+    one, two, three = fabric.hosts
     second = Publisher(fabric.sm.standby)
     standby = fabric.sm.start_standby()
 
@@ -65,6 +65,14 @@ def test_the_standbys_publisher_costs_nothing_and_takes_over(fabric, publisher):
     wait_until(lambda: "standing by" in publisher.status(), "the first to stand by")
     second.host.adapter.wait_for_carrier()
     fabric.pass_time(3)
-    route, sent = one.adapter.counting(lambda: one.route(two.gid, source=one.gid, pkey=0xFFFF).route)
-    assert route.dlid == two.lid and sent.path_requests == one.map_checks()
-    assert one.acmctl("status")["fabric_map"][0]["location"] == f"http://{second.host.ipv4}:9126"
+
+    def lid_of(host):
+        return one.route(host.gid, source=one.gid, pkey=0xFFFF).route.dlid
+
+    # The SA may give this one: a new location needs a new acmd-fetch, and the guest is slow to start a program.
+    assert lid_of(two) == two.lid
+    wait_until(lambda: {"location", "problem"} & one.acmctl("status")["fabric_map"][0].keys(), "the end of the fetch")
+    assert one.acmctl("status")["fabric_map"][0].get("location") == f"http://{second.host.ipv4}:9126"
+    checks = one.map_checks()
+    lid, sent = one.adapter.counting(lambda: lid_of(three))
+    assert lid == three.lid and sent.path_requests == one.map_checks() - checks
