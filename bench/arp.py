@@ -54,11 +54,10 @@ def start(fabric: Fabric, contender: str) -> None:
                            "".join(f"{host} {host.adapter.name} 1 default\n" for host in fabric.hosts))
         first.spawn(STOCK_IBACM, "-P")
     elif contender != "no daemon":
-        options = {**({"fabric_map": MAP} if "map" in contender else {}),
-                   **(arp.STEERING if "steering" in contender else {})}
-        first.start_acmd(options, joined=False)
+        steering = arp.STEERING if "steering" in contender else {}
+        first.start_acmd({"fabric_map": MAP if "map" in contender else "none", **steering}, joined=False)
     if "map" in contender:
-        first.spawn("acmd-map", "publish", MAP, "--partition=ffff").wait_for_log("whole, with")
+        first.spawn("acmd-map", "publish", MAP, "--partition=ffff", "--listen=none").wait_for_log("whole, with")
     (start_steering if "steering" in contender else give_addresses)(fabric.hosts)
     fabric.pass_time(4)  # For the daemons' joins and announcements.
 

@@ -1,2 +1,2 @@
-acmd_library(arp acmd_setup)
+acmd_library(arp acmd_setup acmd_map)
 acmd_subfolders()

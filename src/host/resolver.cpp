@@ -138,6 +138,14 @@ std::vector<IdleAddress> Resolver::idle_addresses() const { return state_->endpo
 
 std::vector<AddressConflict> Resolver::conflicts() const { return state_->names.conflicts.list(); }
 
+std::optional<MapSignpost> Resolver::map_signpost(Guid port, PKey partition) {
+  for (const auto& endpoint : state_->endpoints.all()) {
+    if (endpoint->port().info().gid.guid == port && endpoint->id().partition.same_partition(partition))
+      return endpoint->paths().sources().map().signpost();
+  }
+  return std::nullopt;
+}
+
 std::vector<MapView> Resolver::maps() const {
   std::vector<MapView> views;
   for (const auto& endpoint : state_->endpoints.all()) {

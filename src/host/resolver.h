@@ -13,6 +13,7 @@
 #include "config/entries.h"
 #include "interfaces/fabric.h"
 #include "interfaces/ip_stack.h"
+#include "interfaces/map_link.h"
 #include "resolve/client_stats.h"
 #include "resolve/question.h"
 #include "setup/config.h"
@@ -65,6 +66,8 @@ class Resolver {
   bool has_room_for(Requester requester) const;
   // A client's request that was too malformed to become a question.
   void count_bad_request();
+  // As MapFeed::signpost(), for the endpoint of that port and partition.
+  std::optional<MapSignpost> map_signpost(Guid port, PKey partition);
 
   // Looking in.
 

@@ -25,6 +25,12 @@ struct MapLocation {
   std::string secret;  // The folder below it that an offer has named. Never show it.
 };
 
+// Where to read a file that lies beside a partition's map.
+struct MapSignpost {
+  MapLocation location;
+  std::optional<map::PublicKey> key;  // Where an offer has led there, the file is signed.
+};
+
 struct OfferRequest {
   Lid lid;
   Gid gid;  // Zero for no GRH.

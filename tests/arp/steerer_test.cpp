@@ -1,51 +1,9 @@
 #include "arp/steerer.h"
 
-#include <map>
-#include <set>
-
 #include "tests/arp/support.h"
 
 namespace acmd::arp {
 namespace {
-
-LinkAddress port_number(uint8_t number) {
-  return {{0, 0, 0, 9, 0xFE, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, number}};
-}
-
-struct FakeFilter final : Filter {
-  void listen(Listener given) override { listener = std::move(given); }
-  void set_mode(Mode given) override { mode = given; }
-  bool send(const Packet& packet) override {
-    if (!refusing) sent.push_back(packet);
-    return !refusing;
-  }
-  bool is_router() const override { return false; }
-  void send_test(const Packet& packet) override { tests.push_back(packet); }
-  bool test_passed() const override { return peers_reply; }
-  void watch(const Address& own, Duration quiet) override { watched[own.to_string()] = quiet; }
-  void unwatch(const Address& own) override { watched.erase(own.to_string()); }
-  bool answered(const Address& target) const override { return replied.contains(target.to_string()); }
-  void forget(const Address& target) override { forgotten.push_back(target); }
-  void want_hint() override { hint_wanted = true; }
-  std::vector<Hint> hints(size_t /*most*/) const override { return known; }
-  size_t hint_count() const override { return known.size(); }
-  void offer(const Hint& hint) override { known.push_back(hint); }
-  void make_room() override { ++rooms_made; }
-  Counters<ArpCount> counts() const override { return {}; }
-
-  Listener listener;
-  Mode mode = Mode::pass;
-  bool refusing = false;
-  bool peers_reply = true;
-  bool hint_wanted = false;
-  int rooms_made = 0;
-  std::vector<Packet> sent;
-  std::vector<Packet> tests;
-  std::map<std::string, Duration> watched;
-  std::set<std::string> replied;
-  std::vector<Address> forgotten;
-  std::vector<Hint> known{{ip("10.0.0.2"), port_number(2)}};
-};
 
 struct Steering : testing::Test {
   void update(bool observe_only = false) { steerer->update(link, addresses, observe_only); }

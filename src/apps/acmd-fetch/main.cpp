@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "arp/hint_file.h"
 #include "io/helper_process.h"
 #include "map/format/fetch_protocol.h"
 #include "map/format/version_loader.h"
@@ -42,6 +43,10 @@ Result<std::vector<uint8_t>> fetch(Origin& origin, map::VersionLoader& loader, m
   if (kind == map::FetchKind::want_head && request->subject.size() == sizeof(PKey))
     return read(map::head_path({load_be<uint16_t>(request->subject, 0)}), map::kMaxHeadFile,
                 map::kHeadTimeoutMs);
+  if (kind == map::FetchKind::want_hints && request->subject.size() == sizeof(PKey)) {
+    return read(arp::hint_path({load_be<uint16_t>(request->subject, 0)}), arp::kMaxHintFile,
+                map::kVersionTimeoutMs);
+  }
   return map::Head::parse(request->subject).and_then([&](const map::Head& head) {
     return loader.load(
         head, [&](const std::string& path, size_t size) { return read(path, size, map::kVersionTimeoutMs); });

@@ -1,4 +1,4 @@
-acmd_program(acmd-map acmd_publisher acmd_port acmd_control acmd_fabric acmd_serving acmd_origin acmd_opensm acmd_systemd)
+acmd_program(acmd-map acmd_arp acmd_publisher acmd_port acmd_control acmd_fabric acmd_serving acmd_origin acmd_opensm acmd_systemd)
 add_dependencies(acmd-map acmd-serve)
 install(TARGETS acmd-map DESTINATION ${CMAKE_INSTALL_SBINDIR} COMPONENT runtime)
 

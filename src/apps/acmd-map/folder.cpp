@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "arp/hint_file.h"
 #include "io/files.h"
 #include "map/format/version_loader.h"
 
@@ -208,7 +209,9 @@ void Folder::tidy(Duration keep) {
                                      file == root_ / map::file_path(*partition, current->base));
       if (!named && (is_draft(file) || is_version(file))) unused(file);
     }
-    if (!current) fs::remove(entry, ignored);  // If it is empty.
+    if (current) continue;
+    fs::remove(entry / arp::kHintFile, ignored);
+    fs::remove(entry, ignored);  // If it is empty.
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "apps/acmd-map/commands.h"
 #include "apps/acmd-map/folder.h"
+#include "apps/acmd-map/hint_keeper.h"
 #include "apps/acmd-map/metrics.h"
 #include "apps/acmd-map/notes.h"
 #include "apps/acmd-map/outlet.h"
@@ -118,6 +119,7 @@ class Service : private MapStore {
     follow_sa_key(port->info().gid.guid);
     if (outlet_) outlet_->open(port->info());
     if (!publisher_) start_publisher(*port);
+    if (!reported_.empty()) hints_.refresh(port->info().gid.guid);
     return {};
   }
 
@@ -242,6 +244,10 @@ class Service : private MapStore {
   Timer timer_;
   std::optional<Outlet> outlet_;
   std::optional<Publisher> publisher_;
+  HintKeeper hints_{access_.loop(), folder_, [this](PKey partition, std::string_view name, Bytes file) {
+                      if (Distributor* const distributor = outlet_ ? outlet_->distributor() : nullptr)
+                        distributor->put_signed(partition, name, file);
+                    }};
   bool claimed_ = false;
   std::string resting_;
   std::map<PKey, Reported> reported_;

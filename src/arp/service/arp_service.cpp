@@ -1,14 +1,18 @@
 #include "arp/service/arp_service.h"
 
+#include <absl/strings/escaping.h>
+
 #include <nlohmann/json.hpp>
 
+#include "arp/hint_file.h"
 #include "arp/kernel/neighbour_table.h"
 #include "arp/kernel/tc_filter.h"
 
 namespace acmd {
 
-ArpService::ArpService(EventLoop& loop, Log& log, const Resolver& resolver, const Options& options)
-    : loop_(loop), log_(log), resolver_(resolver) {
+ArpService::ArpService(EventLoop& loop, Log& log, const Resolver& resolver, FetchHints fetch_hints,
+                       const Options& options)
+    : loop_(loop), log_(log), resolver_(resolver), fetch_hints_(std::move(fetch_hints)) {
   configure(options);
 }
 
@@ -16,7 +20,12 @@ void ArpService::configure(const Options& options) {
   raise_limits_ = options.raise_neighbour_limits;
   steering_ = options.arp_steering;
   observe_only_ = options.resolve.observe_only;
-  has_map_ = !options.fabric_map.empty();
+  // A new map drops the fetches that are under way.
+  if (std::exchange(map_option_, options.fabric_map) != options.fabric_map) {
+    for (auto& [index, interface] : interfaces_) {
+      if (interface.feed && interface.link.running) interface.feed->start();
+    }
+  }
   // A reload is the way to try these again.
   std::erase_if(interfaces_, [](const auto& each) { return !each.second.filter; });
   sync();
@@ -52,9 +61,12 @@ void ArpService::sync() {
     if (!wanted && !interfaces_.contains(link.index)) continue;
     const auto [place, added] = interfaces_.try_emplace(link.index);
     Interface& interface = place->second;
+    const bool came_up = link.running && !interface.link.running;
     interface.link = link;
     if (added) start_steering(interface);
-    if (interface.steerer) interface.steerer->update(link, addresses_, observe_only_);
+    if (!interface.steerer) continue;
+    interface.steerer->update(link, addresses_, observe_only_);
+    if (came_up) interface.feed->start();
   }
 }
 
@@ -71,6 +83,12 @@ void ArpService::start_steering(Interface& interface) {
   interface.steerer =
       std::make_unique<arp::Steerer>(loop_.scheduler(), log_, *interface.filter,
                                      [this, &interface] { return costs_the_sa(interface.link); });
+  const auto fetch = [this, &interface](arp::HintFeed::Done done) {
+    return fetch_hints_(interface.link.own.gid().guid, interface.link.pkey(), std::move(done));
+  };
+  interface.feed = std::make_unique<arp::HintFeed>(loop_.scheduler(), log_, *interface.filter,
+                                                   interface.link.pkey().full(), fetch,
+                                                   [&interface] { interface.steerer->on_hint(); });
 }
 
 // A broadcast needs no path. Without QoS the unicast's path is the one that the connection needs next anyway.
@@ -79,9 +97,42 @@ bool ArpService::costs_the_sa(const IpoibLink& link) const {
     return port.info.gid.guid == link.own.gid().guid && port.sa_features && port.sa_features->qos;
   };
   const auto usable = [&](const MapView& map) {
-    return has_map_ && map.endpoint.partition.same_partition(link.pkey()) && map.state != MapState::unusable;
+    return map.has_source && map.endpoint.partition.same_partition(link.pkey()) &&
+           map.state != MapState::unusable;
   };
   return std::ranges::any_of(resolver_.ports(), under_qos) && std::ranges::none_of(resolver_.maps(), usable);
+}
+
+void ArpService::list_hints(ControlCall& call) const {
+  static constexpr size_t kHintsPerItem = 512;
+  const std::optional<uint64_t> port = call.request().number("port_guid", UINT64_MAX);
+  if (!port) call.request().reject("port_guid", "is needed");
+  if (!call.arguments_ok()) return;
+  // One interface at a time, and of that the last few that are left.
+  call.produce([this, &call, guid = Guid{port.value_or(0)}, index = 0, pkey = PKey{},
+                left = std::vector<arp::Hint>{}]() mutable {
+    if (!left.empty()) {
+      const size_t count = std::min(left.size(), kHintsPerItem);
+      const std::vector<uint8_t> records = arp::hint_records(std::span{left}.last(count));
+      call.item(
+          {{"pkey", pkey.to_string()},
+           {"records", absl::Base64Escape({reinterpret_cast<const char*>(records.data()), records.size()})}});
+      left.resize(left.size() - count);
+    } else if (const auto next = interfaces_.upper_bound(index); next != interfaces_.end()) {
+      const Interface& interface = next->second;
+      index = next->first;
+      pkey = interface.link.pkey().full();
+      if (interface.filter && interface.link.own.gid().guid == guid) {
+        left = interface.filter->hints(arp::kMaxHints);
+        for (const InterfaceAddress& own : addresses_) {
+          if (own.interface_index == index) left.push_back({own.address, interface.link.own});
+        }
+      }
+    } else {
+      call.finish(Json::object());
+    }
+    return true;
+  });
 }
 
 void ArpService::add_status(Json& status) const {

@@ -219,6 +219,19 @@ void MapFeed::give_up(std::string why) {
   on_news_();
 }
 
+std::optional<MapSignpost> MapFeed::signpost() {
+  if (!discovers()) return MapSignpost{{locations_[signposts_++ % locations_.size()], ""}};
+  const PublisherFinder::Found* const found = finder_.found();
+  const bool fresh = found != nullptr && env_.now() - found->asked < kOfferRenewal;
+  if (!fresh) {
+    if (has_source() && !finder_.looking() && finder_.may_look()) finder_.look({});
+    return std::nullopt;
+  }
+  const map::Offer& offer = found->offer;
+  return MapSignpost{{offer.locations[signposts_++ % offer.locations.size()], offer.secret.to_string()},
+                     offer.key};
+}
+
 void MapFeed::distrust(const std::string& why) {
   distrusted_ = {held_.value().head.version, why};
   held_.reset();

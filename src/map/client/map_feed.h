@@ -54,6 +54,9 @@ class MapFeed {
   void greet(bool had_publisher);
   // Fetches a head, unless one is under way or it is too soon. Returns whether it has begun to.
   bool renew();
+  // Each call names the next location. Empty where none is known yet, or the offer is old: a new one is then
+  // asked for, if there is a publisher.
+  std::optional<MapSignpost> signpost();
   // Drops the version, and takes no lease on it again.
   void distrust(const std::string& why);
 
@@ -89,6 +92,7 @@ class MapFeed {
   std::map<std::string, Rejected> rejected_;  // By location. It is not downloaded again.
   std::vector<std::string> locations_;
   size_t location_ = 0;  // Stays with the last that served.
+  size_t signposts_ = 0;
   std::string error_;
   TimePoint error_at_;
   TimePoint not_before_;

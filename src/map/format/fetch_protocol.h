@@ -16,6 +16,7 @@ enum class FetchKind : uint8_t {
   want_version,   // With one for the head's file.
   found,          // With the head's file, or the version's contents.
   failed,         // With the reason.
+  want_hints,     // With a FetchRequest for the P_Key. What is found is the file.
 };
 
 struct FetchHeader {

@@ -40,6 +40,8 @@ class MapPaths final : public PathSource {
   // A question has waited for the map in vain.
   void count_late() { counts_.add(MapCount::late); }
 
+  std::optional<MapSignpost> signpost() { return feed_ ? feed_->signpost() : std::nullopt; }
+
   // All but the endpoint.
   MapView view() const;
   MapFeed* feed() { return feed_ ? &*feed_ : nullptr; }

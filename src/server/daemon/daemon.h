@@ -123,7 +123,8 @@ class Daemon {
   ClientSockets client_sockets_{log_, ip_stack_, clients_, invocation_.run_dir};
   std::optional<KernelService> kernel_;
   MapService map_{loop_, resolver_, configuration_.options};
-  ArpService arp_{loop_, log_, resolver_, configuration_.options};
+  ArpService arp_{loop_, log_, resolver_, std::bind_front(&MapService::fetch_hints, &map_),
+                  configuration_.options};
   McastService mcast_{loop_, log_, quota_, resolver_};
   std::optional<ControlPlane> control_;
   std::string metrics_error_;  // Why the metrics listener is not open.

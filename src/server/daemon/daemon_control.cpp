@@ -29,6 +29,7 @@ Result<> Daemon::open_control() {
   control_->add("status", ControlAccess::read, [this](ControlCall& call) { answer_status(call); });
   control_->add("config", ControlAccess::read, [this](ControlCall& call) { answer_config(call); });
   control_->add("reload", ControlAccess::change, [this](ControlCall& call) { answer_reload(call); });
+  control_->add("arp_hints", ControlAccess::change, [this](ControlCall& call) { arp_.list_hints(call); });
   control_->add("mcast_list", ControlAccess::read,
                 [this](ControlCall& call) { list_groups(resolver_, call); });
 

@@ -82,6 +82,24 @@ Ticket MapService::fetch_version(const MapLocation& location, const map::Head& h
            kill_after(map::kVersionTimeoutMs), std::move(done));
 }
 
+Ticket MapService::fetch_hints(Guid port, PKey partition, Done done) {
+  const std::optional<MapSignpost> signpost = resolver_.map_signpost(port, partition);
+  if (!signpost) return {};
+  std::array<uint8_t, sizeof partition.value> body{};
+  store_be(body, 0, partition.value);
+  const auto verified = [key = signpost->key](Bytes file) {
+    return (key ? map::verify(file, *key) : file).map([](Bytes hints) {
+      return std::vector(hints.begin(), hints.end());
+    });
+  };
+  return helper_for(signpost->location.base)
+      .ask(map::FetchKind::want_hints, map::FetchRequest{signpost->location.secret, body}.encode(),
+           kill_after(map::kVersionTimeoutMs),
+           [verified, done = std::move(done)](const Result<std::vector<uint8_t>>& file) {
+             done(file.and_then(verified));
+           });
+}
+
 std::vector<MapView> MapService::views() const {
   std::vector<MapView> all = resolver_.maps();
   std::erase_if(all, [](const MapView& view) { return !view.has_source; });

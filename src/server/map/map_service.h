@@ -15,10 +15,14 @@ namespace acmd {
 
 class MapService final : private MapLink {
  public:
+  using MapLink::Done;
+
   MapService(EventLoop& loop, Resolver& resolver, const Options& options);
   ~MapService() override { resolver_.use_map(nullptr); }
 
   void configure(const Options& options);
+  // Gives the partition's file of hints. With an empty ticket, no publisher is known yet.
+  Ticket fetch_hints(Guid port, PKey partition, Done done);
 
   // These add nothing where no map is named or found.
   void add_status(Json& status) const;

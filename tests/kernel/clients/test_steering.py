@@ -3,6 +3,7 @@
 node0 asks. node1 has two adapters. With -rP, pytest shows what each first connection took.
 """
 
+import contextlib
 import signal
 
 import pytest
@@ -62,13 +63,15 @@ def connect(fabric, asker, adapter, targets, expected, *, cold=True):
     """The first connection to each address must reach the adapter, in time, and send what is expected."""
     if cold:
         fabric.forget_neighbours()
+    expected = expected if asker.daemon or not any(expected) else PLAIN
+    timed = expected in (RIGHT, WRONG)  # With no unicast there is no time-out to beat, and a steady clock is costly.
     for address in targets:
-        with arp.counting(fabric) as sent, arp.steady_clock(fabric):
+        with arp.counting(fabric) as sent, arp.steady_clock(fabric) if timed else contextlib.nullcontext():
             first = asker.connect(adapter.host, address)
         print(f"{address}: {first.seconds * 1000:.0f} ms, {sent}")
         assert first.route.dgid == adapter.gid
-        assert (sent["broadcasts"], sent["unicasts"]) == (expected if asker.daemon or not any(expected) else PLAIN)
-        assert first.seconds < WRONG_HINT_SECONDS
+        assert (sent["broadcasts"], sent["unicasts"]) == expected
+        assert not timed or first.seconds < WRONG_HINT_SECONDS
 
 
 def give(host, some, interface="ib0", verb="add"):
