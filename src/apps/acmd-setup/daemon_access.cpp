@@ -134,7 +134,7 @@ std::set<fs::path> rdma_devices() {
 // Those of root's that not all may read, as under a umask of 077. Of their folders, only those in /etc.
 std::set<fs::path> private_configuration(const Configuration& configuration) {
   const Options& options = configuration.options;
-  std::vector<fs::path> files = files_in(fs::path{kConfigDirectory} / "acmd.conf.d");
+  std::vector<fs::path> files = files_in(fs::path{kConfigDirectory} / kOptionFolderName);
   for (const auto& file : {configuration.option_file, configuration.address_file, options.fabric_map_ca,
                            std::optional{options.addr_data_file}, std::optional{options.route_data_file}}) {
     if (file) files.emplace_back(*file);

@@ -7,20 +7,32 @@
 namespace acmd {
 namespace {
 
+// The publisher's user, whose number may differ from host to host: the system account to which root has given
+// the folder. Else 0.
+uid_t publisher_of(const std::string& folder) {
+  constexpr uid_t kFirstPerson = 1000;  // UID_MIN in login.defs(5).
+  struct stat status {};
+  struct stat parent {};
+  if (::stat(folder.c_str(), &status) != 0 || ::stat((folder + "/..").c_str(), &parent) != 0) return 0;
+  const bool given_by_root = parent.st_uid == 0 && (parent.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return given_by_root && status.st_uid < kFirstPerson ? status.st_uid : 0;
+}
+
 class FolderOrigin final : public Origin {
  public:
   explicit FolderOrigin(std::string folder) : folder_(std::move(folder)) {}
 
   Result<std::vector<uint8_t>> read(const std::string& path, size_t limit, long /*timeout_ms*/) override {
     struct stat status {};
+    const uid_t publisher = publisher_of(folder_);
     // Each step is judged by its descriptor, so nothing can be swapped in between.
-    const auto open_within = [&status](int parent, const std::string& name, int flags,
-                                       std::string_view shown) -> Result<Fd> {
+    const auto open_within = [&](int parent, const std::string& name, int flags,
+                                 std::string_view shown) -> Result<Fd> {
       Fd fd{::openat(parent, name.c_str(), flags | O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
       if (!fd || ::fstat(fd.get(), &status) != 0) return fail_errno("cannot open {}", shown);
-      if ((status.st_uid != 0 && status.st_uid != ::geteuid()) ||
+      if ((status.st_uid != 0 && status.st_uid != ::geteuid() && status.st_uid != publisher) ||
           (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-        return fail("others than root can write to {}", shown);
+        return fail("others than root and the publisher can write to {}", shown);
       }
       return fd;
     };
