@@ -1,12 +1,14 @@
 """Our units under Debian's systemd, with an InfiniBand adapter."""
 
+import re
+
 import pytest
 from rig.guest import wait_until
 from rig.systemd import UNITS
 from test_real_restarts import is_served, job_on_the_socket
 
 FABRIC = {"adapters": (1, 1)}
-NET_ADMIN, NET_RAW, BPF = 1 << 12, 1 << 13, 1 << 39
+DAC_READ_SEARCH, NET_ADMIN, NET_RAW, BPF = 1 << 2, 1 << 12, 1 << 13, 1 << 39
 
 # As in 0.2.0, whose files in /run and whose hand-over are those of a daemon that runs as root today.
 AS_ROOT = "[Service]\nUser=\nAmbientCapabilities=\nExecStartPre=\nExecStopPost=\n"
@@ -133,35 +135,98 @@ def test_a_start_beside_a_running_daemon_fails_and_leaves_its_files(fabric, syst
     one.stop_acmd()
 
 
-def test_starting_acmd_spares_the_jobs_of_ibacm(fabric, systemd):
+def test_the_jobs_of_ibacm_outlast_the_start_of_acmd_and_the_swap_of_the_packages(fabric, systemd):
     one, two = fabric.hosts
     one.sh(f"""cd /run/units; cp /lib/systemd/system/ibacm.s* .; mkdir ibacm.service.d
-        cp {UNITS}/ibacm-clients.conf ibacm.service.d; systemctl daemon-reload; systemctl start ibacm""")
+        cp {UNITS}/ibacm-clients.conf ibacm.service.d; systemctl daemon-reload""")
     one.options["librdmacm"] = "socket"  # The job then takes no AF_IB address.
-    job = one.job()
-    assert job.route(two.ipv4).route.dlid == two.lid
-    assert "ESTAB" in one.run("ss", "-Hx", "src", "/run/ibacm-unix.sock").stdout
+    # apt has removed ibacm's units by the time of the script, and left its daemon running.
+    swap = f"""systemctl stop ibacm.socket; rm /run/units/ibacm.s[eo]*[et]; systemctl daemon-reload
+        sh {UNITS.parent}/debian/acmd-ibacm.preinst install"""
+    for change in ("systemctl start acmd", swap):
+        systemd.systemctl("start", "ibacm")
+        job = one.job()
+        assert job.route(two.ipv4).route.dlid == two.lid
+        assert "ESTAB" in one.run("ss", "-Hx", "src", "/run/ibacm-unix.sock").stdout
 
-    systemd.systemctl("start", "acmd")
-    assert (systemd.show("ActiveState", "ibacm"), systemd.show("Result", "ibacm")) == ("inactive", "success")
-    for _ in range(2):
-        assert job.connect(two).route.dlid == two.lid
-    systemd.systemctl("stop", "acmd.socket", "acmd")
-    wait_until(lambda: powers(systemd) == {"rdma-keeper": ("acmd", 0)}, "only the holder to be left")
-    job.process.kill()
-    wait_until(lambda: not systemd.processes(), "the holder's end")
+        one.sh(change)
+        assert systemd.show("ActiveState", "ibacm") == "inactive"
+        for _ in range(2):
+            assert job.route(two.ipv4).route.dlid == two.lid
+        systemd.systemctl("stop", "acmd.socket", "acmd")
+        wait_until(lambda: powers(systemd) == {"rdma-keeper": ("acmd", 0)}, "only the holder to be left")
+        job.process.kill()
+        wait_until(lambda: not systemd.processes(), "the holder's end")
 
 
-def test_openibds_hooks_free_the_devices_and_start_again_what_ran(fabric, systemd):
-    one = fabric.hosts[0]
-    hook = UNITS.parent / "acmd-openibd"
-    systemd.systemctl("start", "acmd")
-    one.wait_for_acmd()
-    holders = "find /proc/[0-9]*/fd -lname '/dev/infiniband/*' 2>/dev/null || true"
-    assert one.sh(holders)
+def check_openibds_hooks(systemd):
+    """They free the devices, and start again what ran."""
+    host, hook = systemd.host, UNITS.parent / "acmd-openibd"
+    units = ("acmd.socket", "acmd", "acmd-map")
+    holders = "find /proc/[0-9]*/fd -lname '/dev/infiniband/*' ! -user root 2>/dev/null || true"
+    assert len({line.split("/")[2] for line in host.sh(holders).split()}) >= 2
     for _ in range(2):  # openibd may refuse the first time.
-        one.run(hook, "pre-stop")
-        assert one.sh(holders) == "" and systemd.show("ActiveState", "acmd.socket") == "inactive"
-    one.run(hook, "post-start")
-    wait_until(lambda: systemd.show("ActiveState") == "active", "acmd")
-    assert systemd.show("ActiveState", "acmd-map") == "inactive"
+        host.run(hook, "pre-stop")
+        assert host.sh(holders) == ""
+    assert systemd.systemctl("is-active", *units, check=False).stdout == "inactive\n" * 3
+    host.run(hook, "post-start")
+    wait_until(lambda: systemd.systemctl("is-active", *units, check=False).stdout == "active\n" * 3, "the units")
+
+
+def test_the_runbook_does_what_it_says_and_no_process_is_root(fabric, systemd, monkeypatch):
+    """tests/packaging runs its commands that install packages."""
+    one, two = fabric.hosts
+    runbook = (UNITS.parents[1] / "docs/roll-out.md").read_text()
+    observe, serve, publish, tenant, withdraw, leave = re.findall(r"```sh\n(?!apt-get)(.*?)```", runbook, re.DOTALL)
+    one.sh("mount -t tmpfs enabled /etc/systemd/system")
+    two.start_acmd()
+    job = one.job()
+    route = job.connect(two).route
+
+    def asks_the_sa():
+        before = one.adapter.counters()
+        assert job.route(two.ipv4).route == route
+        return (one.adapter.counters() - before).path_requests > 0
+
+    one.sh(observe)
+    assert asks_the_sa() and asks_the_sa()
+    one.sh(serve)
+    job.route(two.ipv4)
+    assert not asks_the_sa()
+
+    # node0 becomes the SM's host, so that one systemd has all units. The map's folder is as 0.2.0 left it.
+    monkeypatch.setattr(fabric.sm, "standby", one)
+    monkeypatch.setattr(fabric.sm, "host", fabric.sm.host)
+    fabric.sm.fail_over()
+    one.sh("umask 022; mkdir -p /var/lib/acmd-map/ffff; cd /var/lib/acmd-map; touch .lock; chmod 600 .lock")
+    one.sh(publish)
+    wait_until(lambda: "whole" in one.run("acmd-map", "status", check=False).stdout, "the map")
+    one.sh(tenant)
+    check_openibds_hooks(systemd)
+    wait_until(lambda: "whole" in one.run("acmd-map", "status", check=False).stdout, "the map")
+    systemd.systemctl("restart", "acmd")  # Or it may look for the publisher only in a minute.
+    one.wait_for_acmd()
+    job.route(two.ipv4)
+    wait_until(lambda: "acmd-fetch" in systemd.processes(), "the daemon to find the publisher")
+    running = powers(systemd)
+    assert {name: running[name] for name in ("acmd-fetch", "acmd-map", "acmd-serve")} == {
+        "acmd-fetch": ("acmd", 0), "acmd-map": ("acmd-map", DAC_READ_SEARCH), "acmd-serve": ("acmd-map", 0)}
+    processes = systemd.processes()
+    for helper, parent in (("acmd-fetch", "acmd"), ("acmd-serve", "acmd-map")):
+        assert int(processes[helper]["Seccomp_filters"]) == int(processes[parent]["Seccomp_filters"]) + 1
+        assert not any("infiniband" in name for name in one.descriptors(int(processes[helper]["Pid"])))
+
+    one.write_config({"fabric_map": "/var/lib/acmd-map"})  # Which is now acmd-map's.
+    systemd.systemctl("restart", "acmd")  # With nothing cached.
+    one.wait_for_acmd()
+    assert one.lid_of(f"gid:{two.gid}") == two.lid  # Only a question makes it read the map.
+    wait_until(lambda: one.acmctl("status")["fabric_map"][0].get("whole"), "the map from the folder")
+
+    one.sh(withdraw)
+    assert "withdrawn" in one.run("acmd-map", "status", check=False).stdout
+    one.sh(leave)
+    assert "acmd-serve has ended" not in systemd.log()
+    assert not {"acmd", "acmd-map"} & set(systemd.processes())
+    assert one.sh("find /etc/systemd/system -type l") == ""
+    assert job.connect(two).route == route
+    fabric.sm.kill()

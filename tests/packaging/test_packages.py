@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -96,7 +98,7 @@ def installed(packages, tmp_path_factory):
 
 def test_beside_stock_then_in_its_place_then_back(with_stock):
     system = with_stock
-    stocks_sums = "md5sum /usr/sbin/ibacm /usr/bin/ib_acme /lib/systemd/system/ibacm.s*"
+    stocks_sums = "md5sum /usr/sbin/ibacm /usr/bin/ib_acme /lib/systemd/system/ibacm.{service,socket}"
     stock = system.run(stocks_sums)
 
     system.install("acmd")
@@ -115,6 +117,48 @@ def test_beside_stock_then_in_its_place_then_back(with_stock):
     system.run("dpkg --purge acmd-ibacm acmd")
     assert system.run("find /etc /usr/sbin /usr/bin /usr/lib/systemd /var/lib/acmd* -name 'acm[dc]*' 2>&- || true") == ""
     assert system.site_files() == SITE_FILES
+    system.run("test ! -e /etc/infiniband")
+
+
+def test_the_runbook_installs_in_an_image_and_by_ansible_and_goes_back(with_stock):
+    """tests/kernel/test_real_systemd.py runs its other commands. Like an image's chroot, this system runs no systemd."""
+    system = with_stock
+    runbook = (CHECKOUT / "docs/roll-out.md").read_text()
+    beside, everywhere, back = re.findall(r"```sh\n(apt-get.*?)```", runbook, re.DOTALL)
+    (playbook,) = re.findall(r"```yaml\n(.*?)```", runbook, re.DOTALL)
+    system.run(beside)
+    assert system.enabled_units() == STOCK_UNITS
+    system.run(everywhere)
+    system.run(f"""systemctl disable acmd; echo {shlex.quote(playbook)} >play.yml; echo 'min_mtu 1024' >site.conf
+        LC_ALL=C.UTF-8 SYSTEMD_OFFLINE=1 ansible-playbook --connection local --inventory localhost, play.yml""")
+    assert system.enabled_units() >= OUR_UNITS
+    assert system.run("cat /etc/rdma/acmd.conf.d/site.conf") == "min_mtu 1024\n"
+    system.run(back.replace(" ibacm ", " ./ibacm_*.deb ", 1))
+    assert system.enabled_units() == STOCK_UNITS and system.site_files() == SITE_FILES
+
+
+def check_what_comes_with_the_daemon(system):
+    """In either kind of package."""
+    changelog = system.run("zcat -f $(find /usr/share/doc/acmd -name CHANGELOG.md -o -name changelog.gz)")
+    newest = re.findall(r"^## (.*)", changelog, re.MULTILINE)[0]
+    assert system.run("acmd --version") == f"acmd {newest}\n"
+    assert system.run(f"ls acmd[-_]{newest}[-_]*")
+    system.run("id acmd; id acmd-map; test -e /lib/udev/rules.d/90-acmd.rules")
+    assert "stop-ibacm" in system.run("cat /lib/systemd/system/ibacm.service.d/*")
+    for step in ("pre-stop", "post-start"):
+        assert f"+ acmd-openibd {step}" in system.run(f"hook=/etc/infiniband/{step}-hook.sh; test -x $hook; sh -x $hook")
+
+
+def test_users_hooks_and_the_changelog_come_with_the_daemon(installed):
+    check_what_comes_with_the_daemon(installed)
+
+
+def test_a_sites_own_hook_for_openibd_stays_and_is_named(installed):
+    hook = "/etc/infiniband/pre-stop-hook.sh"
+    installed.run(f"echo mine >{hook}")
+    assert f"add the line 'acmd-openibd pre-stop' to {hook}" in installed.run("dpkg-reconfigure acmd")
+    assert installed.run("acmd-openibd remove; tail -v /etc/infiniband/*") == f"==> {hook} <==\nmine\n"
+    installed.run(f"rm {hook}; acmd-openibd install")
 
 
 def test_purging_stock_loses_nothing(installed):
@@ -157,7 +201,7 @@ def test_a_plug_in_that_acmd_would_not_load_cannot_be_installed_beside_it(instal
 
 
 def test_stocks_names_lead_to_acmd(installed):
-    names = "/usr/sbin/ibacm /lib/systemd/system/ibacm.s* /usr/share/man/man8/ibacm.8.gz"
+    names = "/usr/sbin/ibacm /lib/systemd/system/ibacm.{service,socket} /usr/share/man/man8/ibacm.8.gz"
     targets = installed.run(f"basename -a $(realpath -e {names})").split()
     assert targets == ["acmd", "acmd.service", "acmd.socket", "acmd.8.gz"]
     assert installed.run("dpkg --search /usr/bin/ib_acme") == "acmd-ibacm: /usr/bin/ib_acme\n"

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 
 import pytest
-from test_packages import BUILD, CHECKOUT, OUR_UNITS, private_system
+from test_packages import BUILD, CHECKOUT, OUR_UNITS, check_what_comes_with_the_daemon, private_system
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="a private copy of the system needs root")
 
@@ -58,9 +58,10 @@ def test_they_take_ibacms_names_run_in_the_lab_and_go_again(rpms, tmp_path_facto
     with private_system(rpms, tmp_path_factory) as system:
         system.run("rm *.src.rpm; dpkg --purge ibacm; rpm --install --nodeps acmd-[0-9]*.rpm")
         assert system.enabled_units() == set()
+        check_what_comes_with_the_daemon(system)
         system.run("rpm --install --nodeps acmd-ibacm-*.rpm acmlab-*.rpm libacmd-*.rpm")
         assert system.enabled_units() == OUR_UNITS
-        names = "/usr/sbin/ibacm /lib/systemd/system/ibacm.s*"
+        names = "/usr/sbin/ibacm /lib/systemd/system/ibacm.{service,socket}"
         assert system.run(f"basename -a $(realpath -e {names})").split() == ["acmd", "acmd.service", "acmd.socket"]
         assert "fe80::" in system.run("cd /; acmlab-demo")
 
@@ -89,3 +90,9 @@ def test_the_sites_options_outlast_a_swap_either_way_and_its_units_are_named(rpm
         swap("ibacm", "acmd-ibacm-*.rpm")
         system.run("rpm --reinstall --nodeps acmd-ibacm-*.rpm; rpm --erase acmd-ibacm")
         assert system.run(f"cat {OPTION_FILE}") == "min_mtu 4096\n"
+
+
+def test_the_socket_unit_has_only_what_selinux_lets_systemd_make():
+    """For an unconfined service, RHEL 9's policy allows TCP, UDP and unix sockets (modules/system/init.te)."""
+    unit = (CHECKOUT / "packaging/systemd/acmd.socket").read_text()
+    assert set(re.findall(r"^Listen\w+", unit, re.MULTILINE)) == {"ListenStream"}
