@@ -1,5 +1,7 @@
 #include "paths/path_learner.h"
 
+#include <utility>
+
 namespace acmd {
 
 void PathLearner::learn(const PathQuery& query, const PathResult& result, std::optional<Requester> user) {
@@ -7,9 +9,11 @@ void PathLearner::learn(const PathQuery& query, const PathResult& result, std::o
   // This port has moved, and its event is late. Should it move back first, that event would show no change.
   if (const PathRecord& path = result.said.path;
       result.ok() && path.slid && !port_.info().has_lid(path.slid)) {
-    port_.trust().note(observed::Change{Reason::port_changed, result.said.as_of});
+    if (std::exchange(foreign_slid_, path.slid) != path.slid)
+      port_.trust().note(observed::Change{Reason::port_changed, result.said.as_of});
     return port_.saw({{path.dgid, path.dlid, sources_.demand().partition}, result.said.as_of});
   }
+  if (result.ok()) foreign_slid_ = {};
   if (result.conclusive()) verifier_.check_sources(query, result);
   if (result.ok()) return learn_path(query, result.said, user);
 

@@ -29,6 +29,7 @@ class PathLearner {
   PathSources& sources_;
   Verifier& verifier_;
   RecentFailures<PathQuery, PathResult> failures_;
+  Lid foreign_slid_;  // Of the last answer, where that was not this port's.
 };
 
 }  // namespace acmd

@@ -29,6 +29,7 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
     const bool outdated = reason == Reason::moved || reason == Reason::gone ||
                           reason == Reason::contradicted || reason == Reason::trap;
     if (source == &sources_.cache() || (outdated && difference != Difference::none)) continue;
+    if (difference == Difference::none && dictates_attributes(query.constraints)) continue;
     if (difference == Difference::sl) source->on_compared(*held, difference, as_of);
     compare(query, held->path, result,
             [source, held = *held, as_of](Difference settled) { source->on_compared(held, settled, as_of); });

@@ -208,7 +208,8 @@ void PeerChannel::receive(Bytes bytes, const PeerSender& sender) {
     return env_.stats.drops.add(ResolveDrop::peer_malformed);
   }
   // The news that the port is back has yet to come. Files from before may be served after it.
-  if (!port_.info().active()) return port_.saw({{sender.gid, sender.lid, partition_}, env_.now()});
+  if (!port_.info().active())
+    return port_.saw({{sender.gid, sender.lid, partition_}, env_.now(), /*hearsay=*/true});
   env_.stats.activity.add(Activity::peer_message_heard);
   hooks_.on_message(*message, sender);
 }

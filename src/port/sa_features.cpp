@@ -11,7 +11,7 @@ KnownFeatures::KnownFeatures(Scheduler& scheduler, Log& log, SaClient& client, H
 
 void KnownFeatures::start_over(Duration spread) {
   suspend();
-  waiters_.empty() ? timer_.start(scheduler_.jitter(spread)) : ask();
+  waiters_.empty() ? timer_.start(scheduler_.jitter(spread)) : ask(urgent_);
 }
 
 void KnownFeatures::suspend() {
@@ -30,6 +30,8 @@ void KnownFeatures::saw_sl(uint8_t sl, TimePoint as_of) {
   if (!features_ || features_->qos || sls_seen_[sl & 0xF]) return;
   sls_seen_.set(sl & 0xF);
   doubt(as_of);
+  new_sl_ = true;
+  renew({});
 }
 
 void KnownFeatures::renew(Duration spread) {
@@ -71,6 +73,7 @@ void KnownFeatures::on_reply(const SaReply& reply) {
               said.qos ? "on" : "off");
   }
   features_ = said;
+  new_sl_ = false;
   as_of_ = reply.sent;
   backoff_.reset();
   if (qos_changed) {

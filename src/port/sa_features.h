@@ -35,7 +35,7 @@ class KnownFeatures {
 
   // The last that any SA said.
   const std::optional<SaFeatures>& last() const { return features_; }
-  bool last_without_qos() const { return features_ && !features_->qos; }
+  bool last_without_qos() const { return features_ && !features_->qos && !new_sl_; }
   Verdict verdict(const Lease& lease) const { return verdict(lease, scheduler_.now()); }
   Verdict verdict(const Lease& lease, TimePoint at) const {
     return features_ ? judge(as_of_, horizon_, lease, at) : Verdict::confirm;
@@ -61,6 +61,7 @@ class KnownFeatures {
   TimePoint as_of_;
   Horizon horizon_;
   bool unanswered_ = false;
+  bool new_sl_ = false;  // Since they were last told.
   bool urgent_ = false;  // The open request.
   std::bitset<16> sls_seen_{1};
   Backoff backoff_{1s, 30s};

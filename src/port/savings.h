@@ -13,7 +13,11 @@ class Savings {
 
   void add() { requests_ = std::min(requests_ + 1, kLimit); }
   // Returns whether there was one to spend, beyond those to `keep`.
-  bool spend(size_t keep = 0) { return requests_ > keep && requests_-- > 0; }
+  bool spend(size_t keep = 0) {
+    if (requests_ <= keep) return false;
+    --requests_;
+    return true;
+  }
 
  private:
   size_t requests_ = 0;

@@ -7,6 +7,9 @@
 namespace acmd {
 namespace {
 
+// Events can overtake the answer to a probe, but do not keep a question from the SA for ever.
+constexpr unsigned kMostProbes = 4;
+
 // An address or a route that has only just been added may be all that is missing.
 bool awaits_ip_stack(const Answer& answer, IpStack& stack) {
   return (answer.failure == Failure::unknown_source || answer.failure == Failure::no_ip_route) &&
@@ -176,6 +179,7 @@ void Inquiries::wait_for(Inquiry& inquiry, const Need& need, const Answer& so_fa
   if (need.at_most) inquiry.timer.start(*need.at_most);
   if (need.address) return wait_for_address(inquiry, need, so_far.source);
   inquiry.progress.reason = so_far.reason;
+  if (so_far.reason == Reason::qos_unconfirmed) inquiry.progress.lacked_features = true;
   wait_for_path(inquiry, need);
 }
 
@@ -209,7 +213,8 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
   if (need.news) next.news = endpoint.paths().await_news(wake);
   if (need.features) {
     next.features = port.features().confirm(
-        [&inquiry, &port] {
+        [this, &inquiry, &port] {
+          if (port.features().unanswered()) inquiry.progress.failed_at = env_.now();
           inquiry.progress.features_of = &port;
           inquiry.wake();
         },
@@ -218,14 +223,16 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
   if (need.probe) {
     next.probe = port.prober().ask(*need.probe, need.probe_sl, question.requester,
                                    [&inquiry, place = *need.probe](bool answered) {
-                                     if (!answered) inquiry.progress.silent = place;
+                                     if (!answered || ++inquiry.progress.probes > kMostProbes)
+                                       inquiry.progress.silent = place;
                                      inquiry.wake();
                                    });
   }
   if (need.sa != Need::Sa::no) {
     next.path_of = &endpoint;
     next.query = need.query;
-    const auto on_path = [&inquiry, &endpoint](const PathResult& result) {
+    const auto on_path = [this, &inquiry, &endpoint](const PathResult& result) {
+      if (result.failure == Failure::sa_silent) inquiry.progress.failed_at = env_.now();
       inquiry.progress.path = Progress::OfPath{&endpoint, inquiry.waits.query, result};
       ++inquiry.progress.results;
       inquiry.waits.path_of = nullptr;

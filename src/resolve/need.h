@@ -27,7 +27,10 @@ struct Progress {
   std::optional<OfAddress> address;
   std::optional<OfPath> path;
   unsigned results = 0;               // How often the SA has answered or failed to.
+  TimePoint failed_at;                // When it last left a request unanswered.
+  bool lacked_features = false;       // A path has lacked nothing else.
   const Port* features_of = nullptr;  // Whose SA has been asked for its features.
+  unsigned probes = 0;                // That were answered.
   std::optional<Place> silent;        // Where a probe has gone unanswered.
   std::optional<TimePoint> path_since;
   std::optional<TimePoint> asked_sa;

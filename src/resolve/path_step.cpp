@@ -103,18 +103,21 @@ class PathStep : private Pass {
 
   void by_sa(bool loopback) {
     const PathResult* result = awaited_path();
-    const bool sa_failed = (result != nullptr && result->failure == Failure::sa_silent) ||
-                           progress.results >= kMostResults ||
-                           (progress.features_of == &port_ && port_.features().unanswered());
+    // Its silence says nothing of an SA that has answered or been replaced since.
+    const SaClient& sa = port_.sa();
+    const bool still_silent = sa.out() || sa.health_since() < progress.failed_at;
+    const bool unanswered = (result != nullptr && result->failure == Failure::sa_silent) ||
+                            (progress.features_of == &port_ && port_.features().unanswered());
+    const bool sa_failed = (unanswered && still_silent) || progress.results >= kMostResults;
     if (result != nullptr && !result->ok() && result->failure != Failure::sa_silent && take_failure(*result))
       return;
 
     Demand demanded = demand();
     // A path that lacked only the SA's features does not lapse while they are on their way.
-    if (progress.features_of == &port_ && progress.reason == Reason::qos_unconfirmed) demanded.at = since_;
+    if (progress.features_of == &port_ && progress.lacked_features) demanded.at = since_;
     Choice choice = result != nullptr && result->ok() ? judge_awaited(*result) : Choice{};
     // The SA has just answered, and the features that were asked for beside the path are right behind.
-    const bool only_features = choice.candidate && !sa_failed && !port_.sa().out();
+    const bool only_features = choice.candidate && !sa_failed && !sa.out();
     if (!choice.candidate) choice = choose(demanded, loopback);
     need.until_outage = only_features && choice.judgement.action() == Action::ask;
     // Running jobs outlive the SM.
@@ -231,7 +234,8 @@ class PathStep : private Pass {
     // One answer on QoS confirms the paths of all services. A mute port would need a request of its own after
     // it.
     if (reason == Reason::qos_unconfirmed && choice.candidate &&
-        (choice.source == nullptr || port_.trust().answers_probes(place_of(choice.candidate->path)))) {
+        (choice.source == nullptr ||
+         (!has_request() && port_.trust().answers_probes(place_of(choice.candidate->path))))) {
       need.features = true;
       return;
     }
@@ -259,7 +263,7 @@ class PathStep : private Pass {
       if (fields || loopback) port_.renew_features(/*pressing=*/paths_.queries().size() >= kManyRequests);
     } else if (demand().no_qos == Verdict::confirm) {
       const auto shared = paths_.queries().shared_with(query_, oldest_request(question, since_));
-      need.features = hides_service() || shared.value_or(fields) != fields;
+      need.features = progress.lacked_features || hides_service() || shared.value_or(fields) != fields;
       // Where the SA is slow, the next question should not have to wait for them.
       const Duration left = progress.asked_sa.value_or(env.now()) + kSlowAnswer - env.now();
       if (fields && !need.features)

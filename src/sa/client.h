@@ -133,8 +133,8 @@ class SaClient {
   // before. Only an answer or a new SM ends that, so somebody must go on asking.
   bool out() const { return health_ == SaHealth::silent || health_ == SaHealth::busy; }
   TimePoint health_since() const { return health_since_; }
-  // How long a request waits for a silent SA.
-  Duration timeout() const { return try_time() * (settings_.retries + 1); }
+  // How long a request waits for a silent SA: longer where that is known to be slow.
+  Duration timeout() const { return std::max(try_time() * (settings_.retries + 1), round_trip_ * 3 / 2); }
   unsigned window() const { return window_.size(); }
   size_t in_flight() const { return flying_.size(); }
   size_t queued() const { return waiting_.size(); }

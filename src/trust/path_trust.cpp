@@ -24,10 +24,12 @@ PathTrust::Doubt PathTrust::doubt_of(Gid gid) const {
 
 void PathTrust::note(const observed::Presence& seen) {
   Evidence& evidence = evidence_for(seen.place);
-  if (seen.at < evidence.at) return;
-  evidence.at = seen.at;
-  evidence.lid = seen.place.lid.base(port_.lmc);
-  if (!unanswered_.find(seen.place, seen.at)) return;
+  const Lid lid = seen.place.lid.base(port_.lmc);
+  const bool agrees = lid == evidence.lid;
+  if (agrees && seen.hearsay) return;
+  if (seen.at < evidence.at && !(agrees && evidence.hearsay)) return;
+  evidence = {seen.at, lid, evidence.mute, seen.hearsay};
+  if (seen.hearsay || !unanswered_.find(seen.place, seen.at)) return;
   unanswered_.erase(seen.place);
   take_for_mute(evidence);
 }
@@ -41,7 +43,7 @@ void PathTrust::note(const observed::Probe& probe) {
     return note(observed::Presence{probe.place, probe.at});
   }
   // Silence alone proves nothing. The port is mute once other evidence shows that it was there.
-  if (evidence.lid == probe.place.lid.base(port_.lmc) && evidence.at >= probe.at)
+  if (evidence.lid == probe.place.lid.base(port_.lmc) && evidence.at >= probe.at && !evidence.hearsay)
     return take_for_mute(evidence);
   unanswered_.add(probe.place, true, probe.at);
 }
@@ -55,7 +57,9 @@ void PathTrust::note(const observed::Change& change) {
   if (doubts_.size() >= kLimit)
     forgotten_.move_to(fold_older_half(doubts_, [](const Doubt& each) { return each.horizon.at(); }).at());
   Doubt& doubt = change.gid ? doubts_[*change.gid] : all_;
-  if (!doubt.horizon.hides(change.at)) doubt = {Horizon{change.at}, change.reason};
+  if (!doubt.horizon.hides(change.at)) doubt = {Horizon{change.at}, change.reason, doubt.refuted};
+  if (change.reason == Reason::contradicted || change.reason == Reason::qos_changed)
+    doubt.refuted.move_to(change.at);
   if (change.reason == Reason::new_sm) sl_choice_.reset();
 }
 
@@ -91,16 +95,16 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
   const Evidence evidence = evidence_of(path.dgid, demand.partition);
   const Doubt doubt = doubt_of(path.dgid);
   const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
-  if (distrust && !demand.sa_unavailable) return {*distrust};
+  const bool refuted = doubt.refuted.hides(candidate.as_of) || all_.refuted.hides(candidate.vouched);
+  if (distrust && (refuted || !demand.sa_unavailable)) return {*distrust};
 
   // A port that has been through a change since it was seen may be anywhere.
   const Horizon changed =
       all_.reason == Reason::qos_changed ? doubt.horizon : std::max(all_.horizon, doubt.horizon);
-  const TimePoint seen = path.dgid == port_.gid                      ? demand.at
-                         : evidence.lid == path.dlid.base(port_.lmc) ? evidence.at
-                                                                     : TimePoint::min();
-  if (seen <= demand.at - kPresenceLease || seen < demand.present_since || changed.hides(seen))
-    return {Reason::not_seen};
+  const bool shown = evidence.lid == path.dlid.base(port_.lmc) && !evidence.hearsay &&
+                     !changed.hides(evidence.at) && evidence.at >= demand.present_since;
+  const TimePoint seen = path.dgid == port_.gid ? demand.at : shown ? evidence.at : TimePoint::min();
+  if (seen <= demand.at - kPresenceLease) return {Reason::not_seen};
 
   const Verdict no_qos = candidate.assumes_no_qos ? demand.no_qos : Verdict::serve;
   if (no_qos == Verdict::confirm && !demand.sa_unavailable) return {Reason::qos_unconfirmed};

@@ -31,10 +31,13 @@ struct Place {
 // What can be observed. Each is dated by when its question was sent, or its event or message came.
 namespace observed {
 
-// The SA or a peer's message has shown a port. With no LID, the SA has said that there is no such port.
+// The SA has shown a port. With no LID, it has said that there is no such port.
 struct Presence {
   Place place;
   TimePoint at;
+  // A peer's message has shown it instead. That may have been long on its way, so it only speaks against
+  // other LIDs.
+  bool hearsay = false;
 };
 struct Probe {
   Place place;
@@ -101,12 +104,14 @@ class PathTrust {
   struct Doubt {
     Horizon horizon;
     Reason reason{};
+    Horizon refuted;  // What is older is known to be wrong, and is not served even without an SA.
   };
   // The newest evidence of one GID in one partition.
   struct Evidence {
     TimePoint at = TimePoint::min();
     Lid lid;  // The base LID, or zero where the port has gone.
     bool mute = false;
+    bool hearsay = false;
   };
 
   Evidence& evidence_for(const Place& place);

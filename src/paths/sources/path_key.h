@@ -49,6 +49,11 @@ inline void drop_neutral(PathConstraints& constraints, const ResolveOptions& opt
   }
 }
 
+// Whether the SA's answer may only repeat what was asked.
+inline bool dictates_attributes(const PathConstraints& constraints) {
+  return constraints.sl || constraints.mtu || constraints.rate;
+}
+
 // Whether the path's MTU, rate or lifetime is outside what was asked. Codes that we do not know pass.
 bool breaks_bound(const PathRecord& path, const PathConstraints& constraints);
 

@@ -74,7 +74,9 @@ bool RouteTable::take_renewal(const Candidate& served) {
 }
 
 void RouteTable::prefetch(const PathQuery& query, Reason reason) {
-  if (env_.now() < check_ends_ || !concerns_whole_source(reason) || !find(query)) return;
+  if (env_.now() < check_ends_ || !concerns_whole_source(reason) || dictates_attributes(query.constraints) ||
+      !find(query))
+    return;
   check_ = query;
   check_ends_ = env_.now() + kLongestDetour;
 }

@@ -75,7 +75,8 @@ class Stopwatch {
   }
 
   bool shared_in_vain() const {
-    if (history_.present().qos && history_.ever({}, [](const Moment& moment) { return !moment.qos; }))
+    if (history_.ever(asked_, [](const Moment& moment) { return moment.qos.has_value(); }) &&
+        history_.ever({}, [](const Moment& moment) { return !moment.qos; }))
       return true;
     const auto path = path_in(history_.present());
     return trial_.found_request &&
