@@ -10,7 +10,7 @@ acmctl - show what acmd knows, and find out why a resolve failed
 
 # DESCRIPTION
 
-*acmctl* talks to *acmd*(8) on this host. Anyone may look, but sees only their
+*acmctl* talks to *acmd*(8) on this host. Anyone may run it, but sees only their
 own processes, questions and groups. Only root and the daemon's own user may
 list, export or flush the cache, reload, or set the log level.
 

@@ -64,7 +64,7 @@ are decimal, or hexadecimal after 0x. P_Keys are always hexadecimal.
 *interface* _port_ _name_ [*--pkey* _pkey_] [_address_/_length_...]
 	Add an IPoIB interface.
 
-# LOOKING
+# INSPECTING
 
 *hosts* [*--json*] [_host_...]
 	List ports with their state, rate, LID, GUID, GID and IP addresses. *--json*
@@ -201,7 +201,7 @@ $ acmlab run --hosts 4
 
 # SEE ALSO
 
-*acmd*(8), *acmctl*(8), *opensm*(8), *ibnetdiscover*(8)
+*acmd*(8), *acmctl*(1), *opensm*(8), *ibnetdiscover*(8)
 
-lab.md, among acmd's documents, describes the adapter's rules and what the lab
-does not model.
+lab.md, among acmd's documents, says what the lab does not model. lab/README.md,
+in the source, has the adapter's rules and the events of each fault.

@@ -1,4 +1,4 @@
-"""The real kernel's InfiniBand stack in an emulated guest. docs/kernel-tests.md says how to write tests with it."""
+"""The real kernel's InfiniBand stack in an emulated guest. tests/kernel/README.md says how to write tests with it."""
 
 from .adapter import EVIDENCE_SECONDS, Adapter, Counters, port_guid
 from .fabric import Fabric
