@@ -98,6 +98,7 @@ void check_named_rail(const std::string& name, const PortSurvey& survey, const E
 // With a count, further ports may be of another kind, such as slower ones for storage.
 void check_unnamed_rails(const PortSurvey& survey, const Expectations& expected, Problems& problems) {
   std::vector<std::string> shortfalls;
+  shortfalls.reserve(survey.faults.size());
   for (const AdapterFault& fault : survey.faults) shortfalls.push_back(fault.problem);
   std::vector<std::string> down;
   size_t fit = 0;

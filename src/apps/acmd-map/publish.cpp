@@ -186,8 +186,8 @@ class Service : private MapStore {
   void write_notes(const Status& status) {
     noted_ = now();
     Serving serving{.resting = resting_};
-    if (const Distributor* const distributor = outlet_ ? outlet_->distributor() : nullptr)
-      serving = {resting_, outlet_->problem(), outlet_->urls(), distributor->hosts()};
+    if (outlet_ && outlet_->distributor() != nullptr)
+      serving = {resting_, outlet_->problem(), outlet_->urls(), outlet_->distributor()->hosts()};
     const std::string metrics = metrics_text(status, folder_.withdrawn(), serving, now(), map::wall_now());
     if (outlet_) {
       outlet_->put_note(kMetricsFile, metrics);

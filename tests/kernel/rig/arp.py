@@ -93,4 +93,4 @@ def wait_for_state(host: Host, state: str = "steering", interface: str = "ib0") 
 
 def wait_for_announcements(host: Host, addresses: int = 2, interface: str = "ib0") -> None:
     """Until the daemon has sent both announcements of so many addresses, since it started."""
-    wait_until(lambda: steering(host, interface).get("announcement", 0) >= 2 * addresses, f"{host} to announce")
+    wait_until(lambda: int(steering(host, interface).get("announcement", 0)) >= 2 * addresses, f"{host} to announce")

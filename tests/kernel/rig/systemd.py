@@ -44,7 +44,8 @@ class Systemd:
         listing = self.host.run(BUSYBOX, "sh", "-c", "cat /proc/[1-9]*/status", check=False).stdout
         found = {}
         for text in listing.split("Name:")[1:]:
-            fields = {name: value.strip() for name, _, value in (line.partition(":") for line in f"Name:{text}".splitlines())}
+            lines = f"Name:{text}".splitlines()
+            fields = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
             if fields["Name"].startswith(("acmd", "rdma-")):
                 found[fields["Name"]] = {**fields, "User": " ".join({users[uid] for uid in fields["Uid"].split()})}
         return found

@@ -28,8 +28,7 @@ void ServedRig::kill() {
   distributor_.reset();
 }
 
-void ServedRig::ask(const Port& from, const OfferRequest& request,
-                    std::function<void(const std::optional<OfferReply>&)> done) {
+void ServedRig::ask(const Port& from, const OfferRequest& request, const MapLink::OfferDone& done) {
   ++queries;
   Wire& wire = cluster_.subnet().wire;
   const bool reaches = distributor_ && request.lid == map_.port().info.lid;

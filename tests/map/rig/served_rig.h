@@ -24,8 +24,7 @@ class ServedRig final : private publisher::Site {
   void kill();
 
   // These two are what a host does. Each waits in the publisher's queue of that kind.
-  void ask(const Port& from, const OfferRequest& request,
-           std::function<void(const std::optional<OfferReply>&)> done);
+  void ask(const Port& from, const OfferRequest& request, const MapLink::OfferDone& done);
   void get(const std::string& url_path, std::function<void(File)> done);
 
   publisher::Distributor& distributor() { return distributor_.value(); }
