@@ -28,7 +28,8 @@ void MapPaths::start_over() {
 void MapPaths::on_feed_news() {
   if (const MapFeed::Held* const held = feed_.value().held(); held != nullptr && held->head.random_sls)
     port_.trust().note(observed::SlChoice{/*random=*/true, env_.now()});
-  if (const std::optional<TimePoint> since = feed_->promising_since(); since > env_.now()) turn_ = *since;
+  if (const std::optional<TimePoint> since = feed_.value().promising_since(); since && *since > env_.now())
+    turn_ = *since;
   on_news_();
 }
 
@@ -91,7 +92,7 @@ void MapPaths::on_served(const PathQuery& /*query*/, const Candidate& /*served*/
 }
 
 bool MapPaths::take_check() {
-  if (feed_.value().held() == nullptr) return false;
+  if (!feed_ || feed_->held() == nullptr) return false;
   const MapFeed::Held& held = *feed_->held();
   if (std::exchange(diced_, held.head.version) == held.head.version ||
       env_.scheduler.random() % held.version.ends() >= kCheckers || !port_.savings().spend())
