@@ -54,12 +54,13 @@ void PathTrust::take_for_mute(Evidence& evidence) {
 }
 
 void PathTrust::note(const observed::Change& change) {
+  // It moves no port, so it has a horizon of its own.
+  if (change.reason == Reason::qos_changed) return qos_changed_.move_to(change.at);
   if (doubts_.size() >= kLimit)
     forgotten_.move_to(fold_older_half(doubts_, [](const Doubt& each) { return each.horizon.at(); }).at());
   Doubt& doubt = change.gid ? doubts_[*change.gid] : all_;
   if (!doubt.horizon.hides(change.at)) doubt = {Horizon{change.at}, change.reason, doubt.refuted};
-  if (change.reason == Reason::contradicted || change.reason == Reason::qos_changed)
-    doubt.refuted.move_to(change.at);
+  if (change.reason == Reason::contradicted) doubt.refuted.move_to(change.at);
   if (change.reason == Reason::new_sm) sl_choice_.reset();
 }
 
@@ -82,9 +83,9 @@ std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const
     return evidence.lid ? Reason::moved : Reason::gone;
   if (doubt.horizon.hides(candidate.as_of)) return doubt.reason;
   if (candidate.vouched == TimePoint::min()) return Reason::unchecked;
+  if (all_.horizon.hides(candidate.vouched)) return all_.reason;
   // A change of QoS is found out beside a question's own request, and is older than both.
-  if (all_.horizon.hides(candidate.vouched) && !(demand.awaited && all_.reason == Reason::qos_changed))
-    return all_.reason;
+  if (!demand.awaited && qos_changed_.hides(candidate.vouched)) return Reason::qos_changed;
   if (demand.at - candidate.vouched >= lease_.end || demand.at >= candidate.expires)
     return Reason::lease_ended;
   return std::nullopt;
@@ -95,12 +96,11 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
   const Evidence evidence = evidence_of(path.dgid, demand.partition);
   const Doubt doubt = doubt_of(path.dgid);
   const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
-  const bool refuted = doubt.refuted.hides(candidate.as_of) || all_.refuted.hides(candidate.vouched);
+  const bool refuted = doubt.refuted.hides(candidate.as_of) || qos_changed_.hides(candidate.vouched);
   if (distrust && (refuted || !demand.sa_unavailable)) return {*distrust};
 
   // A port that has been through a change since it was seen may be anywhere.
-  const Horizon changed =
-      all_.reason == Reason::qos_changed ? doubt.horizon : std::max(all_.horizon, doubt.horizon);
+  const Horizon changed = std::max(all_.horizon, doubt.horizon);
   const bool shown = evidence.lid == path.dlid.base(port_.lmc) && !evidence.hearsay &&
                      !changed.hides(evidence.at) && evidence.at >= demand.present_since;
   const TimePoint seen = path.dgid == port_.gid ? demand.at : shown ? evidence.at : TimePoint::min();
@@ -119,7 +119,7 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
 bool PathTrust::judge(const Denial& denial) const {
   const Evidence evidence = evidence_of(denial.gid, denial.partition);
   const bool seen_since = evidence.lid && evidence.at > denial.as_of;
-  return !seen_since && !std::max(all_.horizon, arrival_).hides(denial.as_of);
+  return !seen_since && !std::max(horizon(), arrival_).hides(denial.as_of);
 }
 
 bool PathTrust::answers_probes(const Place& place) const {

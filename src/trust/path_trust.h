@@ -98,7 +98,7 @@ class PathTrust {
   // How often a destination that was there has answered no probe.
   uint64_t ignored_probes() const { return ignored_probes_; }
   // No lease from before this counts.
-  Horizon horizon() const { return all_.horizon; }
+  Horizon horizon() const { return std::max(all_.horizon, qos_changed_); }
 
  private:
   struct Doubt {
@@ -125,6 +125,7 @@ class PathTrust {
   const Term& lease_;
   Doubt all_;
   Horizon forgotten_;  // Covers the doubts that had to go.
+  Horizon qos_changed_;
   Horizon arrival_;
   absl::flat_hash_map<Gid, Doubt> doubts_;
   absl::flat_hash_map<uint16_t, absl::flat_hash_map<Guid, Evidence>> evidence_;  // By partition.
