@@ -22,11 +22,13 @@ Audits::Audits(Environment& env, const Endpoints& endpoints)
     : env_(env), endpoints_(endpoints), timer_(env.scheduler, [this] { ask(); }) {}
 
 void Audits::on_hit(const Need& need, const Answer& answer) {
-  if (env_.now() < not_before_ || !env_.options.audit_interval) return;
+  const std::optional<Duration> interval = env_.options.audit_interval;
+  if (!interval) return;
+  if (env_.now() < not_before_) return;
   // These never were the SA's word, or are known to be in doubt.
   if (answer.stale || answer.path_origin == PathOrigin::loopback || answer.path_origin == PathOrigin::group)
     return;
-  not_before_ = env_.now() + std::max(*env_.options.audit_interval, kLongestDelay);
+  not_before_ = env_.now() + std::max(*interval, kLongestDelay);
   endpoint_ = need.endpoint->id();
   query_ = need.query;
   request_.reset();
