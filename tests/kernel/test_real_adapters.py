@@ -49,6 +49,7 @@ def test_a_removed_adapter_is_let_go_while_the_other_serves(fabric):
 
 def test_the_driver_can_be_unloaded_and_loaded_again(fabric):
     one, two = fabric.hosts
+    two.options["librdmacm"] = "socket"  # The kernel asks only node0.
     for host in fabric.hosts:
         host.start_acmd()
     assert one.lid_of(two) == two.lid

@@ -18,7 +18,8 @@ PATIENT = {"timeout": 600_000, "retries": 0}
 def route(fabric):
     """By GID, so that IPoIB asks for nothing."""
     one, two = fabric.hosts
-    outcome = one.route(two.gid, source=one.gid, pkey=0xFFFF)
+    with fabric.steady_clock():
+        outcome = one.route(two.gid, source=one.gid, pkey=0xFFFF)
     assert outcome.route.dlid == two.lid
     return outcome.seconds
 
@@ -86,11 +87,12 @@ def test_a_request_that_the_daemon_has_read_gets_past_it_too(fabric, daemon, nam
         fabric.pass_time(KERNELS_DEFAULT + 0.5)
         assert one.acmctl("status")["open_questions"] == 1
         lost = one.adapter.counters().lost
-        one.run(BUSYBOX, "sh", "-ec", f"""
-            kill -{name} {daemon}
-            echo {one.adapter.number} lose-requests 0 >/sys/module/kport/parameters/control
-            sleep {MOST}
-            echo {one.adapter.number} lose-requests 1000 >/sys/module/kport/parameters/control""")
+        with fabric.steady_clock():
+            one.run(BUSYBOX, "sh", "-ec", f"""
+                kill -{name} {daemon}
+                echo {one.adapter.number} lose-requests 0 >/sys/module/kport/parameters/control
+                sleep {MOST}
+                echo {one.adapter.number} lose-requests 1000 >/sys/module/kport/parameters/control""")
         assert job.receive().route.dlid == two.lid and lost > 0
     one.adapter.lose_requests(0)
 
@@ -103,10 +105,11 @@ def test_a_host_answers_arp_in_time_although_daemon_and_keeper_are_frozen(fabric
     one.adapter.wait_for_carrier()
     fabric.forget_neighbours()
     kill(one, "STOP", *pids)
-    entry = two.run(BUSYBOX, "sh", "-c", f"""
-        ping -c1 -W1 {one.ipv4} >/dev/null &
-        sleep {MOST}
-        cat /proc/net/arp""").stdout.splitlines()[1].split()
+    with fabric.steady_clock():
+        entry = two.run(BUSYBOX, "sh", "-c", f"""
+            ping -c1 -W1 {one.ipv4} >/dev/null &
+            sleep {MOST}
+            cat /proc/net/arp""").stdout.splitlines()[1].split()
     kill(one, "CONT", *pids)
     assert (entry[0], int(entry[2], 16)) == (one.ipv4, ATF_COM)
 

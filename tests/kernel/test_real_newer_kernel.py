@@ -11,11 +11,12 @@ def test_no_path_and_the_time_outs(fabric):
     one, two = fabric.hosts
     daemon = one.start_acmd()
     outcome, sent = one.adapter.counting(lambda: one.route("fe80::2:0:0:7701", source=one.gid, pkey=0xFFFF))
-    assert (outcome.error, sent.path_requests) == ("route: EIO", 1)
+    assert (outcome.error, sent.path_requests) == ("route: no path", 1)
     with one.adapter.with_slow_sa(2500), one.job(2000) as job:  # It is later than the job's own time-out.
         assert job.route(two.gid, source=one.gid, pkey=0xFFFF).route.dlid == two.lid
     daemon.signal(signal.SIGSTOP)
-    outcome = one.route(two.gid, source=one.gid, pkey=0xFFFF)
+    with fabric.steady_clock():
+        outcome = one.route(two.gid, source=one.gid, pkey=0xFFFF)
     daemon.signal(signal.SIGCONT)
     assert outcome.route.dlid == two.lid and outcome.seconds < 0.3
 

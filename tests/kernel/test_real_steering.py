@@ -22,14 +22,14 @@ def test_the_confined_daemon_steers_and_mends_a_wrong_hint(fabric):
     arp.wait_for_state(asker)
     owner.stop_acmd()
     fabric.forget_neighbours()
-    with arp.counting(fabric) as sent, arp.steady_clock(fabric):
+    with arp.counting(fabric) as sent, fabric.steady_clock():
         assert arp.resolve(asker, owner.ipv4, arp.ipv6(owner)).resolved == 2
     assert (sent["broadcasts"], sent["unicasts"], sent["sa_joins"]) == (0, 2, 0)
 
     owner.adapter.unplug()  # It comes back with another queue pair.
     owner.adapter.plug()
     owner.ip(f"address add {FLOATING} dev ib0")
-    with arp.counting(fabric) as sent, arp.steady_clock(fabric):
+    with arp.counting(fabric) as sent, fabric.steady_clock():
         first = arp.resolve(asker, FLOATING)
     assert (first.last_gid, sent["broadcasts"], sent["unicasts"]) == (owner.gid, 1, 1)
     assert 0.2 <= first.slowest_address < 0.3

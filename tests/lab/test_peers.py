@@ -42,8 +42,8 @@ def test_under_route_prot_acm_unequal_ports_meet_in_the_least_group(make_lab):
     assert (a.resolve("b").path.rate, a.resolve("slow").path.rate) == (7, 3)
     assert a.resolve("b", hint=sa.Path(rate_selector=sa.LESS, rate=4, mtu_selector=sa.EXACTLY, mtu=3)).path \
         == a.resolve("b").path.replace(rate=19, mtu=3)
-    assert a.resolve("slow", hint=sa.Path(rate=3)).status == acm.ENODATA
     assert lab.stats().sa("PathRecord") == 0
+    assert a.resolve("slow", hint=sa.Path(rate=3)).path.rate == 6, "more than the group's 10 Gb/s is asked of the SA"
 
 
 def test_stock_answers_after_our_address_has_moved_to_another_port(lab):

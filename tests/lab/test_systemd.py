@@ -40,8 +40,8 @@ def test_the_units_are_valid_and_confined(tmp_path):
     shutil.copytree("/lib/systemd/system", tmp_path / "usr/lib/systemd/system", symlinks=True,
                     ignore=lambda _, names: [name for name in names if not name.endswith(".target")])
     units = [shutil.copy(UNITS / name, tmp_path / "usr/lib/systemd/system") for name in ("acmd.service", "acmd.socket")]
-    for program in ("usr/sbin/acmd", "usr/bin/acmctl"):
-        (tmp_path / program).parent.mkdir()
+    for program in ("usr/sbin/acmd", "usr/sbin/acmd-setup", "usr/bin/acmctl"):
+        (tmp_path / program).parent.mkdir(exist_ok=True)
         (tmp_path / program).touch(0o755)
     for words in (["verify", "--man=no", f"--root={tmp_path}", *units],
                   ["security", "--offline=yes", "--threshold=30", units[0]]):

@@ -1,4 +1,4 @@
-"""The README's comparison: each case, with stock ibacm and with acmd. The SA's answer is what no daemon gives."""
+"""Where acmd differs from ibacm: each case, with stock ibacm and with acmd. The SA's answer is what no daemon gives."""
 
 import signal
 

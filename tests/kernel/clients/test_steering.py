@@ -66,7 +66,7 @@ def connect(fabric, asker, adapter, targets, expected, *, cold=True):
     expected = expected if asker.daemon or not any(expected) else PLAIN
     timed = expected in (RIGHT, WRONG)  # With no unicast there is no time-out to beat, and a steady clock is costly.
     for address in targets:
-        with arp.counting(fabric) as sent, arp.steady_clock(fabric) if timed else contextlib.nullcontext():
+        with arp.counting(fabric) as sent, fabric.steady_clock() if timed else contextlib.nullcontext():
             first = asker.connect(adapter.host, address)
         print(f"{address}: {first.seconds * 1000:.0f} ms, {sent}")
         assert first.route.dgid == adapter.gid
@@ -303,7 +303,7 @@ def test_a_wrong_hint_just_as_the_daemon_hangs_waits_for_the_kernels_second_try(
     give(owner, FLOATING)
     fabric.forget_neighbours()
     asker.daemon.signal(signal.SIGSTOP)
-    with arp.steady_clock(fabric):
+    with fabric.steady_clock():
         first = asker.connect(owner, FLOATING[0])
     assert first.route.dgid == owner.gid and first.seconds < 1 + WRONG_HINT_SECONDS
 

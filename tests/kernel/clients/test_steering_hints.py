@@ -17,7 +17,7 @@ def prepared(shared_fabric):
 
 def steered_at_once(fabric, host, *addresses):
     fabric.forget_neighbours()
-    with arp.counting(fabric) as sent, arp.steady_clock(fabric):
+    with arp.counting(fabric) as sent, fabric.steady_clock():
         assert arp.resolve(host, *addresses).resolved == len(addresses)
     return (sent["broadcasts"], sent["unicasts"]) == (0, len(addresses))
 

@@ -36,16 +36,6 @@ def counting(fabric: Fabric) -> Iterator[dict[str, int]]:
     sent.update({name: count - before[name] for name, count in after.items()})
 
 
-@contextlib.contextmanager
-def steady_clock(fabric: Fabric) -> Iterator[None]:
-    """Meanwhile the guest never idles, so its clock counts only instructions, and the machine's load adds nothing."""
-    spinner = fabric.guest.spawn("chrt", "--idle", "0", parts.BUSYBOX, "sh", "-c", "while :; do :; done")
-    try:
-        yield
-    finally:
-        spinner.kill()
-
-
 def _everyone(*words: object) -> list[object]:
     return [parts.program("everyone", "-lrdmacm", "-libverbs"), *words]
 

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from .guest import Guest
@@ -94,6 +94,15 @@ class Fabric:
             if host.daemon:
                 host.stop_acmd()
         return _agreed(with_acmd, scenario())
+
+    @contextlib.contextmanager
+    def steady_clock(self) -> Iterator[None]:
+        """Meanwhile the guest never idles, so its clock counts only instructions, and load adds nothing."""
+        spinner = self.guest.spawn("chrt", "--idle", "0", BUSYBOX, "sh", "-c", "while :; do :; done")
+        try:
+            yield
+        finally:
+            spinner.kill()
 
     def pass_time(self, seconds: float) -> None:
         """On the guest's clock, for a lease to end."""
