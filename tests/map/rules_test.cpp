@@ -144,8 +144,11 @@ TEST_P(EverySource, AnAnswerOfTheSaOutranksIt) {
 }
 
 TEST_P(EverySource, AnSlThatIsPickedAtRandomIsNoMismatch) {
-  cluster_.sa().tap = [this, sl = uint8_t{0}](const Port&, Ask, const SaMessage&) mutable {
-    cluster_.subnet().qos = std::vector<QosRule>{{.sl = static_cast<uint8_t>(++sl % 2)}};
+  cluster_.sa().tap = [this, sl = uint8_t{0}](const Port&, Ask asked, const SaMessage&) mutable {
+    // The rule stands in for the routing engine, so the SA's features must not show it.
+    cluster_.subnet().qos.reset();
+    if (asked == Ask::path)
+      cluster_.subnet().qos = std::vector<QosRule>{{.sl = static_cast<uint8_t>(++sl % 2)}};
   };
   ASSERT_EQ(verify(2).path.sl, 1);
   cluster_.pass(100ms);

@@ -223,7 +223,10 @@ TEST(Flood, OfClaimsFromAPeerEvictsNoAddressInUse) {
     }
     EXPECT_LE(host.resolver().endpoints().at(0).cached_addresses, 100U);
     EXPECT_LE(host.resolver().endpoints().at(0).cached_paths, 100U);
-    EXPECT_TRUE(host.ask("node2").done());
+    cluster.reset_counts();
+    EXPECT_TRUE(gives(host.resolve("node2"), cluster.truth(1, 2)));
+    EXPECT_EQ(cluster.subnet().multicasts, 0U);
+    EXPECT_EQ(cluster.sa().load.total(), 0U);
   }
 }
 

@@ -184,13 +184,13 @@ TEST(RouteProtAcm, FollowsAMovedLid) {
 }
 
 TEST(RouteProtAcm, PeersThatShareALidDoNotKeepEachOtherInDoubt) {
-  Cluster cluster{1, {.options = {.route_prot = RouteProtocol::acm}}};
-  for (int round = 0; round < 2; ++round) {
-    for (const uint64_t n : {1, 2})
-      hear(cluster.host(1), peer_request(fmt::format("vf{}", n), "ghost").encode(),
-           {{kPrefix, Guid{n}}, Lid{999}, 7});
-  }
-  for (const char* name : {"vf1", "vf2"}) EXPECT_TRUE(cluster.host(1).ask(name).done()) << name;
+  Cluster cluster{3, {.options = {.route_prot = RouteProtocol::acm}}};
+  cluster.subnet().share_lid(cluster.host(2).port(), cluster.host(3).port());
+  cluster.host(3).notice(PortEvent::changed);
+  cluster.settle();
+  for (const size_t n : {2, 3}) EXPECT_TRUE(resolves(cluster, 1, n));
+  for (const char* name : {"node2", "node3"}) EXPECT_TRUE(cluster.host(1).ask(name).done()) << name;
+  EXPECT_EQ(cluster.sa().load[Ask::path], 0U);
 }
 
 TEST(Claims, ANameFollowsItsNewHostWithoutAWarning) {
