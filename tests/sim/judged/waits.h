@@ -5,29 +5,22 @@
 //
 // The allowances, and why no daemon could do without them:
 // - Lost message. Which try gets through is chance, and a lost request looks like a slow one. After this
-// host's
-//   last loss there is time for one repeat that finds the SA, and for one that follows its answer. A repeat
-//   is due after 750 ms, or 3.5 times the round trip lately seen. A message that the wire holds back counts
-//   from its arrival.
+//   host's last loss there is time for one repeat that finds the SA, and for one that follows its answer. A
+//   repeat is due after 750 ms, or 3.5 times the round trip lately seen. A message that the wire holds back
+//   counts from its arrival.
 // - Overtaken. A new SM, a trap, a flush, an event of the port, a change of the path, or the daemon's own end
-// or
-//   hang voids what is under way. The twin takes the outdated answer; asking again costs a round trip.
+//   or hang voids what is under way. The twin takes the outdated answer; asking again costs a round trip.
 // - Shared in vain. A question that shares a request cannot know its answer. Where that is "no path" or shows
-// a
-//   change, or QoS has been switched on, it needs a round trip of its own.
+//   a change, or QoS has been switched on, it needs a round trip of its own.
 // - Start of an outage. For 10 s a silent SA may be a slow one, so the kernel's questions wait for it, and
-// fail later
-//   than the twin's. Those asked once that time is up, and the daemon has noticed, must not.
+//   fail later than the twin's. Those asked once that time is up, and the daemon has noticed, must not.
 // - Window. With `sa_depth` set, a question waits for as long as the SA keeps answering those before it. So
-// do
-//   those of tools and libacmd, which do not exist with no daemon, and whose repeats back off.
+//   do those of tools and libacmd, which do not exist with no daemon, and whose repeats back off.
 // - Site's time-out. An SA that takes longer than `timeout` and `retries` allow is given up, and the kernel
-// then
-//   starts anew.
+//   then starts anew.
 // - Address in doubt. The twin is told whose address it is, for nothing. Where that has ever changed, the
-// owner
-//   could not be heard, or the peers' group may not be joined, the search takes what `timeout` and `retries`
-//   give. Otherwise the peers get 100 ms, where the options put them first.
+//   owner could not be heard, or the peers' group may not be joined, the search takes what `timeout` and
+//   `retries` give. Otherwise the peers get 100 ms, where the options put them first.
 #pragma once
 
 #include <optional>
