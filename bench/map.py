@@ -87,13 +87,15 @@ def one_host(fabric_map: FabricMap, host: Host, ports: Sequence[Port], targets: 
 
 
 def job(fabric_map: FabricMap, hosts: Sequence[Host], ports: Sequence[Port], targets: Targets) -> None:
-    print(f"{len(hosts)} hosts all-to-all through the kernel, all at once, under churn")
+    print(f"{len(hosts)} hosts all-to-all through the kernel, all at once, and for acmd under churn")
 
     def work() -> float:
         return ask_together(hosts, ports, 64, churn(fabric_map.host.lab))
 
-    stock = cost_of("ibacm", fabric_map, hosts, start_for_kernel, work, 1, {})
-    deep = cost_of("depth 64", fabric_map, hosts, start_for_kernel, work, 1, {"sa_depth": 64})
+    # Under churn ibacm refuses requests, which would end the run.
+    calm = functools.partial(ask_together, hosts, ports, 64)
+    stock = cost_of("ibacm", fabric_map, hosts, start_for_kernel, calm, 1, {})
+    deep = cost_of("depth 64", fabric_map, hosts, start_for_kernel, calm, 1, {"sa_depth": 64})
     ours = cost_of("acmd", fabric_map, hosts, start_for_kernel, work, 3)
     targets.check("a job: path requests", f"{ours.requests:.0f}", f"at most {len(hosts)}", ours.requests <= len(hosts))
     for name, other, least in (("ibacm", stock, 10), ("ibacm at sa_depth 64", deep, 4)):
