@@ -75,6 +75,7 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 }
 
 ibv_cq* ibv_create_cq(ibv_context* verbs, int size, void* user, ibv_comp_channel* channel, int vector) {
+  context_of(verbs).await_firmware();
   const auto lock = lock_adapter();
   if (!context_of(verbs).alive()) return null_with<ibv_cq>(EIO);
   if (size < 1 || size > kMaxCompletions || vector != 0) return null_with<ibv_cq>(EINVAL);
@@ -89,6 +90,7 @@ ibv_cq* ibv_create_cq(ibv_context* verbs, int size, void* user, ibv_comp_channel
 }
 
 int ibv_destroy_cq(ibv_cq* cq) {
+  context_of(cq->context).await_firmware();
   const auto lock = lock_adapter();
   auto* queue = static_cast<CompletionQueue*>(cq);
   if (std::ranges::any_of(queue_pairs(), [&](auto* qp) { return qp->send_cq == cq || qp->recv_cq == cq; })) {

@@ -62,10 +62,6 @@ bool Context::alive() const {
   return poll(&entry, 1, 0) <= 0;
 }
 
-void Context::await_firmware() const {
-  while (port(1).value_or(PortInfo{}).hung) poll(nullptr, 0, 100);
-}
-
 ibv_device** ibv_get_device_list(int* count) {
   const auto lock = lock_adapter();
   // As in libibverbs, a device keeps its address from one list to the next.
@@ -115,6 +111,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
 }
 
 int ibv_close_device(ibv_context* verbs) {
+  context_of(verbs).await_firmware();
   const auto lock = lock_adapter();
   Context* context = &context_of(verbs);
   if (context->objects > 0) violation("in-use", "ibv_close_device with objects left");

@@ -22,6 +22,7 @@ bool Domain::covers(const ibv_sge& entry, unsigned access) const {
 }
 
 ibv_pd* ibv_alloc_pd(ibv_context* verbs) {
+  context_of(verbs).await_firmware();
   const auto lock = lock_adapter();
   if (!context_of(verbs).alive()) return null_with<ibv_pd>(EIO);
   auto* domain = new Domain{};
@@ -31,6 +32,7 @@ ibv_pd* ibv_alloc_pd(ibv_context* verbs) {
 }
 
 int ibv_dealloc_pd(ibv_pd* pd) {
+  context_of(pd->context).await_firmware();
   const auto lock = lock_adapter();
   auto* domain = static_cast<Domain*>(pd);
   if (domain->users > 0 || !domain->regions.empty()) {
@@ -55,6 +57,7 @@ int memlock_error(size_t more) {
 }  // namespace
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t /*iova*/, unsigned access) {
+  context_of(pd->context).await_firmware();
   const auto lock = lock_adapter();
   static uint32_t last_key = 0x1000;
   if (!context_of(pd->context).alive()) return null_with<ibv_mr>(EIO);
@@ -80,6 +83,7 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* address, size_t length, int access) {
 }
 
 int ibv_dereg_mr(ibv_mr* mr) {
+  context_of(mr->context).await_firmware();
   const auto lock = lock_adapter();
   for (QueuePair* queue_pair : queue_pairs()) queue_pair->take_arrivals();
   auto* region = static_cast<Region*>(mr);

@@ -37,6 +37,10 @@ std::optional<PortInfo> query_port(PortName name) {
   return reply.as<PortInfo>();
 }
 
+void await_firmware(uint32_t device) {
+  while (query_port({device, 1}).value_or(PortInfo{}).hung) poll(nullptr, 0, 100);
+}
+
 Stream open_stream(Op op, PortName name) {
   Fd socket = connect_to(kHostSocket);
   if (!socket) return {};

@@ -16,6 +16,8 @@ std::unique_lock<std::recursive_mutex> lock_adapter();
 bool call(Op op, View request, Message& reply);
 std::vector<DeviceInfo> list_devices();
 std::optional<PortInfo> query_port(PortName name);
+// Blocks while the device hangs. Call it without the adapter's lock.
+void await_firmware(uint32_t device);
 
 struct Stream {
   Fd socket;

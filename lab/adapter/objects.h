@@ -24,8 +24,7 @@ struct Context : verbs_context {
   std::optional<PortInfo> port(unsigned number) const { return lab::query_port({info().handle, number}); }
   // False once the device has failed or gone.
   bool alive() const;
-  // Blocks while the device hangs. Call it without the adapter's lock.
-  void await_firmware() const;
+  void await_firmware() const { lab::await_firmware(info().handle); }
 };
 
 inline Context& context_of(ibv_context* context) { return *static_cast<Context*>(verbs_get_ctx(context)); }

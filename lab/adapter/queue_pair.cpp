@@ -62,6 +62,7 @@ void QueuePair::enter(ibv_qp_state next) {
 }
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
+  context_of(pd->context).await_firmware();
   const auto lock = lock_adapter();
   const ibv_qp_cap& capacity = attributes->cap;
   if (attributes->qp_type != IBV_QPT_UD || attributes->srq) return null_with<ibv_qp>(EOPNOTSUPP);

@@ -17,6 +17,7 @@ namespace {
 
 struct MadFile {
   Stream stream;
+  uint32_t device = 0;
   std::array<std::optional<AgentInfo>, kMaxAgents> agents;
   std::set<std::pair<uint32_t, uint32_t>> in_flight;  // Agent, and its half of the transaction ID.
 
@@ -140,15 +141,22 @@ int umad_open_port(const char* name, int port) {
       stale->stream.socket.release();
       violation("mad", "a port's descriptor was closed without umad_close_port");
     }
-    mad_files().insert_or_assign(fd, MadFile{std::move(stream)});
+    mad_files().insert_or_assign(fd, MadFile{std::move(stream), device.handle});
     port_opened = true;
     return fd;
   }
   return -(errno = ENODEV);
 }
 
+// The kernel waits for the completions of what was sent, and they queue behind any MAD for the firmware.
 int umad_close_port(int fd) {
-  const auto lock = lock_adapter();
+  auto lock = lock_adapter();
+  if (const MadFile* file = find_file(fd)) {
+    const uint32_t device = file->device;
+    lock.unlock();
+    await_firmware(device);
+    lock.lock();
+  }
   mad_files().erase(fd);
   return 0;
 }

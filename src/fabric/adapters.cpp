@@ -8,6 +8,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "fabric/device.h"
 #include "fabric/device_thread.h"
@@ -34,6 +35,8 @@ constexpr Duration kHungAfter = 10s;
 // The start waits so long for the adapters. A slower one is taken up when it answers.
 constexpr Duration kStartWait = 3s;
 constexpr Duration kNewSmWait = 100ms;
+// For all adapters to release their queue pairs.
+constexpr Duration kStopWait = 1s;
 
 // Opens an adapter and reads its ports, on the adapter's thread.
 struct Opening {
@@ -51,13 +54,19 @@ struct Opening {
       return;
     }
     ports = std::move(*read);
-    device = std::make_shared<Device>(std::move(*opened));
+    for (const PortInfo& port : ports) {
+      if (port.infiniband && opened->read_sm(port.id.number).runs_here) with_sm.insert(port.id.number);
+    }
+    if (std::ranges::any_of(ports, &PortInfo::infiniband))
+      device = std::make_shared<Device>(std::move(*opened));
   }
 
   std::shared_ptr<DeviceList> list;  // It keeps `found` alive.
   ibv_device* found = nullptr;
+  // Closed where no port is InfiniBand: it would only cost memory and wake-ups.
   std::shared_ptr<Device> device;
   std::vector<PortInfo> ports;
+  std::set<uint8_t> with_sm;
   std::optional<AdapterFault> fault;
 };
 
@@ -80,6 +89,14 @@ struct Adapters::State {
         : name(current_name(found)),
           index(ibv_get_device_index(found)),
           hang_timer(all.loop.scheduler(), [this, &all] { all.on_hang(*this); }) {}
+    Adapter(const Adapter&) = delete;
+    Adapter& operator=(const Adapter&) = delete;
+    ~Adapter() { close(); }
+
+    void close() {
+      events = {};
+      if (device) thread.run([last_owner = std::move(device)] {});
+    }
 
     // The kernel gives a device that comes back a new index. One with a new name is opened anew, since the
     // address file and the operator go by that.
@@ -89,19 +106,19 @@ struct Adapters::State {
 
     std::string name;
     int index = 0;
-    // Closed where no port is InfiniBand: it would only cost memory and wake-ups.
-    std::shared_ptr<Device> device;
-    bool announced = false;  // The listener knows of its ports.
+    std::shared_ptr<Device> device;  // Null where no port is InfiniBand.
+    bool announced = false;          // The listener knows of its ports.
     EventLoop::Watch events;
     std::map<uint8_t, PortNews> news;  // The ports that are yet to be read.
     DeviceThread thread;
     EventLoop::Watch thread_watch;
-    std::function<void()> after_work;
+    bool reading = false;  // It is being opened, or a port read.
     Timer hang_timer;
     bool hung = false;
     std::optional<AdapterFault> unopened;
     std::optional<std::string> failure;
     std::vector<std::pair<uint8_t, Guid>> guids;  // Of each port's GIDs.
+    std::set<uint8_t> with_sm;
   };
 
   State(EventLoop& event_loop, Log& daemon_log) : loop(event_loop), log(daemon_log) {}
@@ -158,19 +175,16 @@ struct Adapters::State {
     retry_later();
   }
 
-  void offload(Adapter& adapter, std::function<void()> work, std::function<void()> done) {
-    adapter.after_work = std::move(done);
-    adapter.hang_timer.start(kHungAfter);
-    adapter.thread.start(std::move(work));
+  static void offload(Adapter& adapter, std::function<void()> work, std::function<void()> done) {
+    if (!adapter.thread.busy()) adapter.hang_timer.start(kHungAfter);
+    adapter.thread.run(std::move(work), std::move(done));
   }
 
-  void collect(Adapter& adapter, Duration wait = {}) {
-    if (!adapter.thread.collect(Clock::now() + wait)) return;
-    adapter.hang_timer.stop();
+  void collect(Adapter& adapter) const {
     if (std::exchange(adapter.hung, false))
       log.info(Topic::fabric, "adapter {} answers again", printable(adapter.name));
-    std::exchange(adapter.after_work, {})();
-    read_next_port(adapter);
+    adapter.thread.collect();
+    adapter.thread.busy() ? adapter.hang_timer.start(kHungAfter) : adapter.hang_timer.stop();
   }
 
   // Its links stay: to close or change them would take the firmware too, and the ports may still carry data.
@@ -180,7 +194,7 @@ struct Adapters::State {
   }
 
   void open(Adapter& adapter, Opening what) {
-    if (adapter.thread.busy()) return;
+    if (std::exchange(adapter.reading, true)) return;
     if (!adapter.unopened) {
       adapter.thread_watch =
           loop.watch(adapter.thread.fd(), [this, &adapter](EventLoop::Ready) { collect(adapter); });
@@ -191,7 +205,8 @@ struct Adapters::State {
   }
 
   void take_up(Adapter& adapter, Opening& opening) {
-    const bool infiniband = std::ranges::any_of(opening.ports, &PortInfo::infiniband);
+    adapter.reading = false;
+    const bool infiniband = opening.device != nullptr;
     const std::string shown = printable(adapter.name);
     if (infiniband && umad_module_missing())
       opening.fault = {adapter.name, fmt::format("cannot use {} yet: run 'modprobe ib_umad'", shown)};
@@ -202,7 +217,8 @@ struct Adapters::State {
     last_problem.clear();
     if (infiniband) {
       log.verbose(Topic::fabric, "found device {}", shown);
-      adapter.device = opening.device;
+      adapter.device = std::move(opening.device);
+      adapter.with_sm = opening.with_sm;
       adapter.events = loop.watch(adapter.device->context()->async_fd,
                                   [this, &adapter](EventLoop::Ready) { on_events(adapter); });
     } else {
@@ -274,18 +290,25 @@ struct Adapters::State {
   }
 
   void read_next_port(Adapter& adapter) {
-    if (!adapter.device || adapter.failure || adapter.thread.busy() || adapter.news.empty()) return;
+    if (!adapter.device || adapter.failure || adapter.reading || adapter.news.empty()) return;
+    adapter.reading = true;
     const uint8_t number = adapter.news.begin()->first;
     const PortNews news = adapter.news.extract(number).mapped();
-    const auto port = std::make_shared<std::optional<Result<PortInfo>>>();
+    const auto read = std::make_shared<std::pair<SmState, std::optional<Result<PortInfo>>>>();
     offload(
         adapter,
-        [device = adapter.device, number, news, port] {
-          if (!news.unless_sm_at || device->read_sm_lid(number) != *news.unless_sm_at)
-            *port = device->read_port(number);
+        [device = adapter.device, number, news, read] {
+          auto& [sm, port] = *read;
+          sm = device->read_sm(number);
+          if (news.unless_sm_at != sm.master) port = device->read_port(number);
         },
-        [this, &adapter, news, port] {
-          if (const auto& read = *port; read && !adapter.failure) tell(adapter, *read, news);
+        [this, &adapter, number, news, read] {
+          const auto& [sm, port] = *read;
+          adapter.with_sm.erase(number);
+          if (sm.runs_here) adapter.with_sm.insert(number);
+          if (port && !adapter.failure) tell(adapter, *port, news);
+          adapter.reading = false;
+          read_next_port(adapter);
         });
   }
 
@@ -308,9 +331,9 @@ struct Adapters::State {
   // about to report the SA as dead, so a sound adapter's answer is awaited.
   void look_for_new_sm(Adapter& adapter, uint8_t port, Lid silent_sm) {
     adapter.news.try_emplace(port, PortNews{.unless_sm_at = silent_sm});
-    if (adapter.thread.busy()) return;
+    const bool sound = !adapter.thread.busy();
     read_next_port(adapter);
-    collect(adapter, kNewSmWait);
+    if (sound && adapter.thread.wait(Clock::now() + kNewSmWait)) collect(adapter);
   }
 
   Adapter* find(const PortId& port) {
@@ -319,8 +342,13 @@ struct Adapters::State {
   }
 
   LinkContext context_for(Adapter& adapter) {
-    return {loop, log, drops,
+    return {loop,
+            log,
+            drops,
             [this, &adapter](std::string reason) { mark_failed(adapter, std::move(reason)); },
+            [&adapter](std::function<void()> work, std::function<void()> done) {
+              offload(adapter, std::move(work), std::move(done));
+            },
             [this, &adapter](uint8_t port, Lid sm_lid) { look_for_new_sm(adapter, port, sm_lid); }};
   }
 
@@ -348,12 +376,12 @@ Result<PortSurvey> survey_ports() {
   for (ibv_device* device : list->devices()) {
     auto& [opening, thread] = openings.emplace_back();
     opening = std::make_shared<Opening>(Opening{list, device});
-    thread.start([work = opening] { work->run(); });
+    thread.run([work = opening] { work->run(); });
   }
   PortSurvey survey;
   const TimePoint deadline = Clock::now() + kHungAfter;
   for (auto& [opening, thread] : openings) {
-    if (!thread.collect(deadline)) {
+    if (!thread.wait(deadline)) {
       survey.faults.push_back(hang_of(current_name(opening->found)));
     } else if (const std::optional<AdapterFault>& fault = opening->fault) {
       survey.faults.push_back(*fault);
@@ -376,7 +404,13 @@ Adapters::Adapters(EventLoop& loop, Log& log) : state_(std::make_unique<State>(l
   setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
 }
 
-Adapters::~Adapters() = default;
+Adapters::~Adapters() {
+  const TimePoint deadline = Clock::now() + kStopWait;
+  for (State::Adapter& adapter : state_->adapters) adapter.close();
+  for (const State::Adapter& adapter : state_->adapters) {
+    if (!adapter.hung) adapter.thread.wait(deadline);
+  }
+}
 
 void Adapters::start(Listener listener) {
   state_->listener = std::move(listener);
@@ -388,7 +422,9 @@ void Adapters::start(Listener listener) {
   }
   state_->scan();
   const TimePoint deadline = Clock::now() + kStartWait;
-  for (State::Adapter& adapter : state_->adapters) state_->collect(adapter, deadline - Clock::now());
+  for (State::Adapter& adapter : state_->adapters) {
+    if (adapter.thread.wait(deadline)) state_->collect(adapter);
+  }
   if (state_->adapters.empty()) state_->log.info(Topic::fabric, "no RDMA device yet; waiting for one");
 }
 
@@ -421,7 +457,7 @@ bool Adapters::runs_sm(const PortId& port, Lid known_sm) {
   auto* const adapter = state_->find(port);
   if (adapter == nullptr || !adapter->device) return false;
   state_->look_for_new_sm(*adapter, port.number, known_sm);
-  return adapter->device->runs_sm(port.number);
+  return adapter->with_sm.contains(port.number);
 }
 
 Result<std::unique_ptr<SaLink>> Adapters::open_sa_link(const PortId& port, SaLink::Receiver receiver) {
@@ -444,7 +480,7 @@ Result<std::unique_ptr<PeerLink>> Adapters::open_peer_link(const PortId& port,
                                                            PeerLink::Receiver receiver) {
   auto* const adapter = state_->find(port);
   if (adapter == nullptr || !adapter->device) return fail("{} is not an InfiniBand port of this host", port);
-  return open_ud_link(state_->context_for(*adapter), *adapter->device, port.number, settings,
+  return open_ud_link(state_->context_for(*adapter), adapter->device, port.number, settings,
                       std::move(receiver));
 }
 

@@ -48,7 +48,8 @@ class Adapters final : public Fabric {
   std::vector<AdapterFault> faults() const;
   // Whether a GID of one of the InfiniBand ports has this GUID, whatever its adapter is called by now.
   bool has_port(Guid guid) const;
-  // As Device::runs_sm(). It also tells the listener where the port has another SM by now than the known one.
+  // Whether an SM has opened the port, be it the master or a standby. A busy adapter's last answer counts. It
+  // also tells the listener where the port has another SM by now than the known one.
   bool runs_sm(const PortId& port, Lid known_sm);
 
   Result<std::unique_ptr<SaLink>> open_sa_link(const PortId& port, SaLink::Receiver receiver) override;

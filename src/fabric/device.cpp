@@ -109,14 +109,10 @@ Result<PortInfo> Device::read_port(uint8_t number) const {
   return read_tables(attributes, port).map([&] { return port; });
 }
 
-Lid Device::read_sm_lid(uint8_t port) const {
+SmState Device::read_sm(uint8_t port) const {
   ibv_port_attr attributes{};
-  return ibv_query_port(context(), port, &attributes) == 0 ? Lid{attributes.sm_lid} : Lid{};
-}
-
-bool Device::runs_sm(uint8_t port) const {
-  ibv_port_attr attributes{};
-  return ibv_query_port(context(), port, &attributes) == 0 && (attributes.port_cap_flags & IBV_PORT_SM) != 0;
+  if (ibv_query_port(context(), port, &attributes) != 0) return {};
+  return {Lid{attributes.sm_lid}, (attributes.port_cap_flags & IBV_PORT_SM) != 0};
 }
 
 Result<> Device::read_tables(const ibv_port_attr& attributes, PortInfo& port) const {

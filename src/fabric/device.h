@@ -30,7 +30,12 @@ std::string current_name(ibv_device* device);
 // `port_folder` is the port's in sysfs.
 Rate link_rate(const ibv_port_attr& attributes, const std::string& port_folder);
 
-// Opening and reading wait for the firmware.
+struct SmState {
+  Lid master;
+  bool runs_here = false;  // An SM has opened the port, be it the master or a standby.
+};
+
+// Opening, reading and closing wait for the firmware.
 class Device {
  public:
   static Result<Device> open(ibv_device* device);
@@ -43,10 +48,8 @@ class Device {
   // Of an Ethernet port, this gives little more than its state.
   Result<PortInfo> read_port(uint8_t number) const;
   Result<std::vector<PortInfo>> read_ports() const;
-  // Far cheaper than read_port(), which asks the firmware for each P_Key. Zero where it cannot be read.
-  Lid read_sm_lid(uint8_t port) const;
-  // Whether an SM has opened the port, be it the master or a standby.
-  bool runs_sm(uint8_t port) const;
+  // Far cheaper than read_port(), which asks the firmware for each P_Key. Zeros where it cannot be read.
+  SmState read_sm(uint8_t port) const;
   Result<PKey> read_pkey(uint8_t port, int index) const;
 
  private:

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
+#include <utility>
 
 #include "base/fd.h"
 #include "io/thread.h"
@@ -12,46 +13,69 @@
 namespace acmd {
 
 struct DeviceThread::Shared {
+  void work_off() {
+    std::unique_lock lock{mutex};
+    while (!queue.empty()) {
+      std::function<void()> work = std::exchange(queue.front(), nullptr);
+      lock.unlock();
+      std::exchange(work, nullptr)();
+      lock.lock();
+      queue.pop_front();
+      ++ended;
+      ::eventfd_write(signal.get(), 1);
+    }
+    idle.notify_one();
+  }
+
   Fd signal{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::mutex mutex;
-  std::condition_variable changed;
-  bool ended = false;
+  std::condition_variable idle;
+  std::list<std::function<void()>> queue;  // The first is under way.
+  size_t ended = 0;                        // And not yet collected.
 };
 
 DeviceThread::DeviceThread() : shared_(std::make_shared<Shared>()) {}
 
 DeviceThread::~DeviceThread() {
   constexpr Duration kLastWait = 50ms;
-  if (busy_ && !collect(Clock::now() + kLastWait)) thread_.detach();
+  if (thread_.joinable()) wait(Clock::now() + kLastWait) ? thread_.join() : thread_.detach();
 }
 
 int DeviceThread::fd() const { return shared_->signal.get(); }
 
-void DeviceThread::start(std::function<void()> work) {
-  busy_ = true;
-  const auto run = [shared = shared_, work = std::move(work)] {
-    work();
-    const std::lock_guard lock{shared->mutex};
-    shared->ended = true;
-    ::eventfd_write(shared->signal.get(), 1);
-    shared->changed.notify_one();
-  };
+void DeviceThread::run(std::function<void()> work, std::function<void()> done) {
+  done_.push_back(std::move(done));
+  {
+    const std::lock_guard lock{shared_->mutex};
+    shared_->queue.push_back(std::move(work));
+    if (shared_->queue.size() > 1) return;
+  }
+  if (thread_.joinable()) thread_.join();
   try {
-    thread_ = start_thread(run);
+    thread_ = start_thread([shared = shared_] { shared->work_off(); });
   } catch (const std::system_error&) {
-    run();  // A job has used up the host's processes.
+    shared_->work_off();  // A job has used up the host's processes.
   }
 }
 
-bool DeviceThread::collect(TimePoint deadline) {
+bool DeviceThread::wait(TimePoint deadline) const {
   std::unique_lock lock{shared_->mutex};
-  if (!busy_ || !shared_->changed.wait_until(lock, deadline, [this] { return shared_->ended; })) return false;
-  shared_->ended = busy_ = false;
+  return shared_->idle.wait_until(lock, deadline, [this] { return shared_->queue.empty(); });
+}
+
+void DeviceThread::collect() {
   eventfd_t count = 0;
   ::eventfd_read(fd(), &count);
-  lock.unlock();
-  if (thread_.joinable()) thread_.join();
-  return true;
+  const auto take_one = [this] {
+    const std::lock_guard lock{shared_->mutex};
+    return shared_->ended > 0 && shared_->ended-- > 0;
+  };
+  while (take_one()) {
+    const std::function<void()> done = std::move(done_.front());
+    done_.pop_front();
+    if (done) done();
+  }
+  if (!busy() && thread_.joinable()) thread_.join();
 }
 
 }  // namespace acmd

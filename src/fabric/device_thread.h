@@ -1,8 +1,10 @@
-// Runs one adapter's firmware commands off the event loop. Where the firmware hangs, each of them blocks for
-// its whole time-out, which is a minute in mlx5. The loop's own workers are too few to be lost to that.
+// Runs one adapter's firmware commands off the event loop, in their order. Where the firmware hangs, each of
+// them blocks for its whole time-out, which is a minute in mlx5. The loop's own workers are too few to be
+// lost to that.
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <thread>
 
@@ -16,22 +18,24 @@ class DeviceThread {
   DeviceThread();
   DeviceThread(const DeviceThread&) = delete;
   DeviceThread& operator=(const DeviceThread&) = delete;
-  // Work that hangs is left behind, so it must own all that it uses.
+  // Work that takes more than a moment goes on by itself, so it must own all that it uses.
   ~DeviceThread();
 
-  // Not while busy().
-  void start(std::function<void()> work);
-  bool busy() const { return busy_; }
-  // Readable once the work has ended. Negative where no descriptor was to be had.
+  // `work` is also destroyed on the thread, with whatever it alone holds. collect() calls `done`.
+  void run(std::function<void()> work, std::function<void()> done = {});
+  // Whether any work is yet to be collected.
+  bool busy() const { return !done_.empty(); }
+  // Readable once some work has ended. Negative where no descriptor was to be had.
   int fd() const;
-  // Whether work has ended by then. From that moment on it is no longer busy().
-  bool collect(TimePoint deadline = {});
+  // Whether all work has ended by then.
+  bool wait(TimePoint deadline) const;
+  void collect();
 
  private:
   struct Shared;
   std::shared_ptr<Shared> shared_;
   std::thread thread_;
-  bool busy_ = false;
+  std::list<std::function<void()>> done_;
 };
 
 }  // namespace acmd

@@ -85,7 +85,7 @@ class UmadLink final : public SaLink {
   // The agents and their open requests go with the descriptor.
   void close() {
     watch_ = {};
-    if (handle_ >= 0) umad_close_port(std::exchange(handle_, -1));
+    if (handle_ >= 0) close_umad_port(std::exchange(handle_, -1));
   }
 
   void on_readable() {

@@ -29,7 +29,7 @@ class OfferPort {
   OfferPort& operator=(const OfferPort&) = delete;
   ~OfferPort() {
     watch_ = {};
-    if (handle_ >= 0) umad_close_port(handle_);
+    if (handle_ >= 0) close_umad_port(handle_);
   }
 
   Result<> open(EventLoop& loop, const PortId& port, bool serves, Receiver receiver) {

@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "fabric/device_thread.h"
 #include "ib/mad.h"
 
 namespace acmd {
@@ -38,6 +39,10 @@ Result<int> open_umad_port(const PortId& port) {
   // libibumad gives EIO for every failure to open the node.
   return fail("cannot open {} for management datagrams (this needs access to /dev/infiniband/umad*): {}",
               port, std::strerror(handle == -EIO ? errno : -handle));
+}
+
+void close_umad_port(int handle) {
+  DeviceThread{}.run([handle] { umad_close_port(handle); });
 }
 
 }  // namespace acmd

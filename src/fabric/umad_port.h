@@ -34,5 +34,8 @@ class UmadBuffer {
 
 // Gives libibumad's handle.
 Result<int> open_umad_port(const PortId& port);
+// It does not wait for a hung adapter. The kernel does: it first wants the completions of what was sent, and
+// those queue behind any MAD that the driver has passed to the firmware (ib_mad_recv_done() in core/mad.c).
+void close_umad_port(int handle);
 
 }  // namespace acmd

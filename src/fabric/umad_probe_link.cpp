@@ -24,7 +24,7 @@ class UmadProbeLink final : public ProbeLink {
       : context_(std::move(context)), handle_(handle), receiver_(std::move(receiver)) {}
   ~UmadProbeLink() override {
     watch_ = {};
-    umad_close_port(handle_);
+    close_umad_port(handle_);
   }
 
   // The agent serves no method, so that this host's kernel goes on answering the probes of others.

@@ -52,8 +52,13 @@ class PeerLink {
 
   // Past send_depth, messages wait in a bounded queue. A failure to send counts as a loss.
   virtual void send(const PeerRoute& route, Bytes message) = 0;
-  virtual Result<> attach(Gid mgid, Lid mlid) = 0;
+  virtual void attach(Gid mgid, Lid mlid) = 0;
   virtual void detach(Gid mgid, Lid mlid) = 0;
+
+  // An adapter opens the link and attaches it in the background, and messages wait for that.
+  virtual bool settled() const { return true; }
+  // `listener` hears whenever it is done, and may destroy the link, which is of no use after a failure.
+  virtual void when_settled(const std::function<void(const Result<>&)>& /*listener*/) {}
 };
 
 }  // namespace acmd

@@ -56,7 +56,7 @@ void PeerChannel::sync() {
   sync_link({{*index, env_.options.send_depth, env_.options.recv_depth}, port.gid, port.lid});
   sync_groups();
   for (Joined& group : groups_) sync_attachment(group);
-  if (retry_timer_.running()) return;
+  if (!link_ || !link_->settled()) return;
   error_.clear();
   retry_backoff_.reset();
 }
@@ -77,7 +77,20 @@ void PeerChannel::sync_link(const LinkIdentity& identity) {
                                     [this](Bytes bytes, const PeerSender& from) { receive(bytes, from); });
   identity_ = identity;
   link_ = link ? std::move(*link) : nullptr;
-  if (!link_) report_error(link.error());
+  if (!link_) return report_error(link.error());
+  link_->when_settled([this](const Result<>& outcome) { on_settled(outcome); });
+}
+
+void PeerChannel::on_settled(const Result<>& outcome) {
+  if (outcome) {
+    retry_backoff_.reset();
+    if (std::exchange(error_, {}).empty()) return;
+  } else {
+    link_.reset();
+    for (Joined& group : groups_) group.attached.reset();
+    report_error(outcome.error());
+  }
+  hooks_.on_change();
 }
 
 void PeerChannel::sync_groups() {
@@ -114,11 +127,7 @@ void PeerChannel::sync_attachment(Joined& group) {
   const std::optional<MemberRecord> record = group.held ? group.held->record() : std::nullopt;
   if (!record || (group.attached && group.attached->mlid != record->mlid)) detach(group);
   if (!record || !link_) return;
-  if (!group.attached) {
-    if (const Result<> attached = link_->attach(record->mgid, record->mlid); !attached) {
-      return report_error(attached.error());
-    }
-  }
+  if (!group.attached) link_->attach(record->mgid, record->mlid);
   group.attached = record;
 }
 
@@ -136,16 +145,16 @@ void PeerChannel::report_error(const std::string& error) {
 
 bool PeerChannel::ready() const {
   // A request lists our groups, and the peer picks the best. So every join must have had its answer.
-  return !groups_.empty() && groups_.front().attached && port_.info().active() &&
+  return !groups_.empty() && groups_.front().attached && error_.empty() && port_.info().active() &&
          std::ranges::all_of(groups_, [](const Joined& group) {
            return group.held && (group.held->record() || group.held->refusal());
          });
 }
 
 bool PeerChannel::refused() const {
-  if (groups_.empty() || groups_.front().attached) return false;
+  if (groups_.empty()) return false;
   const auto& held = groups_.front().held;
-  return !error_.empty() || (held && held->refusal());
+  return !error_.empty() || (!groups_.front().attached && held && held->refusal());
 }
 
 void PeerChannel::join_soon() {
@@ -218,7 +227,7 @@ std::vector<PeerGroupView> PeerChannel::view() const {
   std::vector<PeerGroupView> views;
   for (const Joined& group : groups_) {
     views.push_back({group.name.mgid(), group.name.rate, group.name.mtu,
-                     group.attached ? group.attached->mlid : Lid{},
+                     group.attached && link_->settled() ? group.attached->mlid : Lid{},
                      group.held ? group.held->refusal() : std::nullopt});
   }
   return views;

@@ -66,6 +66,7 @@ class PeerChannel {
   };
 
   void sync_link(const LinkIdentity& identity);
+  void on_settled(const Result<>& outcome);
   void sync_groups();
   void sync_attachment(Joined& group);
   void detach(Joined& group);

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "fabric/device.h"
+#include "fabric/device_thread.h"
 #include "fabric/link_context.h"
 #include "tests/fabric/loop_test.h"
 
@@ -18,10 +19,11 @@ class SoftRoce : public LoopTest {
     ASSERT_TRUE(list && list->devices().size() == 1);
     auto opened = Device::open(list->devices().front());
     ASSERT_TRUE(opened) << opened.error();
-    device = std::move(*opened);
+    device = std::make_shared<Device>(std::move(*opened));
   }
 
   void TearDown() override {
+    settle();
     device.reset();
     if (!removed) remove_device();
     if (HasFailure()) std::printf("The log:\n%s", logged.c_str());
@@ -39,10 +41,20 @@ class SoftRoce : public LoopTest {
   }
 
   LinkContext context() {
-    return {loop, log, drops, [this](std::string reason) { failure = std::move(reason); }};
+    return {loop, log, drops, [this](std::string reason) { failure = std::move(reason); },
+            [this](std::function<void()> work, std::function<void()> done) {
+              thread.run(std::move(work), std::move(done));
+            }};
   }
 
-  std::optional<Device> device;
+  void settle() {
+    EXPECT_TRUE(thread.wait(Clock::now() + 30s));
+    thread.collect();
+  }
+
+  std::shared_ptr<Device> device;
+  DeviceThread thread;
+  EventLoop::Watch thread_watch = loop.watch(thread.fd(), [this](EventLoop::Ready) { thread.collect(); });
   Counters<FabricDrop> drops;
   std::string failure;
   bool removed = false;

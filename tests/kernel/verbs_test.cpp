@@ -62,20 +62,23 @@ class Verbs : public SoftRoce {
 
   std::unique_ptr<End> open_end(const PeerLink::Settings& settings = {}) {
     auto end = std::make_unique<End>();
-    auto link = open_ud_link(context(), *device, 1, settings,
+    end->link = open_ud_link(context(), device, 1, settings,
                              [end = end.get()](Bytes message, const PeerSender& from) {
                                end->received.emplace_back(message.begin(), message.end());
                                end->last_sender = from;
                              });
-    if (!link) throw std::runtime_error(link.error());
-    end->link = std::move(*link);
+    end->link->when_settled([](const Result<>& outcome) { EXPECT_TRUE(outcome) << outcome.error(); });
+    settle();
     end->queue_pair = newest_queue_pair;
     return end;
   }
 
   std::string refusal() {
-    const auto link = open_ud_link(context(), *device, 1, {}, {});
-    return link ? "" : link.error();
+    const auto link = open_ud_link(context(), device, 1, {}, {});
+    std::string error;
+    link->when_settled([&](const Result<>& outcome) { error = outcome ? "" : outcome.error(); });
+    settle();
+    return error;
   }
 
   PeerRoute route_to(const End& end) const {
@@ -153,12 +156,14 @@ TEST_F(Verbs, GetsMulticastsOnlyWhileAttached) {
   const Fd member = join_group_on_link();
   const auto sender = open_end();
   const auto listener = open_end();
-  ASSERT_TRUE(sender->link->attach(kGroup, {}));
-  ASSERT_TRUE(listener->link->attach(kGroup, {}));
+  sender->link->attach(kGroup, {});
+  listener->link->attach(kGroup, {});
+  settle();
   sender->link->send(to_group, numbered(1));
   ASSERT_TRUE(eventually([&] { return sender->received.size() == 1 && listener->received.size() == 1; }));
 
   listener->link->detach(kGroup, {});
+  settle();
   sender->link->send(to_group, numbered(2));
   sender->link->send(route_to(*listener), numbered(3));
   ASSERT_TRUE(eventually([&] { return sender->received.size() == 2 && listener->received.size() >= 2; }));
@@ -170,7 +175,8 @@ TEST_F(Verbs, RecoversFromTheErrorStateWithItsNumberAndGroups) {
   const auto sender = open_end();
   const auto victim = open_end({.recv_depth = 8});
   const PeerRoute to_victim = route_to(*victim);
-  ASSERT_TRUE(victim->link->attach(kGroup, {}));
+  victim->link->attach(kGroup, {});
+  settle();
   ibv_qp_attr error{.qp_state = IBV_QPS_ERR};
   ASSERT_EQ(ibv_modify_qp(victim->queue_pair, &error, IBV_QP_STATE), 0);
   ASSERT_TRUE(eventually([&] { return has_logged("restarting the queue pair"); }));
@@ -186,12 +192,13 @@ TEST_F(Verbs, RecoversFromTheErrorStateWithItsNumberAndGroups) {
 TEST_F(Verbs, LeavesNothingBehindWhileAttachedAndSending) {
   const std::string before = shell("rdma resource show");
   auto end = open_end({.send_depth = 4});
-  ASSERT_TRUE(end->link->attach(kGroup, {}));
+  end->link->attach(kGroup, {});
   end->link->send(route_to(*end), numbered(0));
   ASSERT_TRUE(eventually([&] { return !end->received.empty(); }));
   for (unsigned i = 0; i < 10; ++i) end->link->send(route_to(*end), numbered(i));
   EXPECT_NE(shell("rdma resource show"), before);
   end.reset();
+  settle();
   EXPECT_EQ(shell("rdma resource show"), before);
 }
 
@@ -208,6 +215,7 @@ TEST_F(Verbs, ClosesItsDescriptorAlthoughItsQueuePairCannotBeDestroyed) {
     kGroup.store(group.raw);
     if (ibv_attach_mcast(end->queue_pair, &group, 0) != 0) std::abort();
     end.reset();
+    settle();
     return static_cast<int>(descriptors() - before);
   };
   // In a process of its own, since Soft-RoCE cannot be removed while the queues are mapped.

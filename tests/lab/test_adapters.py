@@ -3,7 +3,10 @@
 import pytest
 from acmctl import ACMCTL, ctl, ctl_json
 from daemon_tools import descriptors, spawn_through
-from harness import Topology, sa, wait_until
+from harness import Topology, clock, sa, wait_until
+from harness.fabric_map import FabricMap
+from rails import rails
+from resolving import by_gid
 
 
 def test_it_waits_for_its_first_device(lab):
@@ -66,6 +69,36 @@ def test_a_hung_adapter_stalls_no_other_and_is_named(make_lab):
     far.wait_joined(2)
     assert near.resolve(sa.Path(sgid=near.gid, dgid=far.gid, reversible=1)).path == lab.sa_path(near, far)
     assert ctl_json(near, "status")["findings"] == []
+
+
+def test_queue_pairs_are_replaced_and_the_daemon_stops_while_an_adapter_hangs(make_lab):
+    lab = make_lab(topology=rails(a=["4xEDR"] * 2, b=["4xEDR"] * 2))
+    near, far = lab.start_acmd()
+    far.wait_joined(2)
+    near.wait_joined(2)
+    lab.device("hang", "a:mlx5_0")
+    near.write_config({"recv_depth": 512})
+    assert "Changed: recv_depth" in ctl(near, "reload")
+    assert near.resolve("b-2", "a-2").path == lab.sa_path(near.ports[1], far.ports[1])
+    # The MAD layer works on, and the query for a map that follows this miss closes its descriptor.
+    assert near.resolve(by_gid(far)).path == lab.sa_path(near, far)
+    near.daemon.wait_for_log("adapter mlx5_0 hangs")
+
+    lab.device("resume", "a:mlx5_0")
+    near.daemon.wait_for_log("adapter mlx5_0 answers again")
+    ctl(far, "cache", "flush", "--all")
+    assert far.resolve("a-1").path == lab.sa_path(far, near)
+    lab.device("hang", "a:mlx5_0")
+    assert near.daemon.stop() == 0
+
+
+def test_the_publisher_goes_on_while_another_adapter_of_its_host_hangs(make_lab):
+    lab = make_lab(topology=rails(a=["4xEDR"] * 2, b=["4xEDR"]), sm_host="a")
+    fabric_map = FabricMap(lab.host("a"))
+    fabric_map.serve()
+    lab.device("hang", "a:mlx5_1")
+    clock.sleep(1.1)  # Each round asks every port whether it has an SM.
+    fabric_map.wait_whole()
 
 
 def test_an_ethernet_port_only_takes_up_a_number(make_lab):

@@ -34,7 +34,7 @@ struct Wires : Fabric, IpStack {
       require(message.has_value(), "what goes to a peer is well-formed");
       if (message && message->kind == PeerMessage::Kind::request) requests.push_back(*message);
     }
-    Result<> attach(Gid, Lid) override { return {}; }
+    void attach(Gid, Lid) override {}
     void detach(Gid, Lid) override {}
 
     Wires& wires;

@@ -58,9 +58,8 @@ class QueuePair final : public PeerLink {
         {{port_.info.gid, port_.info.lid, number_}, route, pkey(), {message.begin(), message.end()}});
   }
 
-  Result<> attach(Gid mgid, Lid mlid) override {
+  void attach(Gid mgid, Lid mlid) override {
     if (!attached(mgid, mlid)) attached_.emplace_back(mgid, mlid);
-    return {};
   }
 
   void detach(Gid mgid, Lid mlid) override {
