@@ -29,9 +29,9 @@ It also writes the map into _folder_. The default is $STATE_DIRECTORY, or else
 *status*
 	Takes a folder or a publisher's URL. Print how many hosts it serves, and
 	each partition's state: *whole*, *filling*, *stale*, *damaged*,
-	*withdrawn*, or *retired* once it is gone. For a folder, also name the
-	partitions that have no map, the progress of a long reading, and the 20 cables that slow the most
-	paths. It succeeds once all maps that are not retired are whole.
+	*withdrawn*, or *retired* once it is gone. A URL shows all tenants as one.
+	For a folder, also name the partitions that have no map, the progress of a
+	long reading, and the 20 cables that slow the most paths. It succeeds once all maps that are not retired are whole.
 
 *show*
 	Print what the map holds, however old it is, with the hosts' names.

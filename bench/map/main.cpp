@@ -15,6 +15,7 @@
 #include "base/number.h"
 #include "fabric/adapters.h"
 #include "fabric/umad_offers.h"
+#include "map/format/sealing.h"
 #include "tests/map/rig/served_rig.h"
 
 namespace acmd {
@@ -142,8 +143,8 @@ void fetch_heads(Duration duration) {
   sockaddr_in address{AF_INET, htons(parse_number<uint16_t>(authority.substr(colon + 1)).value())};
   ::inet_pton(AF_INET, authority.substr(0, colon).c_str(), &address.sin_addr);
   const std::string request =
-      fmt::format("GET /{}/{} HTTP/1.1\r\nHost: {}\r\nUser-Agent: acmd\r\nAccept: */*\r\n\r\n", offer.secret,
-                  map::head_path(kDefaultPKey), authority);
+      fmt::format("GET /{}/{} HTTP/1.1\r\nHost: {}\r\nUser-Agent: acmd\r\nAccept: */*\r\n\r\n",
+                  map::Seal{offer.secret.to_string()}.folder(), map::head_path(kDefaultPKey), authority);
   std::array<Fd, 64> connections;
   for (Fd& fd : connections) {
     fd = Fd{::socket(AF_INET, SOCK_STREAM, 0)};

@@ -22,7 +22,7 @@ struct MapSetting {
 
 struct MapLocation {
   std::string base;    // A folder or a URL.
-  std::string secret;  // The folder below it that an offer has named. Never show it.
+  std::string secret;  // Of the offer that has led there. Never show it.
 };
 
 // Where to read a file that lies beside a partition's map.

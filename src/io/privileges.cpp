@@ -24,7 +24,7 @@ constexpr const char* kCallsOnOwnResources =
     "set_robust_list rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack "
     "getegid geteuid getgid getpid getppid getrandom getrlimit gettid getuid sysinfo uname "
     "clock_getres clock_gettime clock_nanosleep gettimeofday nanosleep time "
-    "close dup dup2 dup3 fcntl fstat lseek newfstatat pread64 read readv statx write writev "
+    "close dup dup2 dup3 fstat lseek newfstatat pread64 read readv statx write writev "
     "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd2 pipe pipe2 poll ppoll "
     "pselect6 select signalfd4 timerfd_create timerfd_settime "
     "accept accept4 getpeername getsockname getsockopt recvfrom recvmsg sendmmsg sendmsg sendto setsockopt "
@@ -83,6 +83,9 @@ Result<> restrict_system_calls(Reach reach) {
   filter.allow_if("clone", 0, CLONE_THREAD, CLONE_THREAD);
   filter.allow_if("tgkill", 0, static_cast<uint32_t>(::getpid()));
   filter.allow_if("prlimit64", 0, 0);
+  // Not F_SETOWN, by which a descriptor signals any process of the same user.
+  for (const int command : {F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL})
+    filter.allow_if("fcntl", 1, static_cast<uint32_t>(command));
   // An RDMA device that is open only for reading would still take its own ioctls.
   filter.allow_if("ioctl", 1, FIONBIO);
   filter.allow_if("ioctl", 1, FIONREAD);

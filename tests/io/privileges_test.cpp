@@ -50,6 +50,10 @@ TEST(Privileges, NoHelperHasADeviceAUnixSocketOrAnotherProcess) {
     EXPECT_FALSE(passes(reach, [] { return ::socket(AF_NETLINK, SOCK_RAW, 0); }));
     EXPECT_FALSE(passes(reach, [] { return pair_of(SOCK_DGRAM); }));
     EXPECT_FALSE(passes(reach, [] { return ::kill(::getppid(), 0); }));
+    // With O_ASYNC and F_SETSIG, a descriptor's owner gets any signal.
+    EXPECT_FALSE(passes(reach, [] { return ::fcntl(-1, F_SETOWN, 0); }));
+    EXPECT_FALSE(passes(reach, [] { return ::fcntl(-1, F_SETOWN_EX, nullptr); }));
+    EXPECT_TRUE(passes(reach, [] { return ::fcntl(-1, F_SETFL, O_NONBLOCK); }));
     EXPECT_FALSE(passes(reach, [] { return ::unlink(""); }));
     EXPECT_FALSE(passes(reach, [] { return ::execl("", "", nullptr); }));
   }

@@ -15,5 +15,5 @@ def test_it_shows_a_miss_a_hit_and_every_kind_of_address_and_cleans_up(tmp_path)
     rows = re.findall(r"^(\S+) .*40 Gb/s.* (hit|miss)\b", output, re.MULTILINE)
     assert rows[:2] == [("node2", "miss"), ("node2", "hit")]
     assert [name.partition(":")[0] for name, _ in rows[2:6]] == ["10.0.0.3", "fd00", "gid", "lid"]
-    assert "whole, 6 of 6 rows" in output and "serving 1 host" in output
+    assert "whole, 100% of the paths" in output and "serving 1 host" in output
     assert list(tmp_path.iterdir()) == []

@@ -1,15 +1,33 @@
 """A publisher on the SM's host, and hosts with no option file."""
 
+import hashlib
 import json
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 from acmctl import ctl_json
 from harness import clock, sa, wait_until
 from harness.fabric_map import FabricMap
+
+ZSTD_MAGIC = "28b52ffd"
+# It prints each path, with the body in hex.
+CACHE = """
+import http.server, sys, urllib.request
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(sys.argv[2] + self.path).read()
+        print(self.path, body.hex())
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(body)
+server = http.server.socketserver.TCPServer((sys.argv[1], 8000), Handler)
+print("ready")
+server.serve_forever()
+"""
 
 
 def children(process, name):
@@ -32,6 +50,10 @@ def settle(fabric_map):
 
 def http_status(host, url):
     return host.run("curl", "-s", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}", url, check=False).stdout
+
+
+def download(host, url):
+    return host.run("curl", "-sf", "--noproxy", "*", url).stdout
 
 
 @pytest.fixture
@@ -106,6 +128,34 @@ def test_a_tenant_gets_only_its_own_map(make_lab):
     assert one.resolve(sa.Path(dgid=two.gid, pkey=0x8010)).path == lab.sa_path(one, two, pkey=0x8010)
     entries = {entry["pkey"]: entry for entry in ctl_json(one, "status")["fabric_map"]}
     assert entries["0x8010"]["answers"] == 1 and "no map for this port" in entries["0xffff"]["not_offered"]
+
+    url = f"http://{four.ipv4}:9126"
+    metrics, status = (download(three, f"{url}/{name}") for name in ("metrics", "status.json"))
+    assert set(re.findall(r'pkey="(\w+)"', metrics)) == {"0xffff", "tenants"}
+    assert 'rows_wanted{pkey="tenants"} 100\n' in metrics
+    assert [(each["pkey"], each["state"]) for each in json.loads(status)["partitions"]] == [
+        ("tenants", "whole"), ("0xffff", "whole")]
+    assert fabric_map.metric('rows_wanted{pkey="0x8010"}') == 2
+
+
+def test_a_cache_sees_neither_a_secret_nor_a_map(make_lab, tmp_path):
+    lab = make_lab(sm_host="node4")
+    one, two, three, four = lab.hosts
+    (tmp_path / "cache.py").write_text(CACHE)
+    cache = three.spawn(sys.executable, "-u", tmp_path / "cache.py", three.ipv4, f"http://{four.ipv4}:9126")
+    cache.wait_for_log("ready")
+    fabric_map = FabricMap(four)
+    fabric_map.serve("--cache", f"http://{three.ipv4}:8000")
+    one.start_acmd()
+    settle(fabric_map)
+    assert origin(one, two) == "fabric_map"
+    seen = re.findall(r"^/(\w+)/ffff/(\S+) (\w+)$", cache.log(), re.MULTILINE)
+    assert {Path(name).suffix or name for _, name, _ in seen} == {"head", ".map"}
+    for folder, _, body in seen:
+        assert not body.startswith(ZSTD_MAGIC)
+        # Nor does the folder's name serve as the secret.
+        below = hashlib.blake2b(folder.encode(), digest_size=48).hexdigest()[64:]
+        assert http_status(two, f"http://{four.ipv4}:9126/{below}/ffff/head") == "404"
 
 
 @pytest.mark.parametrize("fault", ["unplugged", "stopped"])

@@ -367,7 +367,7 @@ def test_a_damaged_file_is_written_again(mapped):
 
 def test_withdraw(mapped):
     host = mapped.host
-    assert "partition 0xffff: whole, 4 of 4 rows" in host.run("acmd-map", "status", mapped.folder).stdout
+    assert "partition 0xffff: whole, 100% of the paths" in host.run("acmd-map", "status", mapped.folder).stdout
     host.run("acmd-map", "withdraw", mapped.folder)
     mapped.publisher.wait_for_log("the map is withdrawn, until")
     status = host.run("acmd-map", "status", mapped.folder, check=False)

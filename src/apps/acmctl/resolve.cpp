@@ -60,7 +60,8 @@ std::string lookup_step(const Json& step) {
 std::string reason_step(const Json& step) {
   static const std::map<std::string, std::string> reasons{
       {"fresh", "its destination was seen within a second, and its lease runs"},
-      {"sa_unavailable", "its destination answers, and the SA is out or too slow to confirm the rest"},
+      {"sa_unavailable",
+       "its destination answers, and the SA is unresponsive or too slow to confirm the rest"},
       {"not_seen", "its destination had not been seen for a second, and has answered a probe"},
       {"unknown", "no path was known"},
       {"uncached", "this question goes past the cache"},
@@ -145,7 +146,7 @@ std::string explanation_of(const Json& answer) {
   }
   if (passed("path")) line("path", path_in_words(answer.at("path")) + ", " + lookup_step(steps["path"]));
   if (passed("path") && steps["path"].contains("reason")) line("reason", reason_step(steps["path"]));
-  if (outcome == "stale") line("", "It is unconfirmed, since the SA is out or too slow.");
+  if (outcome == "stale") line("", "It is unconfirmed, since the SA is unresponsive or too slow.");
   if (!failure.empty()) {
     line(text_of(failure, "step"), "FAILED: " + text_of(failure, "problem"));
     if (failure.at("remembered")) line("", "That was a moment ago: a failure is remembered briefly.");
@@ -295,7 +296,7 @@ void add_resolve_command(Command& root) {
   command.describe(
       "A GID is written as an IPv6 address is, so it needs gid: before it.\n"
       "A hit was answered at once, and a miss had to wait for a host or the SA.\n"
-      "A stale path is unconfirmed, and was served because the SA is out.");
+      "A stale path is unconfirmed, and was served because the SA is unresponsive.");
   const auto flags = std::make_shared<ResolveFlags>();
   command.operands("DESTINATION", flags->destinations, kDestinationsHelp);
   command.flag("-e,--explain", flags->explain, "Show each step");

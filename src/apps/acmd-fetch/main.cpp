@@ -11,6 +11,7 @@
 #include "arp/hint_file.h"
 #include "io/helper_process.h"
 #include "map/format/fetch_protocol.h"
+#include "map/format/sealing.h"
 #include "map/format/version_loader.h"
 #include "map/origin/origin.h"
 
@@ -33,12 +34,17 @@ Result<std::vector<uint8_t>> fetch(Origin& origin, map::VersionLoader& loader, m
                                    Bytes message) {
   const std::optional<map::FetchRequest> request = map::FetchRequest::parse(message);
   if (!request) return fail("a request is cut off");
-  const std::string folder = request->secret.empty() ? "" : request->secret + "/";
   const auto read = [&](const std::string& path, size_t size, long timeout_ms) {
-    // The reason goes into the log.
-    return origin.read(folder + path, size, timeout_ms).map_error([&](const std::string& why) {
-      return folder.empty() ? why : absl::StrReplaceAll(why, {{folder, ""}});
-    });
+    if (request->secret.empty()) return origin.read(path, size, timeout_ms);
+    const map::Seal seal{request->secret};
+    const std::string folder = seal.folder() + "/";
+    return origin
+        .read(folder + path, size + map::Seal::kOverhead, timeout_ms)
+        // The reason goes into the log, which has one line for as long as that stays the same.
+        .map_error([&](const std::string& why) {
+          return absl::StrReplaceAll(why, {{folder, ""}});
+        })
+        .and_then([&](Bytes sealed) { return seal.open(sealed); });
   };
   if (kind == map::FetchKind::want_head && request->subject.size() == sizeof(PKey))
     return read(map::head_path({load_be<uint16_t>(request->subject, 0)}), map::kMaxHeadFile,

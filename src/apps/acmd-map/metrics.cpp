@@ -29,13 +29,15 @@ std::string metrics_text(const Status& status, bool withdrawn, const Serving& se
   page.counter(kFailures, status.failed_writes, {{"step", "write"}});
 
   for (const auto& [pkey, partition] : status.partitions) {
-    const std::string name = pkey.to_string();
+    const std::string name = partition_label(pkey);
     const MetricsPage::Labels labels{{"pkey", name}};
     const map::Head head = partition.head.value_or(map::Head{});
     page.gauge({"publisher_seen_timestamp_seconds", "When the fabric was last seen to agree with the map."},
                timestamp(head.seen), labels);
-    page.gauge({"publisher_rows", "Rows that the published version answers from."}, head.rows, labels);
-    page.gauge({"publisher_rows_wanted", "Rows of a whole map."}, head.rows_wanted, labels);
+    page.gauge(
+        {"publisher_rows", "Sources times QoS profiles, by the share of their paths that is published."},
+        head.rows, labels);
+    page.gauge({"publisher_rows_wanted", "The same of a whole map."}, head.rows_wanted, labels);
     page.gauge({"publisher_version_bytes", "The size of the published version's files."},
                head.version_size + head.base_size, labels);
     page.gauge({"publisher_oldest_row_seconds", "How long ago the oldest part of the SA's tables was read."},

@@ -33,8 +33,28 @@ void add_serving(Json& report, const Serving& serving) {
 
 }  // namespace
 
+Status without_tenants(Status status) {
+  const auto is_tenant = [](const auto& each) { return each.first != kDefaultPKey; };
+  map::Head all{.seen = map::WallTime::max(), .rows = 100, .rows_wanted = 100, .whole = true};
+  for (const auto& each : status.partitions) {
+    if (!is_tenant(each)) continue;
+    const map::Head head = each.second.head.value_or(map::Head{});
+    all.seen = std::min(all.seen, head.seen);
+    all.rows = std::min(all.rows, percent_of_paths(head.rows, head.rows_wanted));
+    all.whole = all.whole && head.whole;
+  }
+  if (std::erase_if(status.partitions, is_tenant) > 0) status.partitions[PKey{}].head = all;
+  return status;
+}
+
+std::string partition_label(PKey partition) { return partition ? partition.to_string() : "tenants"; }
+
+uint32_t percent_of_paths(uint32_t rows, uint32_t rows_wanted) {
+  return rows >= rows_wanted ? 100 : static_cast<uint32_t>(uint64_t{100} * rows / rows_wanted);
+}
+
 Json json_of_head(const map::Head& head, std::string_view state, map::WallTime now) {
-  return {{"pkey", head.partition.to_string()},
+  return {{"pkey", partition_label(head.partition)},
           {"state", state},
           {"rows", head.rows},
           {"rows_wanted", head.rows_wanted},
@@ -57,6 +77,7 @@ std::string public_status_text(const Status& status, const Serving& serving, map
                                                                  : head.whole ? "whole"
                                                                               : "filling",
                                                                  now));
+    if (!pkey) entry.erase("version");
     if (!age) entry["problem"] = age.error();
     if (!age || !head.whole) report["ready"] = false;
   }
@@ -101,8 +122,11 @@ void print_partition(const Json& partition) {
   fmt::print("partition {}: {}", text("pkey"), text("state"));
   if (partition.contains("problem")) return fmt::print(" ({})\n", text("problem"));
   const std::chrono::duration<double> age{std::clamp(partition.value("age", 0.0), 0.0, 1e9)};
-  fmt::print(", {} of {} rows, {} old, version {:.12}\n", partition.value("rows", 0U),
-             partition.value("rows_wanted", 0U), human(std::chrono::round<Duration>(age)), text("version"));
+  fmt::print(", {}% of the paths, {} old",
+             percent_of_paths(partition.value("rows", 0U), partition.value("rows_wanted", 0U)),
+             human(std::chrono::round<Duration>(age)));
+  if (partition.contains("version")) fmt::print(", version {:.12}", text("version"));
+  fmt::print("\n");
 }
 
 void print_report(const Json& report) {

@@ -23,7 +23,12 @@ struct Serving {
 };
 
 std::string report_text(const Status& status, const Serving& serving, map::WallTime now);
-// What anybody may read: it names no port and no switch.
+// For what anybody may read, which must not tell one tenant of another. All partitions but the default one
+// become one, with no P_Key: as old as the oldest, and with the least percentage of paths as its rows.
+Status without_tenants(Status status);
+std::string partition_label(PKey partition);
+uint32_t percent_of_paths(uint32_t rows, uint32_t rows_wanted);
+// It names no port and no switch.
 std::string public_status_text(const Status& status, const Serving& serving, map::WallTime now);
 // One entry of "partitions".
 Json json_of_head(const map::Head& head, std::string_view state, map::WallTime now);

@@ -188,16 +188,19 @@ class Service : private MapStore {
     Serving serving{.resting = resting_};
     if (outlet_ && outlet_->distributor() != nullptr)
       serving = {resting_, outlet_->problem(), outlet_->urls(), outlet_->distributor()->hosts()};
-    const std::string metrics = metrics_text(status, folder_.withdrawn(), serving, now(), map::wall_now());
+    const auto metrics_of = [&, withdrawn = folder_.withdrawn()](const Status& shown) {
+      return metrics_text(shown, withdrawn, serving, now(), map::wall_now());
+    };
     if (outlet_) {
-      outlet_->put_note(kMetricsFile, metrics);
-      outlet_->put_note(kStatusFile, public_status_text(status, serving, map::wall_now()));
+      const Status shown = without_tenants(status);
+      outlet_->put_note(kMetricsFile, metrics_of(shown));
+      outlet_->put_note(kStatusFile, public_status_text(shown, serving, map::wall_now()));
     }
     // One that stands by says so in the folder, unless another has that.
     const bool borrowed = !claimed_ && folder_.claim().value_or(false);
     if (!claimed_ && !borrowed) return;
     // Whatever keeps these from being written keeps the heads too, and that is logged.
-    std::ignore = folder_.put_note(kMetricsFile, metrics);
+    std::ignore = folder_.put_note(kMetricsFile, metrics_of(status));
     std::ignore = folder_.put_note(kReportFile, report_text(status, serving, map::wall_now()));
     if (borrowed) folder_.release();
   }
@@ -218,8 +221,8 @@ class Service : private MapStore {
     Reported& reported = reported_[partition];
     if (head.whole ? reported.whole : now() - reported.at < kProgressInterval) return;
     reported = {now(), head.whole};
-    access_.log().info(Topic::daemon, "partition {}: {}{} of {} rows", partition,
-                       head.whole ? "whole, with " : "", head.rows, head.rows_wanted);
+    access_.log().info(Topic::daemon, "partition {}: {}{}% of the paths", partition,
+                       head.whole ? "whole, with " : "", percent_of_paths(head.rows, head.rows_wanted));
   }
 
   void stop() {

@@ -1,5 +1,5 @@
 // acmd-serve: the publisher's web server. It gets its files and its listening socket from acmd-map, and needs
-// no device, no file system and no key.
+// no device, no file system and no signing key.
 #include <unistd.h>
 
 #include <csignal>
@@ -10,6 +10,7 @@
 #include "io/helper_process.h"
 #include "io/stream.h"
 #include "map/format/fetch_protocol.h"
+#include "map/format/sealing.h"
 #include "map/serving/site.h"
 
 namespace acmd::publisher {
@@ -45,13 +46,23 @@ class Server {
   void run() { loop_.run(); }
 
  private:
+  struct File {
+    std::vector<uint8_t> content;
+    absl::flat_hash_map<std::string, HttpResponse> responses;  // By the folder that it was asked for in.
+  };
+
   size_t take_change(Bytes input) {
     const std::optional<SiteChange> change = SiteChange::parse(input);
     if (!change) return 0;
     if (change->content) {
-      files_.insert_or_assign(change->path, response_for(change->path, *change->content));
+      files_.insert_or_assign(change->path, File{{change->content->begin(), change->content->end()}});
     } else {
       files_.erase(change->path);
+    }
+    if (const std::string_view secret = secret_of_grant(change->path); !secret.empty()) {
+      const std::string folder = map::Seal{secret}.folder();
+      secrets_.erase(folder);
+      if (change->content) secrets_.emplace(folder, secret);
     }
     heard_ = loop_.scheduler().now();
     return change->size();
@@ -60,15 +71,29 @@ class Server {
   HttpResponse respond(std::string_view path) {
     // The last status would say that all is well.
     if (loop_.scheduler().now() - heard_ > map::kLease) return unavailable_;
-    const std::optional<SiteRequest> request = SiteRequest::parse(path);
-    const HttpResponse* const found = request ? request->find_in(files_) : nullptr;
-    return found != nullptr ? *found : not_found_;
+    const size_t slash = path.find('/', 1);
+    const bool sealed = slash != std::string_view::npos;
+    const std::string folder{sealed ? path.substr(1, slash - 1) : ""};
+    const auto secret = secrets_.find(folder);
+    if (sealed && secret == secrets_.end()) return not_found_;
+    const std::optional<SiteRequest> request = SiteRequest::parse(
+        sealed ? fmt::format("/{}{}", secret->second, path.substr(slash)) : std::string{path});
+    if (!request || request->find_in(files_) == nullptr) return not_found_;
+
+    auto& [content, responses] = files_.at(request->file);
+    if (const auto made = responses.find(folder); made != responses.end()) return made->second;
+    absl::erase_if(responses, [this](const auto& each) { return !secrets_.contains(each.first); });
+    const HttpResponse response =
+        response_for(request->file, sealed ? map::Seal{secret->second}.seal(content) : content);
+    responses.emplace(folder, response);
+    return response;
   }
 
   EventLoop loop_;
   Log log_{loop_.scheduler(), [](Severity, std::string_view) {}};
   ConnectionQuota quota_{raise_descriptor_limit()};
-  absl::flat_hash_map<std::string, HttpResponse> files_;
+  absl::flat_hash_map<std::string, File> files_;
+  absl::flat_hash_map<std::string, std::string> secrets_;  // Those that have a grant, by their folders.
   HttpResponse not_found_{404,
                           "There is no such file. Hosts learn a map's location from the publisher's port.\n"};
   HttpResponse unavailable_{503, "The publisher is silent.\n"};

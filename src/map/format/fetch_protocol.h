@@ -45,7 +45,7 @@ struct FetchRequest {
     return bytes;
   }
 
-  std::string secret;  // The folder below the location, if any.
+  std::string secret;  // Of an offer, if that has led to the location.
   Bytes subject;
 };
 

@@ -31,7 +31,7 @@ struct Query {
 // The start of the name of the largest file that a head needs.
 uint64_t base_of(const Head& head);
 
-// A partition's files lie in a folder whose name cannot be guessed.
+// It leads to a partition's files, and decrypts them: see sealing.h.
 struct Secret {
   std::string to_string() const;
   bool operator==(const Secret&) const = default;

@@ -9,11 +9,11 @@ namespace {
 
 static_assert(kSignatureSize == crypto_sign_BYTES && sizeof(PublicKey) == crypto_sign_PUBLICKEYBYTES);
 
+}  // namespace
+
 void start_sodium() {
   if (sodium_init() < 0) throw std::runtime_error{"cannot start libsodium"};
 }
-
-}  // namespace
 
 void fill_with_random(MutableBytes bytes) {
   start_sodium();

@@ -12,6 +12,8 @@ namespace acmd::map {
 inline constexpr size_t kSignatureSize = 64;
 using PublicKey = std::array<uint8_t, 32>;
 
+// Before any other call to libsodium.
+void start_sodium();
 // From the kernel's source.
 void fill_with_random(MutableBytes bytes);
 

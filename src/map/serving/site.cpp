@@ -16,6 +16,10 @@ std::string grant_path(const map::Secret& secret, PKey partition) {
   return fmt::format("{}{}/{}", kGrantPrefix, secret, map::partition_folder(partition));
 }
 
+std::string_view secret_of_grant(std::string_view path) {
+  return path.starts_with(kGrantPrefix) ? path.substr(0, path.find('/')).substr(kGrantPrefix.size()) : "";
+}
+
 std::optional<SiteRequest> SiteRequest::parse(std::string_view url_path) {
   const auto plain = [](char each) {
     return absl::ascii_isalnum(static_cast<unsigned char>(each)) || each == '.' || each == '/';

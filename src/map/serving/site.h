@@ -1,7 +1,8 @@
 // The files that the publisher's web server holds, and who may read which.
 //
-// "NAME" is for anybody. "PKEY/NAME" is a partition's, and is served at /SECRET/PKEY/NAME while there is an
-// empty file "grant SECRET/PKEY".
+// "NAME" is for anybody. "PKEY/NAME" is a partition's, and is found at /SECRET/PKEY/NAME while there is an
+// empty file "grant SECRET/PKEY". On the wire, acmd-serve and acmd-fetch put a map::Seal in the secret's
+// place.
 #pragma once
 
 #include <optional>
@@ -26,6 +27,8 @@ class Site {
 };
 
 std::string grant_path(const map::Secret& secret, PKey partition);
+// Empty for any other path.
+std::string_view secret_of_grant(std::string_view path);
 
 // What a URL's path asks for.
 struct SiteRequest {

@@ -1,6 +1,7 @@
 // What hosts and the publisher read from each other, and the publisher from its SM's files.
 #include <map>
 
+#include "map/format/sealing.h"
 #include "map/serving/site.h"
 #include "opensm/options.h"
 #include "tests/fuzz/targets/support.h"
@@ -10,6 +11,11 @@ namespace acmd::fuzz {
 
 void map_offer(Bytes input) {
   require(!map::verify(input, {9}), "nothing is signed by chance");
+  const map::Seal seal{"secret"};
+  require(!seal.open(input), "nor sealed");
+  require(!map::Seal{seal.folder()}.open(seal.seal(input)), "a folder's name opens nothing");
+  require(input.empty() || std::ranges::equal(seal.open(seal.seal(input)).value(), input),
+          "a sealed file opens");
   map::MadData data{};
   store_bytes(data, 0, input.first(std::min(input.size(), data.size())));
   if (const auto query = map::Query::parse(data))

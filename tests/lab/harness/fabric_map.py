@@ -32,11 +32,11 @@ class FabricMap:
         self.wait_whole(timeout)
         return publisher
 
-    def serve(self) -> Process:
+    def serve(self, *flags: object) -> Process:
         """As the unit does, for hosts that find it. Unlike the others, it shares the daemons' clock."""
         key_file = self.host.lab.folder / "sa-key"
         key_file.write_text("0x1\n")  # It would see the SMs of all labs.
-        self.publisher = self.host.spawn("acmd-map", "publish", "--sa-key-file", key_file,
+        self.publisher = self.host.spawn("acmd-map", "publish", "--sa-key-file", key_file, *flags,
                                          env=clock.environment({"STATE_DIRECTORY": str(self.folder)}))
         self.wait_whole()
         return self.publisher
