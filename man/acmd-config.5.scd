@@ -67,7 +67,7 @@ the later counts. Options that take *yes* or *no* also take *true*, *false*,
 ## Clients
 
 *librdmacm* (*auto*)
-	With *kernel*, librdmacm asks the kernel, which asks the daemon and then the SA. With *socket* it asks the daemon first, which a program needs to get a route or an AF\_IB address from rdma\_getaddrinfo(). *auto* is *kernel*, unless the kernel cannot ask the daemon, the address or hosts file has IP addresses that IPoIB does not serve, or *server\_mode* is *loop* or *open*.
+	With *kernel*, librdmacm asks the kernel, which asks the daemon and then the SA. With *socket* it asks the daemon first, which a program needs to get a route or an AF\_IB address from rdma\_getaddrinfo(). *auto* is *kernel*, unless the address or hosts file has IP addresses that IPoIB does not serve, or *server\_mode* is *loop* or *open*.
 
 	Takes *auto*, *kernel* or *socket*. ibacm ignores it.
 

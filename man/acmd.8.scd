@@ -83,6 +83,9 @@ _/etc/rdma/ibacm_opts.cfg_
 	Options, as lines of _name value_. _acm_opts.cfg_ is read where it is
 	missing. *ib_acme -O* writes one that explains every option.
 
+_/etc/rdma/acmd.conf.d/\*.conf_
+	More options, read after those in the order of their names.
+
 _/etc/rdma/ibacm_addr.cfg_
 	This host's addresses, as lines of _address device port pkey_.
 	_acm_addr.cfg_ is read where it is missing.
@@ -134,7 +137,7 @@ absolute, since the daemon works in _/_ unless it is started with *-P*.
 # NOTES
 
 Programs that use librdmacm normally ask the kernel, which asks *acmd*. Their
-own socket is offered only where the kernel cannot do the job: see *librdmacm*
+own socket is offered only where your options or files need it: see *librdmacm*
 in *acmd-config*(5). *acmctl status* says which way is in use, and why.
 
 A program on that socket would die of SIGPIPE once its connection was closed. So

@@ -112,7 +112,7 @@ std::vector<OptionSpec> make_option_table() {
        .help =
            "With `kernel`, librdmacm asks the kernel, which asks the daemon and then the SA. With `socket` "
            "it asks the daemon first, which a program needs to get a route or an AF_IB address from "
-           "rdma_getaddrinfo(). `auto` is `kernel`, unless the kernel cannot ask the daemon, the address or "
+           "rdma_getaddrinfo(). `auto` is `kernel`, unless the address or "
            "hosts file has IP addresses that IPoIB does not serve, or `server_mode` is `loop` or `open`.",
        .origin = kAcmd});
   add({.name = "server_mode",

@@ -59,7 +59,7 @@ def test_by_default_a_pods_programs_get_the_addresses_that_they_get_with_no_daem
 
     addresses, outcome = fabric.both_ways(scenario, pod, peer)
     assert addresses[0] == f"fi_sockaddr_in://{peer.ipv4}:9228" and outcome.route.dlid == peer.lid
-    assert pod.exists("/run/ibacm.sock") and "'librdmacm socket'" in pod.run("acmctl", "status").stdout
+    assert not pod.exists("/run/ibacm.sock") and "'librdmacm socket'" in pod.run("acmctl", "status").stdout
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])

@@ -6,10 +6,12 @@ import pytest
 from rig import parts
 
 
-def test_librdmacm_finds_no_socket_where_the_kernel_asks(fabric):
+def test_librdmacm_finds_a_socket_only_on_request_and_the_kernel_shows_who_waits_there(fabric):
     for host in fabric.hosts[:2]:
         host.start_acmd()
-    assert [host.exists("/run/ibacm.sock") for host in fabric.hosts[:2]] == [False, True]
+    daemon = fabric.hosts[2].start_acmd({"librdmacm": "socket"})
+    assert [host.exists("/run/ibacm.sock") for host in fabric.hosts[:3]] == [False, False, True]
+    assert "still waits" not in daemon.log()
 
 
 def test_ipoib_gets_its_path_from_the_cache_after_a_flush(fabric):

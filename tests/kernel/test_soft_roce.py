@@ -65,19 +65,15 @@ def guest_test_output(guest):
     return guest.run(BUILD / "tests/guest_test", "--gtest_color=no", check=False, limit=300).log()
 
 
-def test_a_kernel_without_netlink_rdma_is_named_once_and_librdmacm_gets_the_socket(daemon_older_than_the_modules):
+def test_a_kernel_without_netlink_rdma_is_named_once(daemon_older_than_the_modules):
     lines = [line for line in daemon_older_than_the_modules["log"].splitlines() if "no NETLINK_RDMA" in line]
-    assert len(lines) == 2 and "not serving the kernel" in lines[0] and "through the socket" in lines[1]
+    assert len(lines) == 2 and "not serving the kernel" in lines[0] and "through the kernel" in lines[1]
 
 
-def test_a_kernel_that_loads_its_modules_later_is_served_and_the_socket_goes(daemon_older_than_the_modules):
+def test_a_kernel_that_loads_its_modules_later_is_served(daemon_older_than_the_modules):
     status = daemon_older_than_the_modules["status"]
-    assert status["kernel"] and status["librdmacm"]["way"] == "kernel"
+    assert status["kernel"] and status["librdmacm"]["reason"].startswith("the kernel can ask")
     assert "ibacm.sock" not in daemon_older_than_the_modules["run"]
-
-
-def test_the_kernel_shows_whether_a_program_on_the_socket_still_waits(daemon_older_than_the_modules):
-    assert "still waits" not in daemon_older_than_the_modules["log"]
 
 
 def test_the_daemon_follows_an_ethernet_device_and_does_not_hold_it(guest):

@@ -196,7 +196,7 @@ def test_mistakes_in_the_files_and_edits_that_are_not_in_force(lab):
 
 
 def test_sockets_that_are_missing_left_over_or_anothers(lab):
-    one, = lab.start_acmd("node1")
+    one, = lab.start_acmd("node1", options={"librdmacm": "socket"})
     (one.run_dir / "ibacm.sock").unlink()
     assert "/run/ibacm.sock is missing" in only_error(one)
 

@@ -43,9 +43,9 @@ def test_by_default_librdmacm_finds_no_socket_and_tools_do(one):
     assert "sockets" in one.run("acmctl", "doctor", "--json").stdout.partition('"findings"')[0]
 
 
-def test_the_socket_is_offered_where_the_kernel_cannot_ask(lab):
+def test_no_socket_is_offered_unasked_even_where_the_kernel_cannot_ask(lab):
     (one,) = lab.start_acmd("node1")
-    assert way(one).startswith("socket: the kernel cannot ask acmd: ")
+    assert way(one).startswith("kernel: no IP address needs the socket") and "'librdmacm socket'" in way(one)
     assert reloaded(one, {"librdmacm": "kernel"}) == "kernel: the option librdmacm is kernel"
 
 

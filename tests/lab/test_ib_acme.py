@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from daemon_tools import ON_SOCKET
 from harness import BUILD, STOCK_ACME, Topology, wait_until
 
 OURS = BUILD / "bin/ib_acme"
@@ -34,7 +35,7 @@ def daemon(request):
 @pytest.fixture
 def trio(lab, daemon):
     for host in lab.hosts[:3]:
-        start(host, daemon)
+        start(host, daemon, ON_SOCKET)  # Some cases name that socket.
     return lab.hosts[:3]
 
 
@@ -68,8 +69,8 @@ def test_counters_and_endpoints_print_alike(make_lab, daemon):
                    partitions="Default=0x7fff: ALL=full;\nblue=0x0002: ALL=full;\n")
     host = lab.host("a")
     device = host.port.device
-    start(host, daemon, addresses=f"a {device} 1 default\nalso {device} 1 default\nblue {device} 1 0x8002\n"
-                                  f"second {device} 2 default\n")
+    start(host, daemon, ON_SOCKET, f"a {device} 1 default\nalso {device} 1 default\nblue {device} 1 0x8002\n"
+                                   f"second {device} 2 default\n")
     host.wait_joined(3)
     assert host.resolve("also", "a").status == 0
     assert {"also", "blue", "second"} <= set(re.split("[,\n]", alike(host, "-e")[1]))

@@ -107,7 +107,7 @@ def test_it_yields_to_stock_and_takes_over_what_stock_leaves(one):
     assert "already running" in one.run(ACMD, check=False).stderr
     stock.kill()
     assert (one.run_dir / "ibacm.sock").is_symlink()
-    one.start_acmd().kill()
+    one.start_acmd({"librdmacm": "socket"}).kill()
     one.start_acmd()
     assert not (one.run_dir / "ibacm.sock").is_symlink()
     with one.client("ibacm.sock") as client:

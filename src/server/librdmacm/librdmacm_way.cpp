@@ -64,7 +64,6 @@ WayChoice WayFacts::choose() const {
   if (tcp && tcp->published) {
     return socket_since(fmt::format("server_mode is {}", tcp->all_addresses ? "open" : "loop"));
   }
-  if (!kernel_error.empty()) return socket_since("the kernel cannot ask acmd: " + kernel_error);
 
   // The kernel finds a GID only by IPoIB's own look-up.
   absl::flat_hash_set<Address> on_ipoib;
@@ -75,6 +74,12 @@ WayChoice WayFacts::choose() const {
   }
   if (const auto far = host_ips.find_off_link(interfaces)) {
     return socket_since(fmt::format("{} in the hosts file is on no IPoIB link", *far));
+  }
+  // The socket would refuse all that it is asked, and a program can die of it.
+  if (!kernel_error.empty()) {
+    return {kernel, fmt::format("no IP address needs the socket. The kernel cannot ask acmd ({}), so only "
+                                "'librdmacm socket' would give its programs the cache",
+                                kernel_error)};
   }
   return {kernel, "the kernel can ask acmd, and no IP address needs the socket"};
 }

@@ -31,6 +31,8 @@ def suite(fabric):
 
 def test_it_passes_on_the_socket_as_with_no_daemon(fabric, suite):
     host = fabric.hosts[1]
+    # An address that IPoIB lacks makes the daemon offer the socket.
+    host.write_config(addresses=f"10.7.0.1 {host.adapter.name} 1 default\n")
     results = fabric.both_ways(lambda: suite(host), host)
     assert host.exists("/run/ibacm.sock")
     assert len(results) >= 10 and set(results.values()) == {"ok"}
