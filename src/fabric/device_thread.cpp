@@ -68,7 +68,9 @@ void DeviceThread::collect() {
   ::eventfd_read(fd(), &count);
   const auto take_one = [this] {
     const std::lock_guard lock{shared_->mutex};
-    return shared_->ended > 0 && shared_->ended-- > 0;
+    if (shared_->ended == 0) return false;
+    --shared_->ended;
+    return true;
   };
   while (take_one()) {
     const std::function<void()> done = std::move(done_.front());
