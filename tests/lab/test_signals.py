@@ -83,6 +83,20 @@ def test_an_ordinary_day_raises_no_alarm(make_lab, tmp_path):
         assert problems(host, "doctor") == []
 
 
+def test_a_destination_that_goes_or_moves_after_a_right_answer_is_no_mismatch(make_lab):
+    lab = make_lab(hosts=6)
+    askers, (steady, gone, moved) = start(lab, "node1", "node2", "node3"), lab.hosts[3:]
+    for host, far in zip(askers, (steady, gone, moved)):
+        assert ask(host, *[f"gid:{far.gid}"] * 10) == 10
+    lab.unplug(gone)
+    lab.move_lid(moved)
+    lab.reset_stats()
+    clock.sleep(30.5)  # An audit follows its hit within 30 s.
+    assert lab.stats().sa("PathRecord") == 3
+    assert metric(askers[0], "audits_total", result="same") == 1
+    assert [metric(host, "audits_total", result="different") for host in askers] == [0, 0, 0]
+
+
 def test_a_slow_sa_is_named_with_the_slowest_questions_and_the_time_saved(make_lab, tmp_path):
     lab = make_lab(hosts=14)
     one, idle = start(lab, "node1", "node2", options={"table_fetch": "no"})
