@@ -36,7 +36,7 @@ class Filter {
     // Another host has had to ask a whole group for an address that is watched.
     std::function<void(const Address& own)> on_asked;
     // Once after want_hint(), when one has been overheard.
-    std::function<void()> on_hint;
+    std::function<void(const Address& overheard)> on_hint;
     // Once after the start and after make_room(), when a hint has found no room.
     std::function<void()> on_full;
   };

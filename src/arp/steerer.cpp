@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arp/subnet.h"
+#include "setup/endpoint_plan.h"
 
 namespace acmd::arp {
 namespace {
@@ -23,7 +24,11 @@ Steerer::Steerer(Scheduler& scheduler, Log& log, Filter& filter, std::function<b
            [this](const Address& own) {
              if (!observe_only_) announcer_.on_asked(own);
            },
-       .on_hint = [this] { on_hint(); },
+       .on_hint =
+           [this](const Address& overheard) {
+             overheard_ = overheard;
+             on_hint();
+           },
        .on_full = [this] { room_timer_.start_within(kRoomDelay); }});
 }
 
@@ -106,25 +111,39 @@ void Steerer::test() {
 
 bool Steerer::send_test() {
   std::vector<Hint> hints = filter_.hints(kTestCandidates);
+  // The sample can miss the few peers among many hints of other subnets.
+  if (hints.size() == kTestCandidates && overheard_) hints.push_back({*overheard_, {}});
   while (!hints.empty()) {
     std::swap(hints[scheduler_.random() % hints.size()], hints.back());
     const Address target = hints.back().address;
     hints.pop_back();
-    const auto source = std::ranges::find_if(host_addresses_, [&](const InterfaceAddress& own) {
-      return own.interface_index == link_.index && in_subnet(target, own);
-    });
-    // This host's other rails drop what comes from an address of its own.
-    if (source == host_addresses_.end() ||
-        std::ranges::count(host_addresses_, target, &InterfaceAddress::address) != 0) {
-      continue;
-    }
+    const std::optional<Address> source = test_source(target);
+    if (!source) continue;
     // Addressed to this very port, it reaches the peer only if the driver obeys the filter.
-    Packet packet = solicitation(link_, source->address, target);
+    Packet packet = solicitation(link_, *source, target);
     packet.to = link_.own;
     filter_.send_test(packet);
     return true;
   }
   return false;
+}
+
+// The peer keeps an entry for the source, which rdma_cm would still take after that address has moved. So
+// the test comes from no address, as RFC 5227's probe does, or from the link-local one, which stays put.
+std::optional<Address> Steerer::test_source(const Address& target) const {
+  const auto find_own = [&](const auto& fits) {
+    return std::ranges::find_if(host_addresses_, [&](const InterfaceAddress& own) {
+      return own.interface_index == link_.index && fits(own);
+    });
+  };
+  // This host's other rails are no peers.
+  if (find_own([&](const auto& own) { return in_subnet(target, own); }) == host_addresses_.end() ||
+      std::ranges::count(host_addresses_, target, &InterfaceAddress::address) != 0) {
+    return std::nullopt;
+  }
+  if (target.type() == Address::Type::ipv4) return from_ipv6(kMappedIpv4);
+  const auto link_local = find_own([](const auto& own) { return is_link_local(own.address); });
+  return link_local != host_addresses_.end() ? std::optional{link_local->address} : std::nullopt;
 }
 
 void Steerer::judge_test() {

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "arp/announcer.h"
@@ -60,6 +61,7 @@ class Steerer {
   void begin_test(Duration delay);
   void test();
   bool send_test();
+  std::optional<Address> test_source(const Address& target) const;
   void judge_test();
   void on_steered(const Address& source, const Address& target);
   void settle_due();
@@ -73,6 +75,7 @@ class Steerer {
   std::vector<InterfaceAddress> host_addresses_;
   bool observe_only_ = false;
   SteeringState state_ = SteeringState::down;
+  std::optional<Address> overheard_;  // The last that the filter has told of.
   int failed_tries_ = 0;
   Backoff retry_{10s, 1h};
   std::deque<Awaited> awaited_;

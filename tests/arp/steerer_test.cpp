@@ -95,9 +95,29 @@ TEST_F(Steering, ItTestsOnNeitherItsOwnRailsNorAnotherSubnet) {
   EXPECT_TRUE(filter.tests.empty() && filter.hint_wanted);
   EXPECT_EQ(scheduler.running_timers(), 0);
   filter.offer({ip("fe80::2"), port_number(2)});
-  filter.listener.on_hint();
+  filter.listener.on_hint(ip("fe80::2"));
   scheduler.advance(2s);
   EXPECT_EQ(steerer->state(), SteeringState::steering);
+}
+
+TEST_F(Steering, APeerIsFoundAmongManyHintsOfAnotherSubnet) {
+  filter.known.assign(1000, {ip("10.9.0.1"), port_number(4)});
+  update();
+  scheduler.advance(1min);
+  filter.offer({ip("10.0.0.2"), port_number(2)});
+  filter.listener.on_hint(ip("10.0.0.2"));
+  scheduler.advance(2s);
+  EXPECT_EQ(steerer->state(), SteeringState::steering);
+}
+
+TEST_F(Steering, ItsTestNamesNoAddressThatCanMove) {
+  addresses.insert(addresses.begin(), own("fd00::77", 64));
+  for (const auto& [source, target] : {std::pair{"0.0.0.0", "10.0.0.2"}, {"fe80::1", "fd00::2"}}) {
+    filter.known = {{ip(target), port_number(2)}};
+    ++link.own.bytes.back();
+    start();
+    EXPECT_EQ(filter.tests.back().body, solicitation(link, ip(source), ip(target)).body);
+  }
 }
 
 TEST_F(Steering, AFailedTestKeepsItOutOfTheWayAndIsRepeatedRarely) {
@@ -161,7 +181,7 @@ TEST_F(Steering, ObservingSendsOnlyTheFirstAnnouncements) {
   update(true);
   scheduler.advance(10s);
   filter.listener.on_asked(ip("10.0.0.1"));
-  filter.listener.on_hint();
+  filter.listener.on_hint(ip("10.0.0.2"));
   scheduler.advance(10s);
   EXPECT_EQ(filter.mode, Filter::Mode::observe);
   EXPECT_EQ(filter.sent.size(), 2);

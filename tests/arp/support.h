@@ -35,7 +35,9 @@ struct FakeFilter final : Filter {
   bool answered(const Address& target) const override { return replied.contains(target.to_string()); }
   void forget(const Address& target) override { forgotten.push_back(target); }
   void want_hint() override { hint_wanted = true; }
-  std::vector<Hint> hints(size_t /*most*/) const override { return known; }
+  std::vector<Hint> hints(size_t most) const override {
+    return {known.begin(), known.begin() + static_cast<ptrdiff_t>(std::min(most, known.size()))};
+  }
   size_t hint_count() const override { return known.size(); }
   void offer(const Hint& hint) override { known.push_back(hint); }
   void make_room() override { ++rooms_made; }

@@ -19,6 +19,7 @@ enum {
   kArpSize = 56,
   kDiscoverySize = 88,  // IPv6's header, the message, and one option with a link address.
   kPacketFamily = 17,   // AF_PACKET
+  kSeenIndex = 0xac00,  // The qdisc gred, which alone reads tc_index, takes its last four bits.
   kSecondNs = 1000000000,
   kUnreadLimitNs = kSecondNs / 10,
 };
@@ -100,7 +101,8 @@ HELPER int read_arp(struct __sk_buff* skb, struct Message* message) {
   map_ipv4(&message->target, words[13]);
   message->announces = words[7] == words[13];
   message->asks = message->asks && !message->announces;
-  return words[7] != 0;  // A check for a duplicate address has no sender.
+  // A check for a duplicate address has no sender, and neither has the daemon's test.
+  return words[7] != 0 || skb->mark == kFilterTestMark;
 }
 
 HELPER int read_discovery(struct __sk_buff* skb, struct Message* message) {
@@ -182,7 +184,9 @@ int steer(struct __sk_buff* skb) {
     return TC_ACT_UNSPEC;
   }
 
-  if (!is_group(header)) return TC_ACT_UNSPEC;
+  // IPoIB holds a packet back while it joins the group, and then sends it through the filters again.
+  if (!is_group(header) || skb->tc_index == kSeenIndex) return TC_ACT_UNSPEC;
+  if (skb->tc_index == 0) skb->tc_index = kSeenIndex;
   __sync_fetch_and_add(&state.solicitations, 1);
   if (!hint || hint->use == kHintSteered) return TC_ACT_UNSPEC;  // A second try goes to the group.
   if (state.mode == kModeObserve) hint->use = kHintObserved;

@@ -284,7 +284,7 @@ class TcFilter final : public Filter {
     switch (event.kind) {
       case kEventSteered: listener.on_steered(address_of(event.source), address_of(event.target)); break;
       case kEventAsked: listener.on_asked(address_of(event.target)); break;
-      case kEventHint: listener.on_hint(); break;
+      case kEventHint: listener.on_hint(address_of(event.source)); break;
       default: listener.on_full();
     }
     return 0;

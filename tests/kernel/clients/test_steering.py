@@ -66,11 +66,11 @@ def connect(fabric, asker, adapter, targets, expected, *, cold=True):
     expected = expected if asker.daemon or not any(expected) else PLAIN
     timed = expected in (RIGHT, WRONG)  # With no unicast there is no time-out to beat, and a steady clock is costly.
     for address in targets:
-        with arp.counting(fabric) as sent, fabric.steady_clock() if timed else contextlib.nullcontext():
+        with arp.soliciting(asker) as sent, fabric.steady_clock() if timed else contextlib.nullcontext():
             first = asker.connect(adapter.host, address)
-        print(f"{address}: {first.seconds * 1000:.0f} ms, {sent}")
+        print(f"{address}: {first.seconds * 1000:.0f} ms, {sent[0]} to a group, {sent[1]} to one port")
         assert first.route.dgid == adapter.gid
-        assert (sent["broadcasts"], sent["unicasts"]) == expected
+        assert tuple(sent) == expected
         assert not timed or first.seconds < WRONG_HINT_SECONDS
 
 
@@ -148,6 +148,21 @@ def test_an_old_entry_is_mended_though_its_owner_no_longer_broadcasts(fabric, st
     fabric.pass_time(1.1)  # The entry's locktime.
     connect(fabric, peer, other.adapter, [other.ipv4], RIGHT, cold=False)
     connect(fabric, asker, peer.adapters[1], [peer.ipv4], (0, 0), cold=False)
+
+
+@pytest.mark.parametrize("family", [0, 1], ids=["IPv4", "IPv6"])
+def test_the_self_test_leaves_no_entry_that_misleads_its_peer(fabric, family):
+    peer, tester, heir = fabric.hosts
+    floating = FLOATING[family:family + 1]
+    take(tester, addresses(tester))
+    give(tester, floating)
+    fabric.forget_neighbours()
+    tester.start_acmd(arp.STEERING, joined=False)
+    peer.start_acmd({**arp.STEERING, "observe_only": "yes"}, joined=False)  # It only announces itself.
+    arp.wait_for_state(tester)
+    take(tester, floating)
+    give(heir, floating)
+    connect(fabric, peer, heir.adapter, floating, PLAIN, cold=False)
 
 
 def test_an_announcing_router_stays_a_router(fabric):
@@ -303,9 +318,10 @@ def test_a_wrong_hint_just_as_the_daemon_hangs_waits_for_the_kernels_second_try(
     give(owner, FLOATING)
     fabric.forget_neighbours()
     asker.daemon.signal(signal.SIGSTOP)
-    with fabric.steady_clock():
+    # A new entry in any namespace makes rdma_cm look again, and it can then miss the reply's until its time-out.
+    with owner.knowing(asker), fabric.steady_clock():
         first = asker.connect(owner, FLOATING[0])
-    assert first.route.dgid == owner.gid and first.seconds < 1 + WRONG_HINT_SECONDS
+    assert first.route.dgid == owner.gid and 1 <= first.seconds < 1 + WRONG_HINT_SECONDS
 
 
 def test_the_filters_of_others_are_left_alone(fabric):
@@ -345,9 +361,9 @@ def test_it_stays_out_of_the_way_without_cap_bpf(fabric):
 def test_arping_still_asks_everyone(fabric):
     asker, _, peer = fabric.hosts
     start(asker, peer)
-    with arp.counting(fabric) as sent:
+    with arp.soliciting(asker) as sent:
         asker.run("arping", "-c1", "-I", "ib0", peer.ipv4)
-    assert (sent["broadcasts"], sent["unicasts"]) == PLAIN
+    assert tuple(sent) == PLAIN
 
 
 def test_observe_only_counts_what_it_would_have_saved(fabric):

@@ -2,6 +2,7 @@
 
 import struct
 import subprocess
+from ipaddress import IPv6Address
 
 import pytest
 from rig import arp, wait_until
@@ -20,6 +21,13 @@ def steered_at_once(fabric, host, *addresses):
     with arp.counting(fabric) as sent, fabric.steady_clock():
         assert arp.resolve(host, *addresses).resolved == len(addresses)
     return (sent["broadcasts"], sent["unicasts"]) == (0, len(addresses))
+
+
+def published(host, pkey):
+    """The addresses in a partition's file."""
+    contents = host.run("zstd", "-dc", f"{FOLDER}/{pkey}/hints").streams[1]
+    addresses = [IPv6Address(each) for each, _ in struct.iter_unpack("16s20s", contents[10:])]
+    return [str(each.ipv4_mapped or each) for each in addresses]
 
 
 def test_a_host_that_boots_later_gets_each_partitions_hints(fabric):
@@ -43,14 +51,16 @@ def test_a_host_that_boots_later_gets_each_partitions_hints(fabric):
     assert publish().stop() == 0
     keeper.stop_acmd()
     publish()
+    files = [published(keeper, pkey) for pkey in ("ffff", "8001")]
+    assert [{each for each in file if not each.startswith("fe80:")} for file in files] == [
+        {keeper.ipv4, arp.ipv6(keeper), early.ipv4, arp.ipv6(early)}, set(in_child[1:])]
 
     for source in (f"{keeper.adapter.guid:#018x}", FOLDER):
         late.start_acmd({**arp.STEERING, "fabric_map": source}, joined=False)
         late.daemon.wait_for_log("hints from the publisher", 2)
         for interface in ("ib0", "ib0.8001"):
             arp.wait_for_state(late, interface=interface)
-        # The early host's addresses, and the keeper's with its link-local one.
-        assert [arp.steering(late, interface)["hints"] for interface in ("ib0", "ib0.8001")] == [2 + 3, 1 + 2]
+        assert [arp.steering(late, interface)["hints"] for interface in ("ib0", "ib0.8001")] == list(map(len, files))
         assert steered_at_once(fabric, late, early.ipv4, arp.ipv6(early), in_child[2])
         late.stop_acmd()
     for host in fabric.hosts:

@@ -2,7 +2,8 @@
 /*
  * Loading, unloading, and the files in /sys/module/kport/parameters.
  *
- * `counters` has a line of JSON for each adapter. `control` takes an adapter's number and then:
+ * `counters` has a line for each adapter, in the order of rig/adapter.py's Counters.
+ * `control` takes an adapter's number and then:
  *   down, up           its cable
  *   unplug, plug       its ib_device
  *   lose-requests N    its next N requests to the SA
@@ -55,13 +56,10 @@ static int show_counters(char *out, const struct kernel_param *param)
 	for (i = 0; ready && i < adapters; i++) {
 		const struct counts *c = &adapter_nodes[i]->counts;
 
-		size += scnprintf(
-			out + size, PAGE_SIZE - size,
-			"{\"path_gets\": %u, \"path_tables\": %u, \"memberships\": %u, \"other_requests\": %u, "
-			"\"probes\": %u, \"probes_answered\": %u, "
-			"\"multicasts\": %u, \"segments\": %u, \"no_buffer\": %u, \"lost\": %u}\n",
-			c->path_gets, c->path_tables, c->memberships, c->other_requests, c->probes, c->probes_answered,
-			c->multicasts, c->segments, c->no_buffer, c->lost);
+		/* With their names, they would not fit the page. */
+		size += scnprintf(out + size, PAGE_SIZE - size, "%u %u %u %u %u %u %u %u %u %u %u\n", c->path_gets,
+				  c->path_tables, c->memberships, c->other_requests, c->probes, c->probes_answered,
+				  c->multicasts, c->segments, c->unicasts, c->no_buffer, c->lost);
 	}
 	return size;
 }

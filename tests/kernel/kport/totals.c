@@ -23,7 +23,7 @@ static int show_totals(char *out, const struct kernel_param *param)
 }
 module_param_call(totals, NULL, show_totals, NULL, 0444);
 
-void total_ipoib(const struct packet *p, u32 receivers)
+void total_ipoib(struct port *from, const struct packet *p, u32 receivers)
 {
 	const u8 *body = p->data + 4;
 	u16 type = p->qkey == IPOIB_QKEY && p->length >= 4 + 56 ? get_unaligned_be16(p->data) : 0;
@@ -37,6 +37,7 @@ void total_ipoib(const struct packet *p, u32 receivers)
 		totals.deliveries += receivers;
 	} else if (arp_request || icmp == 135) {
 		totals.unicasts++;
+		from->node->counts.unicasts++;
 	}
 }
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import parts
-from .adapter import PARAMETERS
+from .adapter import PARAMETERS, all_counters
 from .fabric import Fabric
 from .guest import wait_until
 from .host import Host
@@ -34,6 +34,23 @@ def counting(fabric: Fabric) -> Iterator[dict[str, int]]:
     yield sent
     after = json.loads(fabric.hosts[0].read(f"{PARAMETERS}/totals"))
     sent.update({name: count - before[name] for name, count in after.items()})
+
+
+@contextlib.contextmanager
+def soliciting(host: Host) -> Iterator[list[int]]:
+    """Fills the list, at the end, with the subnet's solicitations to a group, and the host's to one port.
+
+    Another host's daemon may test itself at any time, which is a unicast.
+    """
+    def totals() -> tuple[int, int]:
+        counters = all_counters(host)
+        return (json.loads(host.read(f"{PARAMETERS}/totals"))["broadcasts"],
+                sum(counters[adapter.number].unicasts for adapter in host.adapters))
+
+    before = totals()
+    sent: list[int] = []
+    yield sent
+    sent += [now - then for now, then in zip(totals(), before)]
 
 
 def _everyone(*words: object) -> list[object]:
