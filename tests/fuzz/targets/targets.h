@@ -27,6 +27,7 @@ void map_file(Bytes input);
 void map_contents(Bytes input);
 void map_offer(Bytes input);
 void map_site(Bytes input);
+void hint_file(Bytes input);
 
 // The logic behind them. The input is a script of events.
 void members(Bytes input);
@@ -53,6 +54,7 @@ inline constexpr auto kTargets = std::to_array<Target>({
     {"map_contents", map_contents},
     {"map_offer", map_offer},
     {"map_site", map_site},
+    {"hint_file", hint_file},
     {"sm_options", sm_options},
     {"members", members},
     {"resolver", resolver},
