@@ -178,7 +178,6 @@ def test_the_runbook_does_what_it_says_and_no_process_is_root(fabric, systemd, m
     one, two = fabric.hosts
     runbook = (UNITS.parents[1] / "docs/roll-out.md").read_text()
     observe, serve, publish, tenant, withdraw, leave = re.findall(r"```sh\n(?!apt-get)(.*?)```", runbook, re.DOTALL)
-    one.sh("mount -t tmpfs enabled /etc/systemd/system")
     two.start_acmd()
     job = one.job()
     route = job.connect(two).route
@@ -215,6 +214,11 @@ def test_the_runbook_does_what_it_says_and_no_process_is_root(fabric, systemd, m
     for helper, parent in (("acmd-fetch", "acmd"), ("acmd-serve", "acmd-map")):
         assert int(processes[helper]["Seccomp_filters"]) == int(processes[parent]["Seccomp_filters"]) + 1
         assert not any("infiniband" in name for name in one.descriptors(int(processes[helper]["Pid"])))
+        # The parent may make a unix socket, but its user may not give systemd orders. Root, in the same place, may.
+        beside = ["nsenter", "--mount", "--target", processes[parent]["Pid"]]
+        order = ["systemctl", "start", "idle.target"]
+        one.run(*beside, *order)
+        assert one.run(*beside, "setpriv", "--reuid", parent, *order, check=False).returncode != 0
 
     one.write_config({"fabric_map": "/var/lib/acmd-map"})  # Which is now acmd-map's.
     systemd.systemctl("restart", "acmd")  # With nothing cached.

@@ -8,8 +8,8 @@ def requests_of():
     """Takes an adapter and an action. Gives the requests for paths that the action sent to the SA."""
     def count(adapter, action):
         sent = adapter.counting(action)[1]
-        print(f"{'acmd' if adapter.host.daemon else 'no daemon'}: {sent.path_requests} requests for paths, "
-              f"{sent.other_requests} others, {sent.probes} probes")
+        who = "acmd" if adapter.host.daemon or adapter.host.systemd else "no daemon"
+        print(f"{who}: {sent.path_requests} requests for paths, {sent.other_requests} others, {sent.probes} probes")
         return sent.path_requests
 
     return count

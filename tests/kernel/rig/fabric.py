@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from .host import Host
 from .manager import SubnetManager
 from .parts import BUSYBOX, INFINIBAND_MODULES
 
+KERNEL = os.environ.get("ACMD_KERNEL", "6.1")
 PARTITIONS = "".join(f"{name},ipoib,rate=7:ALL=full;\n" for name in ("Default=0x7fff", "one=0x0001", "two=0x0002"))
 
 T = TypeVar("T")
@@ -30,7 +32,7 @@ class Fabric:
     """
 
     def __init__(self, adapters: Sequence[int] = (1, 1, 1), *, partitions: str = PARTITIONS, qos: str | None = None,
-                 lmc: int = 0, phantoms: int = 0, need_grh: Sequence[int] = (), kernel: str = "6.1",
+                 lmc: int = 0, phantoms: int = 0, need_grh: Sequence[int] = (), kernel: str = KERNEL,
                  shared: bool = False) -> None:
         with contextlib.ExitStack() as stack:
             self.guest = stack.enter_context(Guest(kernel, shared))
@@ -133,6 +135,11 @@ class Fabric:
                 process.kill()
         for host in self.hosts:
             host.clear()
+        for host in (self.sm.host, self.sm.standby):
+            if host.systemd:  # A publisher's, whose end is that of an OpenSM beside it.
+                if host is self.sm.host and self.sm.process:
+                    self.sm.kill()
+                host.clear()
         if not self.sm.process:
             self.sm.start()
         console = self.guest.console()

@@ -18,15 +18,15 @@ _ENVIRONMENT = {"FI_PROVIDER": "verbs,ofi_rxm", "FI_VERBS_IFACE": "ib0", "FI_OFI
 
 
 def start_all_to_all(hosts: Sequence[Host], ranks_each: int, *words: str) -> Process:
-    """The first host runs mpirun, whose remote shell enters the others' namespaces."""
+    """The first host runs mpirun, whose remote shell enters the others' namespaces. It is outside any systemd's."""
     cases = "".join(f"{host.ipv4}) pid={host.pid};;" for host in hosts)
     hosts[0].write(_SHELL, f'#!/bin/sh\ncase $1 in {cases} esac\nshift\nexec nsenter -t $pid -m -u -n sh -c "$*"\n')
     hosts[0].run("chmod", "+x", _SHELL)
-    return hosts[0].spawn(
+    return hosts[0].guest.spawn(
         "env", *(f"{name}={value}" for name, value in _ENVIRONMENT.items()), "mpirun.openmpi", "--allow-run-as-root",
         "--bind-to", "none", "--host", ",".join(f"{host.ipv4}:{ranks_each}" for host in hosts),
         *(word for name, value in _MPI.items() for word in ("--mca", name, value)),
-        parts.program("all_to_all", *parts.mpi_flags()), *words)
+        parts.program("all_to_all", *parts.mpi_flags()), *words, beside=hosts[0].pid)
 
 
 def wait_for_success(job: Process, ranks: int) -> None:

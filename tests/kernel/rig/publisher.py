@@ -14,7 +14,7 @@ class Publisher:
         self.systemd = host.boot_systemd()
 
     def start(self) -> None:
-        self.systemd.systemctl("start", "acmd-map")
+        self.systemd.systemctl("enable", "--now", "acmd-map")
 
     def status(self) -> str:
         return self.host.run("acmd-map", "status", check=False).stdout
