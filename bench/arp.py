@@ -3,10 +3,15 @@
 It counts what the subnet carries. The kernel asks only node0's daemon for paths, so that one sees all adapters and
 keeps a cache for each; the other hosts' daemons only steer. All hosts share one slow processor, where a reply to
 24 at once would take longer than on any real host. So each rank rests for a random time between its peers.
+
+The publisher runs on the SM's host, and compares paths with the SA's whether or not a job starts. Its requests for
+paths have a column of their own, and sa_paths has those of the hosts.
 """
 
 import argparse
+import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from measure import Targets
@@ -14,10 +19,12 @@ from harness import STOCK_IBACM
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/kernel"))
 from rig import Fabric, Host, arp  # noqa: E402
+from rig.adapter import all_counters  # noqa: E402
 
-MAP = "/run/map"
+MAP = "/dev/rig/map"  # All hosts see it.
 CONTENDERS = ("no daemon", "ibacm", "acmd", "acmd, map", "acmd, map, steering")
-COLUMNS = ("broadcasts", "deliveries", "unicasts", "announcements", "probes", "sa_paths", "sa_joins")
+COLUMNS = ("broadcasts", "deliveries", "unicasts", "announcements", "probes", "sa_paths", "sa_joins", "publisher")
+TARGETS = (("broadcasts", "broadcasts", 0), ("joins", "sa_joins", 0), ("a host's requests for paths", "busiest", 1))
 
 
 def start_cold(fabric: Fabric) -> None:
@@ -57,16 +64,32 @@ def start(fabric: Fabric, contender: str) -> None:
         steering = arp.STEERING if "steering" in contender else {}
         first.start_acmd({"fabric_map": MAP if "map" in contender else "none", **steering}, joined=False)
     if "map" in contender:
-        first.spawn("acmd-map", "publish", MAP, "--partition=ffff", "--listen=none").wait_for_log("whole, with")
+        beside_sm = fabric.sm.host
+        beside_sm.sh(f"rm -rf {MAP}")
+        beside_sm.spawn(*beside_sm.adapter.alone(), "acmd-map", "publish", MAP, "--partition=ffff",
+                        "--listen=none").wait_for_log("whole, with")
     (start_steering if "steering" in contender else give_addresses)(fabric.hosts)
     fabric.pass_time(4)  # For the daemons' joins and announcements.
 
 
+@contextlib.contextmanager
+def counting(fabric: Fabric) -> Iterator[dict[str, int]]:
+    """As arp.counting, with the hosts' requests for paths apart from the rest, and the busiest host's."""
+    def requests() -> list[int]:
+        return [each.path_requests for each in all_counters(fabric.hosts[0])[:len(fabric.hosts)]]
+
+    with arp.counting(fabric) as sent:
+        before = requests()
+        yield sent
+        of_hosts = [now - then for now, then in zip(requests(), before)]
+    sent.update(publisher=sent["sa_paths"] - sum(of_hosts), sa_paths=sum(of_hosts), busiest=max(of_hosts))
+
+
 def job(fabric: Fabric, contender: str, family: int, pause_ms: int) -> dict[str, int]:
     start_cold(fabric)
-    with arp.counting(fabric) as at_boot:
+    with counting(fabric) as at_boot:
         start(fabric, contender)
-    with arp.counting(fabric) as sent:
+    with counting(fabric) as sent:
         ranks = arp.all_to_all({host: host.ipv4 if family == 4 else arp.ipv6(host) for host in fabric.hosts}, pause_ms)
     assert not any(rank.failed for rank in ranks), ranks
     for name, counts in ((f"IPv{family}, {contender}", sent), ("  before the job", at_boot)):
@@ -92,8 +115,9 @@ def main() -> int:
             for family in (4, 6):
                 sent = job(fabric, contender, family, arguments.pause_ms)
                 if "steering" in contender:
-                    for name, most in (("broadcasts", 0), ("sa_joins", 0), ("sa_paths", arguments.hosts)):
-                        targets.check(f"IPv{family}: {name}", str(sent[name]), f"at most {most}", sent[name] <= most)
+                    for name, column, most in TARGETS:
+                        targets.check(f"IPv{family}: {name}", str(sent[column]), f"at most {most}",
+                                      sent[column] <= most)
     return targets.status
 
 
