@@ -35,6 +35,11 @@ Machines::Machines(const Programs& programs, fs::path folder, std::function<void
       serve_{std::move(serve)},
       own_network_{current_network()} {
   set_ipv6_default("disable_ipv6", "1");  // The bridges have nothing to say.
+  // A switch has no firewall. Where br_netfilter is loaded, each copy of a broadcast would pass through one.
+  for (const char* kind : {"arp", "ip", "ip6"}) {
+    const fs::path setting = fmt::format("/proc/sys/net/bridge/bridge-nf-call-{}tables", kind);
+    if (fs::exists(setting)) write_text(setting, "0");
+  }
 }
 
 int Machines::bring_up(Host& host) {

@@ -113,11 +113,9 @@ void Mads::unregister_agent(const AgentInfo& info) {
 }
 
 void Mads::cancel_requests(const Agent& agent) {
-  std::erase_if(requests_, [&](const auto& entry) {
-    const bool owned = entry.first >> 32 == agent.tid_high;
-    if (owned) loop_.cancel(entry.second.timer);
-    return owned;
-  });
+  auto next = requests_.lower_bound(uint64_t{agent.tid_high} << 32);
+  for (; next != requests_.end() && next->first >> 32 == agent.tid_high; next = requests_.erase(next))
+    loop_.cancel(next->second.timer);
 }
 
 void Mads::handle(File& file, const Message& message) {

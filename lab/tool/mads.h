@@ -73,8 +73,8 @@ class Mads {
   Datagrams& datagrams_;
   std::map<uint32_t, File> files_;
   std::vector<std::vector<File*>> on_port_;
-  std::unordered_map<uint64_t, Request> requests_;  // By transaction ID.
-  std::map<uint64_t, uint8_t> changes_;  // The join states that each unanswered join or leave names.
+  std::map<uint64_t, Request> requests_;  // By transaction ID.
+  std::map<uint64_t, uint8_t> changes_;   // The join states that each unanswered join or leave names.
   File* sm_ = nullptr;
   size_t sm_node_ = 0;
   uint32_t last_id_ = 0;

@@ -36,7 +36,8 @@ class FabricMap:
         """As the unit does, for hosts that find it. Unlike the others, it shares the daemons' clock."""
         key_file = self.host.lab.folder / "sa-key"
         key_file.write_text("0x1\n")  # It would see the SMs of all labs.
-        self.publisher = self.host.spawn("acmd-map", "publish", "--sa-key-file", key_file, *flags,
+        # It stands for a machine of its own: see Nginx.
+        self.publisher = self.host.spawn("setsid", "acmd-map", "publish", "--sa-key-file", key_file, *flags,
                                          env=clock.environment({"STATE_DIRECTORY": str(self.folder)}))
         self.wait_whole()
         return self.publisher

@@ -42,11 +42,12 @@ class Lab:
                     path.write_text(str(content))
             flags = _flags({"hosts": None if topology else hosts, "lmc": lmc, "no_sm": not sm,
                             "sm_host": sm_host, **files})
-            # It ends when its input closes, so also when this process is killed.
+            # It ends when its input closes, so also when this process is killed. It stands for the fabric, so its
+            # own session gives it a share of the processors beside that of all hosts.
             self._popen = subprocess.Popen(
                 [str(BUILD / "bin/acmlab"), "run", *flags, "--", "sh", "-c", 'echo "$ACMLAB_DIR"; exec cat'],
                 env=clock.environment(self.env), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                text=True)
+                text=True, start_new_session=True)
             assert self._popen.stdout
             folder = self._popen.stdout.readline().strip()
         if not folder:
