@@ -125,12 +125,13 @@ map::Offer find_publisher() {
   EventLoop loop;
   const PortInfo port = list_ports().value().at(0);
   std::optional<OfferReply> reply;
-  const Ticket ticket = ask_for_offer_by_umad(
-      loop, port.id, {.lid = port.sm_lid, .query = map::Query{kDefaultPKey, port.gid.guid}.encode()},
-      [&](const std::optional<OfferReply>& got) {
-        reply = got;
-        loop.stop();
-      });
+  OfferAskers askers{loop};
+  const Ticket ticket =
+      askers.ask(port.id, {.lid = port.sm_lid, .query = map::Query{kDefaultPKey, port.gid.guid}.encode()},
+                 [&](const std::optional<OfferReply>& got) {
+                   reply = got;
+                   loop.stop();
+                 });
   loop.run();
   return map::Offer::parse(reply.value().data.value()).value();
 }

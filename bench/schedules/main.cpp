@@ -11,7 +11,7 @@
 
 namespace {
 
-constexpr size_t kSeedsShown = 10;
+constexpr size_t kSeedsShown = 40;
 
 struct Kind {
   std::string detail;  // Of the first.

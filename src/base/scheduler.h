@@ -25,7 +25,13 @@ class Scheduler {
   Duration jitter(Duration limit);
 
   // Moves the clock and runs nothing.
-  void set_now(TimePoint now) { now_ = now; }
+  void set_now(TimePoint now) {
+    if (!timers_.empty() && now - timers_.begin()->first > kStall) resumed_ = now;
+    now_ = now;
+  }
+  // When the program last went on after a stall: it was stopped, swapped out or starved. Silence from before
+  // then may be only its own, so it says nothing about others.
+  TimePoint resumed() const { return resumed_; }
   // When the earliest timer is due.
   std::optional<TimePoint> next_deadline() const {
     return timers_.empty() ? std::nullopt : std::optional{timers_.begin()->first};
@@ -41,7 +47,11 @@ class Scheduler {
   friend class Timer;
   using Timers = std::multimap<TimePoint, Timer*>;
 
+  // A timer that is so late shows a stall.
+  static constexpr Duration kStall = 250ms;
+
   TimePoint now_;
+  TimePoint resumed_;
   uint64_t chance_;
   Timers timers_;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 
 #include "fabric/umad_port.h"
 
@@ -32,7 +33,7 @@ class OfferPort {
     if (handle_ >= 0) close_umad_port(handle_);
   }
 
-  Result<> open(EventLoop& loop, const PortId& port, bool serves, Receiver receiver) {
+  Result<> open(EventLoop& loop, const PortId& port, bool serves) {
     const Result<int> handle = open_umad_port(port);
     if (!handle) return tl::unexpected(handle.error());
     handle_ = *handle;
@@ -41,12 +42,15 @@ class OfferPort {
     agent_ = umad_register_oui(handle_, kOfferClass, /*rmpp_version=*/0, oui.data(),
                                serves ? methods.data() : nullptr);
     if (agent_ < 0) return fail("cannot take queries on {}, where another publisher may be running", port);
-    watch_ = loop.watch(umad_get_fd(handle_), [handle = handle_, receiver = std::move(receiver)](
-                                                  EventLoop::Ready) { receive(handle, receiver); });
+    watch_ =
+        loop.watch(umad_get_fd(handle_), [this](EventLoop::Ready) { receive(handle_, Receiver{receiver}); });
     return {};
   }
 
   bool send(UmadBuffer& buffer, Duration timeout) const { return buffer.send(handle_, agent_, timeout); }
+
+  Receiver receiver;
+  uint32_t last_transaction = 0;
 
  private:
   static void receive(int handle, const Receiver& receiver) {
@@ -61,67 +65,6 @@ class OfferPort {
   int handle_ = -1;
   int agent_ = -1;
   EventLoop::Watch watch_;
-};
-
-class OfferAsker {
- public:
-  OfferAsker(EventLoop& loop, const PortId& port, const OfferRequest& request, MapLink::OfferDone done)
-      : request_(request),
-        done_(std::move(done)),
-        timer_(loop.scheduler(), [this, &loop, port] { try_again(loop, port); }) {
-    // The question that has prompted it goes to the SA first.
-    timer_.start({});
-  }
-
- private:
-  void try_again(EventLoop& loop, const PortId& port) {
-    if (sent_ == request_.tries) return finish({});
-    if (sent_++ == 0 && !port_.emplace().open(loop, port, /*serves=*/false,
-                                              [this](UmadBuffer* buffer) { return take(buffer); }))
-      return finish({});
-    umad_vendor_packet mad{};
-    mad.mad_hdr = {.base_version = UMAD_BASE_VERSION,
-                   .mgmt_class = kOfferClass,
-                   .class_version = 1,
-                   .method = UMAD_METHOD_GET,
-                   .tid = htobe64(sent_),  // The kernel fills in the upper half.
-                   .attr_id = htobe16(kOfferAttribute)};
-    std::ranges::copy(kOfferOui, mad.oui);
-    std::ranges::copy(request_.query, mad.data);
-    UmadBuffer buffer{std::bit_cast<std::array<uint8_t, sizeof mad>>(mad), request_.lid, request_.sl,
-                      request_.pkey_index};
-    if (request_.gid) buffer.add_grh(request_.gid);
-    buffer.header().addr.hop_limit = 1;
-    if (!port_.value().send(buffer, MapLink::kOfferTimeout)) return finish({});
-    timer_.start(MapLink::kOfferTimeout / request_.tries);
-  }
-
-  bool take(UmadBuffer* buffer) {
-    // One with a status is a query of ours that has timed out.
-    if (buffer != nullptr && buffer->header().status != 0) return true;
-    std::optional<OfferReply> reply;
-    if (buffer != nullptr) {
-      const auto mad = load_host<umad_vendor_packet>(buffer->message(), 0);
-      reply = {{be16toh(buffer->header().addr.lid)},
-               mad.mad_hdr.status == 0 ? std::optional{std::to_array(mad.data)} : std::nullopt};
-    }
-    finish(reply);
-    return false;
-  }
-
-  // The callback may destroy this.
-  void finish(const std::optional<OfferReply>& reply) {
-    timer_.stop();
-    const MapLink::OfferDone done = std::move(done_);
-    port_.reset();
-    done(reply);
-  }
-
-  OfferRequest request_;
-  MapLink::OfferDone done_;
-  unsigned sent_ = 0;
-  std::optional<OfferPort> port_;
-  Timer timer_;
 };
 
 void reply_to(const OfferPort& port, const OfferAgent& agent, UmadBuffer& buffer) {
@@ -143,18 +86,103 @@ void reply_to(const OfferPort& port, const OfferAgent& agent, UmadBuffer& buffer
 
 }  // namespace
 
-Ticket ask_for_offer_by_umad(EventLoop& loop, const PortId& port, const OfferRequest& request,
-                             MapLink::OfferDone done) {
-  return Ticket{std::make_shared<OfferAsker>(loop, port, request, std::move(done))};
+struct OfferAskers::IdlePorts : std::map<PortId, std::unique_ptr<OfferPort>> {};
+
+class OfferAskers::Asker {
+ public:
+  Asker(OfferAskers& all, PortId port, const OfferRequest& request, MapLink::OfferDone done)
+      : all_(all),
+        id_(std::move(port)),
+        request_(request),
+        done_(std::move(done)),
+        timer_(all.loop_.scheduler(), [this] { try_again(); }) {
+    // The question that has prompted it goes to the SA first.
+    timer_.start({});
+  }
+
+ private:
+  bool open() {
+    const auto idle = all_.idle_->extract(id_);
+    port_ = idle ? std::move(idle.mapped()) : std::make_unique<OfferPort>();
+    port_->receiver = [this](UmadBuffer* buffer) { return take(buffer); };
+    return idle || port_->open(all_.loop_, id_, /*serves=*/false);
+  }
+
+  void keep_open() {
+    port_->receiver = [&idle = *all_.idle_, id = id_](const UmadBuffer* buffer) {
+      if (buffer == nullptr) idle.erase(id);
+      return buffer != nullptr;
+    };
+    (*all_.idle_)[id_] = std::move(port_);
+  }
+
+  void try_again() {
+    if (sent_ == request_.tries || (sent_++ == 0 && !open())) return finish({});
+    umad_vendor_packet mad{};
+    mad.mad_hdr = {.base_version = UMAD_BASE_VERSION,
+                   .mgmt_class = kOfferClass,
+                   .class_version = 1,
+                   .method = UMAD_METHOD_GET,
+                   .tid = htobe64(++port_->last_transaction),  // The kernel fills in the upper half.
+                   .attr_id = htobe16(kOfferAttribute)};
+    std::ranges::copy(kOfferOui, mad.oui);
+    std::ranges::copy(request_.query, mad.data);
+    UmadBuffer buffer{std::bit_cast<std::array<uint8_t, sizeof mad>>(mad), request_.lid, request_.sl,
+                      request_.pkey_index};
+    if (request_.gid) buffer.add_grh(request_.gid);
+    buffer.header().addr.hop_limit = 1;
+    if (!port_->send(buffer, MapLink::kOfferTimeout)) return finish({});
+    timer_.start(MapLink::kOfferTimeout / request_.tries);
+  }
+
+  bool take(UmadBuffer* buffer) {
+    if (buffer == nullptr) {
+      finish({});
+      return false;
+    }
+    // One with a status is a query of ours that has timed out. A reply to an earlier asker would be misdated.
+    const auto mad = load_host<umad_vendor_packet>(buffer->message(), 0);
+    const auto transaction = static_cast<uint32_t>(be64toh(mad.mad_hdr.tid));
+    if (buffer->header().status != 0 || port_->last_transaction - transaction >= sent_) return true;
+    const bool offered = mad.mad_hdr.status == 0;
+    if (offered) keep_open();
+    finish(OfferReply{{be16toh(buffer->header().addr.lid)},
+                      offered ? std::optional{std::to_array(mad.data)} : std::nullopt});
+    return false;
+  }
+
+  // The callback may destroy this.
+  void finish(const std::optional<OfferReply>& reply) {
+    timer_.stop();
+    const MapLink::OfferDone done = std::move(done_);
+    port_.reset();
+    done(reply);
+  }
+
+  OfferAskers& all_;
+  PortId id_;
+  OfferRequest request_;
+  MapLink::OfferDone done_;
+  unsigned sent_ = 0;
+  std::unique_ptr<OfferPort> port_;
+  Timer timer_;
+};
+
+OfferAskers::OfferAskers(EventLoop& loop) : loop_(loop), idle_(std::make_unique<IdlePorts>()) {}
+
+OfferAskers::~OfferAskers() = default;
+
+Ticket OfferAskers::ask(const PortId& port, const OfferRequest& request, MapLink::OfferDone done) {
+  return Ticket{std::make_shared<Asker>(*this, port, request, std::move(done))};
 }
 
 Result<Ticket> serve_offers_by_umad(EventLoop& loop, const PortId& port, OfferAgent agent) {
   auto served = std::make_shared<OfferPort>();
-  const auto receiver = [&own = *served, agent = std::move(agent)](UmadBuffer* buffer) {
+  served->receiver = [&own = *served, agent = std::move(agent)](UmadBuffer* buffer) {
     buffer != nullptr ? reply_to(own, agent, *buffer) : agent.on_failure();
     return buffer != nullptr;
   };
-  return served->open(loop, port, /*serves=*/true, receiver).map([&] { return Ticket{served}; });
+  return served->open(loop, port, /*serves=*/true).map([&] { return Ticket{served}; });
 }
 
 }  // namespace acmd

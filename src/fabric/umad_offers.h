@@ -2,15 +2,29 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "interfaces/map_link.h"
 #include "io/event_loop.h"
 
 namespace acmd {
 
-// As MapLink::ask_for_offer(). It holds a descriptor only for as long as the ticket.
-Ticket ask_for_offer_by_umad(EventLoop& loop, const PortId& port, const OfferRequest& request,
-                             MapLink::OfferDone done);
+class OfferAskers {
+ public:
+  explicit OfferAskers(EventLoop& loop);
+  ~OfferAskers();
+
+  // As MapLink::ask_for_offer(). The ticket must not outlive this.
+  Ticket ask(const PortId& port, const OfferRequest& request, MapLink::OfferDone done);
+
+ private:
+  struct IdlePorts;
+  class Asker;
+
+  EventLoop& loop_;
+  // A port at which a publisher has answered stays open, since a question will wait for the next query.
+  std::unique_ptr<IdlePorts> idle_;
+};
 
 struct OfferAgent {
   // Gives the reply. `source` is zero where the query has no GRH.

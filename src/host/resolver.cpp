@@ -219,14 +219,14 @@ Resolver::Flushed Resolver::flush() {
   for (const auto& port : state_->endpoints.ports().all()) {
     port->trust().note(observed::Change{Reason::flushed, state_->env.now()});
     KnownFeatures& features = port->features();
-    features.awaited() ? features.start_over({}) : features.doubt(state_->env.now());
+    features.awaited() ? features.start_over({}) : features.distrust();
   }
   Flushed flushed;
   for (const auto& endpoint : state_->endpoints.all()) {
     flushed.addresses += endpoint->names().addresses().forget_all();
     flushed.paths += endpoint->paths().flush() + endpoint->group_paths().clear();
   }
-  for (auto& [port, directory] : state_->names.directories) directory.clear();
+  for (auto& [port, directory] : state_->names.directories) directory.doubt();
   state_->names.conflicts.clear();
   return flushed;
 }

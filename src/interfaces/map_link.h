@@ -62,6 +62,8 @@ class MapLink {
   virtual Ticket ask_for_offer(const PortId& port, const OfferRequest& request, OfferDone done) = 0;
   // A fetch from there may come. It fetches nothing.
   virtual void prepare(const std::string& /*base*/) {}
+  // Whether a fetch from there is under way, and its server is known not to be what holds it up.
+  virtual bool hears_server(const std::string& /*base*/) { return false; }
   // Gives the file.
   virtual Ticket fetch_head(const MapLocation& location, PKey partition, Done done) = 0;
   // Gives the version's contents, as a VersionLoader does.

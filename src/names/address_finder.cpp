@@ -9,6 +9,7 @@ namespace acmd {
 namespace {
 
 constexpr Duration kSaCheckGap = 1s;
+constexpr Duration kUnpaidCheckGap = 10min;
 constexpr size_t kMostPrefetches = 64;
 
 // Whether one port can have it.
@@ -72,7 +73,7 @@ std::optional<AddressResult> AddressFinder::find(const Address& address, const A
 
   std::optional<AddressCache::Candidate> known = cache_.find(address);
   if (known && known->verdict == Verdict::confirm) {
-    if (port_.sa().out() && cache_.excused(address)) return result_of(known->fact, /*stale=*/true);
+    if (port_.outage().known() && cache_.excused(address)) return result_of(known->fact, /*stale=*/true);
     // The kernel sends no notice when it confirms an entry that stays the same.
     if (compared) compare(address);
     known = cache_.find(address);
@@ -207,11 +208,16 @@ void AddressFinder::learn(const Address& address, const AddressFact& fact) {
 void AddressFinder::on_end(const Address& address, Failure failure) {
   const AddressQuery& query = lookups_.find(address)->query();
   if (!query.waiter) return finish(address, {.failure = failure});
+  // Its time has run out during a stall of ours.
+  if (const TimePoint resumed = env_.scheduler.resumed();
+      resumed > query.started && env_.now() < resumed + kPromptAnswer)
+    return start_again(address);
   if (const std::optional<AddressFact> line = cache_.filed(address)) {
     cache_.lapse(address, env_.now());
     return finish(address, result_of(*line));
   }
   if (query.excused()) {
+    port_.outage().on_silence();
     cache_.excuse(address);
     return finish(address, result_of(*cache_.learnt(address), /*stale=*/true));
   }
@@ -236,6 +242,10 @@ void AddressFinder::finish(const Address& address, AddressResult result, std::op
 
 void AddressFinder::check_sa() {
   if (env_.now() < next_sa_check_) return;
+  if (!port_.sa().out() && !port_.savings().spend()) {
+    if (env_.now() < next_unpaid_check_) return;
+    next_unpaid_check_ = env_.now() + kUnpaidCheckGap;
+  }
   // While the SA is out, confirm() sends a request only if nobody waits for one yet.
   sa_check_.reset();
   next_sa_check_ = env_.now() + kSaCheckGap;
@@ -250,8 +260,7 @@ void AddressFinder::sync() {
 
 void AddressFinder::on_own(const Address& address) {
   cache_.erase(address);
-  // The waiting questions start again, and look among the host's own addresses first.
-  if (lookups_.find(address) != nullptr) finish(address, {.origin = AddressOrigin::local});
+  if (lookups_.find(address) != nullptr) start_again(address);
 }
 
 void AddressFinder::abandon() {

@@ -84,6 +84,8 @@ class AddressFinder {
   void learn(const Address& address, const AddressFact& fact);
   void on_end(const Address& address, Failure failure);
   void finish(const Address& address, AddressResult result, std::optional<TimePoint> as_of = {});
+  // The waiting questions do, among the host's own addresses first.
+  void start_again(const Address& address) { finish(address, {.origin = AddressOrigin::local}); }
   void check_sa();
 
   Environment& env_;
@@ -101,6 +103,7 @@ class AddressFinder {
   absl::flat_hash_map<uint64_t, AddressLookup*> by_transaction_;
   Ticket sa_check_;
   TimePoint next_sa_check_;
+  TimePoint next_unpaid_check_;
 };
 
 }  // namespace acmd

@@ -78,7 +78,11 @@ void AddressLookup::ask_everyone() {
   step_.emplace<PeersFirst>();
   query_.requests = 0;
   const auto on_failure = [this] {
-    if (std::holds_alternative<PeersFirst>(step_) || std::holds_alternative<PeersLast>(step_)) next_step();
+    // The peers' tries are all the time that the site gives an address.
+    const bool over =
+        std::holds_alternative<Solicitation>(step_) && request_->failure() == Failure::no_peer_answered;
+    if (over || std::holds_alternative<PeersFirst>(step_) || std::holds_alternative<PeersLast>(step_))
+      next_step();
   };
   request_.emplace(context_.group, requester(),
                    GroupRequests::Request::Hooks{[this] { multicast(); }, on_failure});

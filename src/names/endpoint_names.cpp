@@ -57,6 +57,7 @@ void EndpointNames::on_message(const PeerMessage& message, const PeerSender& sen
   const bool is_reply = message.kind == PeerMessage::Kind::reply;
   // Waiting questions go on from a timer, so they also see what on_peer_ learns below.
   const std::optional<TimePoint> as_of = is_reply ? addresses_.on_reply(message, sender) : env_.now();
+  if (!as_of) on_peer_(sender, nullptr, {});
   if (!as_of) return env_.stats.drops.add(ResolveDrop::peer_unexpected_reply);
   if (!is_reply && !message.source) return env_.stats.drops.add(ResolveDrop::peer_malformed);
 

@@ -101,7 +101,7 @@ Ticket NodeDirectory::check(const Address& name, Gid port, std::optional<Request
     }
     if (const auto found = ports_.find(name); found != ports_.end() && found->second == port.guid) {
       ports_.erase(found);
-      next_fetch_ = std::min(next_fetch_, as_of_ + kShortPause);
+      doubt();
     }
     done(Check::refuted);
   };
@@ -112,11 +112,6 @@ Ticket NodeDirectory::check(const Address& name, Gid port, std::optional<Request
                    .requester = waiter.value_or(Requester::daemon()),
                    .background = !waiter},
                   std::move(on_reply));
-}
-
-void NodeDirectory::clear() {
-  ports_.clear();
-  next_fetch_ = {};
 }
 
 }  // namespace acmd

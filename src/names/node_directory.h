@@ -31,7 +31,8 @@ class NodeDirectory {
   // Asks whether that one port still has the name.
   Ticket check(const Address& name, Gid port, std::optional<Requester> waiter,
                std::function<void(Check)> done);
-  void clear();
+  // It may be outdated.
+  void doubt() { next_fetch_ = std::min(next_fetch_, as_of_ + kShortPause); }
 
  private:
   void on_table(const SaReply& reply, TimePoint asked);

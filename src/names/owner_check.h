@@ -24,7 +24,7 @@ struct OwnerCheck {
     const std::optional<Neighbour> entry = context.kernel.read(query.address);
     if (!entry || !entry->valid()) {
       // The kernel has dropped its entry, and would have to broadcast for any program.
-      if (first) context.kernel.solicit(query.address, query.link, IpStack::Solicit::everyone);
+      if (first || has_daemon) context.kernel.solicit(query.address, query.link, IpStack::Solicit::everyone);
     } else if (!has_daemon && entry->gid.guid == owner.gid.guid) {
       // We may not solicit. The entry is then the best that there is, and is what programs get.
       context.on_fact(query.address, {{owner.gid}, AddressOrigin::neighbour, query.now()});

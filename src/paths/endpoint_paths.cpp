@@ -35,7 +35,8 @@ void EndpointPaths::abandon() {
 void EndpointPaths::on_served(const PathQuery& query, const Choice& choice, Requester requester) {
   const Candidate& served = choice.candidate.value();
   choice.source->on_served(query, served, requester);
-  if (choice.judgement.renew_presence) {
+  if (choice.judgement.renew_presence &&
+      !(choice.source == &sources_.map() && sources_.map().renew_presence())) {
     const Place place{served.path.dgid, served.path.dlid, pkey_};
     const bool needs_sa = !port_.prober().may_probe(place) || !port_.trust().answers_probes(place);
     port_.prober().probe(place, served.path.sl, requester);

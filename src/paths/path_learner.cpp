@@ -17,7 +17,7 @@ void PathLearner::learn(const PathQuery& query, const PathResult& result, std::o
   if (result.conclusive()) verifier_.check_sources(query, result);
   if (result.ok()) return learn_path(query, result.said, user);
 
-  failures_.add(query, result, env_.now());
+  if (result.said.as_of >= env_.scheduler.resumed()) failures_.add(query, result, env_.now());
   if (!result.conclusive()) {
     if (result.sa_status == SaStatus::ok) env_.stats.drops.add(ResolveDrop::sa_wrong_path);
     return;

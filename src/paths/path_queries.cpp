@@ -12,7 +12,7 @@ PathQueries::PathQueries(Environment& env, Port& port, const PathCache& cache, c
       quota_(quota),
       on_result_(std::move(on_result)),
       requests_(env.scheduler, [this](uint64_t id, const Request& request) {
-        if (request.requester) finish(id, {});
+        if (request.requester && !request.sent) finish(id, {});
       }) {}
 
 void PathQueries::start_over(PKey pkey) {
@@ -79,8 +79,7 @@ Ticket PathQueries::ask_alone(const PathQuery& query, SaRequest request, PathHan
   PathQuery whole = query;
   whole.sgid = port_.info().gid;
   whole.pkey = pkey_;
-  return ask_sa(port_, whole, std::move(request), std::move(done),
-                [late = late_, query](const PathResult& result) { late(query, result); });
+  return ask_sa(port_, whole, std::move(request), std::move(done), keeping_late(query));
 }
 
 void PathQueries::finish(uint64_t id, const PathResult& result) {

@@ -31,12 +31,15 @@ class PathQueries {
   void start_over(PKey pkey);
   // The QoS fields of the open request that this question would share.
   std::optional<QosFields> shared_with(const PathQuery& query, TimePoint sent_since) const;
-  // Once nobody waits for it, a request is not sent, or not again. Its answer is still kept.
+  // Once nobody waits for it, a request is not sent. One that is at the SA goes on, for the next to ask.
   Ticket ask(const PathQuery& query, const PathWaiter& waiter, PathHandler done);
   // Asks in the background, unless the question is open already.
   void renew(const PathQuery& query);
   // Shares nothing, and only an answer that comes late goes to the hook.
   Ticket ask_alone(const PathQuery& query, SaRequest request, PathHandler done);
+
+  // Passes a late answer to this question on to the hook.
+  PathHandler keeping_late(const PathQuery& query) const { return std::bind_front(late_, query); }
 
   bool open(const PathQuery& query) const { return latest_.contains(cache_.shared_form(query)); }
   size_t size() const { return requests_.size(); }

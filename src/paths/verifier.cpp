@@ -8,29 +8,32 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const TimePoint as_of = result.said.as_of;
   const Demand demand = sources_.demand();
   PathTrust& trust = port_.trust();
+  const bool under_qos = port_.features().last() && !port_.features().last_without_qos();
   std::optional<Gid> contradicted;
   for (PathSource* const source : sources_.all()) {
     const std::optional<Candidate> held = source->find(query);
-    if (!held || held->as_of > as_of || (held->assumes_no_qos && !port_.features().last_without_qos()))
-      continue;
+    if (!held || held->as_of > as_of || (held->assumes_no_qos && under_qos)) continue;
     const Difference difference = trust.compare(held->path, result.path(), as_of);
     // Where a port is, the answer itself shows. That older paths to it are wrong in other ways, it does not.
     if (difference == Difference::attributes || difference == Difference::gone ||
         (difference == Difference::moved && !query.dgid))
       contradicted = held->path.dgid;
+    // A path that was known to be out of date says nothing of its source.
+    const Reason reason = trust.judge(*held, demand).reason;
+    const bool outdated = reason == Reason::moved || reason == Reason::gone ||
+                          reason == Reason::contradicted || reason == Reason::trap;
+    if (outdated && difference != Difference::none) continue;
     if (held->assumes_no_qos && (difference == Difference::sl || difference == Difference::attributes)) {
       port_.features().doubt(as_of);  // QoS may have been switched on, and both be right.
       continue;
     }
-
-    // The cache takes the new path anyway. A path that was known to be out of date says nothing of its
-    // source.
-    const Reason reason = trust.judge(*held, demand).reason;
-    const bool outdated = reason == Reason::moved || reason == Reason::gone ||
-                          reason == Reason::contradicted || reason == Reason::trap;
-    if (source == &sources_.cache() || (outdated && difference != Difference::none)) continue;
+    if (source == &sources_.cache()) continue;  // It takes the new path anyway.
     if (difference == Difference::none && dictates_attributes(query.constraints)) continue;
-    if (difference == Difference::sl) source->on_compared(*held, difference, as_of);
+    if (difference == Difference::sl) {
+      source->on_compared(*held, difference, as_of);
+      // What is not being served can wait for its verdict until hits have paid for that.
+      if (reason == Reason::unchecked && !port_.savings().spend(kSlRepeats)) continue;
+    }
     compare(query, held->path, result,
             [source, held = *held, as_of](Difference settled) { source->on_compared(held, settled, as_of); });
   }
@@ -41,15 +44,18 @@ void Verifier::compare(const PathQuery& query, const PathRecord& held, const Pat
                        Outcome done) {
   const Difference difference = port_.trust().compare(held, result.path(), env_.now());
   if (difference != Difference::sl) return done(difference);
+  if (unsettled_.empty() && !port_.take_sl_check()) return;
   if (unsettled_.empty()) repeat(query, result.said.path.sl, kSlRepeats);
   if (unsettled_.size() < kMostUnsettled) unsettled_.push_back(std::move(done));
 }
 
-void Verifier::repeat(const PathQuery& query, uint8_t sl, unsigned times) {
+// One change may be a new policy that has come just then.
+void Verifier::repeat(const PathQuery& query, uint8_t sl, unsigned times, bool changed) {
   repeat_ = queries_.ask_alone(query, {.background = true}, [=, this](const PathResult& result) {
     if (!result.ok()) return abandon();
-    const bool differs = result.said.path.sl != sl;
-    differs || times == 1 ? settle(differs) : repeat(query, sl, times - 1);
+    const uint8_t said = result.said.path.sl;
+    if (said != sl) return changed ? settle(true) : repeat(query, said, kSlRepeats, true);
+    times == 1 ? settle(false) : repeat(query, sl, times - 1, changed);
   });
 }
 

@@ -12,7 +12,7 @@ namespace acmd {
 
 class Verifier {
  public:
-  // Where an SA picks one of two SLs at random, so many like answers in a row come once in 256 times.
+  // Where an SA picks one of two SLs at random, so many like answers in a row come once in 256 tries.
   static constexpr unsigned kSlRepeats = 8;
   // Further differences are not followed up while the SA is being asked.
   static constexpr size_t kMostUnsettled = 64;
@@ -29,7 +29,7 @@ class Verifier {
   void abandon();
 
  private:
-  void repeat(const PathQuery& query, uint8_t sl, unsigned times);
+  void repeat(const PathQuery& query, uint8_t sl, unsigned times, bool changed = false);
   void settle(bool random);
 
   Environment& env_;

@@ -161,8 +161,14 @@ void Port::renew_features(bool pressing) {
   const Lease& lease = env_.options.route_refresh;
   if (features_.verdict(lease) == Verdict::serve || features_.renewing()) return;
   // The last one is for a path.
-  if (savings_.spend(/*keep=*/1) || (pressing && features_.verdict(kOldFeatures) == Verdict::confirm))
+  if (savings_.spend(1, /*keep=*/1) || (pressing && features_.verdict(kOldFeatures) == Verdict::confirm))
     features_.renew(pressing ? Duration{} : renewal_time(lease.value_or(Duration{})) / 4);
+}
+
+bool Port::take_sl_check() {
+  if (env_.now() < next_sl_check_) return false;
+  next_sl_check_ = env_.now() + sa_.timeout();
+  return true;
 }
 
 void Port::on_report(Bytes bytes) {

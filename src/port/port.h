@@ -51,6 +51,8 @@ class Port : private SaLink {
   // A question depends on the SA's features. Asks for them again in the background, where that is due
   // and a hit has paid for it. `pressing`: at once, and now and then also with nothing saved.
   void renew_features(bool pressing = false);
+  // Whether an endpoint may now ask the SA if it picks SLs at random. One speaks for all.
+  bool take_sl_check();
   bool reaches_sa() const { return link_ != nullptr; }
 
   // The number of ports on the fabric, judged by the highest LID seen. A table shows only one partition.
@@ -85,6 +87,7 @@ class Port : private SaLink {
   Prober prober_;
   Savings savings_;
   Lid highest_lid_;
+  TimePoint next_sl_check_;
 };
 
 }  // namespace acmd

@@ -15,7 +15,7 @@ void KnownFeatures::start_over(Duration spread) {
 }
 
 void KnownFeatures::suspend() {
-  doubt(scheduler_.now());
+  distrust();
   unanswered_ = false;
   request_.reset();
   timer_.stop();
@@ -38,9 +38,11 @@ void KnownFeatures::renew(Duration spread) {
   if (!renewing()) timer_.start(scheduler_.jitter(spread));
 }
 
-Ticket KnownFeatures::confirm(std::function<void()> done, bool urgent) {
+Ticket KnownFeatures::confirm(std::function<void()> done, bool urgent, TimePoint sent_since) {
   // A request that nobody waited for may be resting between its tries.
-  if (!request_ || (waiters_.empty() && client_.out())) ask(urgent);
+  // And one that has long been the last may be lost.
+  const bool lost = scheduler_.now() - client_.last_sent() >= 1s && client_.queued() == 0;
+  if (!request_ || asked_ < sent_since || lost || (waiters_.empty() && client_.out())) ask(urgent);
   if (urgent && !std::exchange(urgent_, true)) client_.hasten(this, scheduler_.now());
   return waiters_.add(std::move(done));
 }
@@ -48,23 +50,36 @@ Ticket KnownFeatures::confirm(std::function<void()> done, bool urgent) {
 void KnownFeatures::ask(bool urgent) {
   timer_.stop();
   urgent_ = urgent;
+  asked_ = scheduler_.now();
   request_ = client_.send({.method = SaMethod::get,
                            .attribute = SaAttribute::class_port_info,
                            .record = std::vector<uint8_t>(SaFeatures::kSize),
                            .send_by = urgent ? std::optional{scheduler_.now()} : std::nullopt,
-                           .owner = this},
+                           .owner = this,
+                           .on_late =
+                               [this](const SaReply& reply) {
+                                 if (reply.sent >= as_of_) {
+                                   learn(reply);
+                                   waiters_.notify();
+                                 }
+                               }},
                           [this](const SaReply& reply) { on_reply(reply); });
 }
 
 void KnownFeatures::on_reply(const SaReply& reply) {
   request_.reset();
   unanswered_ = !reply.message;
-  if (!reply.message) {
+  if (reply.message) {
+    learn(reply);
+  } else {
     keep_asking();
     hooks_.on_silence();
-    return waiters_.notify();
   }
+  waiters_.notify();
+}
 
+void KnownFeatures::learn(const SaReply& reply) {
+  if (reply.sent < as_of_) return;
   // An SA that will not say is taken to have QoS, since that costs only queries.
   const SaFeatures said = reply.ok() ? SaFeatures::load(reply.message->payload) : SaFeatures{.qos = true};
   const bool qos_changed = features_ && features_->qos != said.qos;
@@ -73,14 +88,15 @@ void KnownFeatures::on_reply(const SaReply& reply) {
               said.qos ? "on" : "off");
   }
   features_ = said;
+  unanswered_ = false;
   new_sl_ = false;
   as_of_ = reply.sent;
+  if (doubted_ != TimePoint::min()) doubted_ = scheduler_.now();
   backoff_.reset();
   if (qos_changed) {
     sls_seen_ = 1;
     hooks_.on_qos_changed(reply.sent);
   }
-  waiters_.notify();
 }
 
 }  // namespace acmd

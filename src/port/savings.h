@@ -12,10 +12,10 @@ class Savings {
   static constexpr size_t kLimit = 65'536;
 
   void add() { requests_ = std::min(requests_ + 1, kLimit); }
-  // Returns whether there was one to spend, beyond those to `keep`.
-  bool spend(size_t keep = 0) {
-    if (requests_ <= keep) return false;
-    --requests_;
+  // Returns whether there were so many to spend, beyond those to `keep`.
+  bool spend(size_t count = 1, size_t keep = 0) {
+    if (requests_ < count + keep) return false;
+    requests_ -= count;
     return true;
   }
 

@@ -75,14 +75,16 @@ Ticket Audits::ask_uncached(Endpoint& endpoint, const PathQuery& whole, const Qu
     if (QosFields::of(query.constraints)) endpoint.port().renew_features(/*pressing=*/true);
   }
   const bool counts = question.asker != Asker::tool;
+  // An answer for a service that `qos_service_ids` leaves out need not be that of the others.
+  const bool cacheable = QosFields::of(query.constraints) == QosFields::of(whole.constraints);
   auto on_result = [=, this, &endpoint, done = std::move(done)](const PathResult& result) {
     if (observes) observe(endpoint, query, result, counts);
-    // An answer for a service that `qos_service_ids` leaves out need not be that of the others.
-    if (!observes && (QosFields::of(query.constraints) == result.given_for || !result.ok()))
+    if (!observes && (cacheable || !result.ok()))
       endpoint.paths().learner().learn(query, result, std::nullopt);
     done(result);
   };
-  return ask_sa(endpoint.port(), whole, std::move(request), std::move(on_result), {});
+  return ask_sa(endpoint.port(), whole, std::move(request), std::move(on_result),
+                cacheable ? endpoint.paths().queries().keeping_late(query) : nullptr);
 }
 
 void Audits::observe(Endpoint& endpoint, const PathQuery& query, const PathResult& result, bool counts) {

@@ -1,7 +1,6 @@
 #include "resolve/client_stats.h"
 
-#include <algorithm>
-#include <vector>
+#include "trust/horizon.h"
 
 namespace acmd {
 
@@ -10,14 +9,7 @@ void ClientStats::look_up(Origin origin) {
     latest_ = &*known;
     return;
   }
-  if (clients_.size() == kMaxClients) {
-    std::vector<TimePoint> times;
-    times.reserve(kMaxClients);
-    for (const auto& [other, client] : clients_) times.push_back(client.last_asked);
-    const auto middle = times.begin() + kMaxClients / 2;
-    std::ranges::nth_element(times, middle);
-    absl::erase_if(clients_, [&](const auto& entry) { return entry.second.last_asked <= *middle; });
-  }
+  if (clients_.size() == kMaxClients) fold_older_half(clients_, std::mem_fn(&Client::last_asked));
   latest_ = &*clients_.try_emplace(origin).first;
   if (namer_ && origin.pid != 0) latest_->second.program = namer_(origin.pid);
 }

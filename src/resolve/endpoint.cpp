@@ -11,7 +11,7 @@ Endpoint::Endpoint(HostNames& host, Port& port, PKey partition)
       partition_(partition.full()),
       names_(host, port, partition,
              [this](const PeerSender& peer, const MemberRecord* group, TimePoint as_of) {
-               port_.saw({{peer.gid, peer.lid, partition_}, as_of, /*hearsay=*/true});
+               port_.saw({{peer.gid, peer.lid, partition_}, env_.now(), /*hearsay=*/true});
                if (group != nullptr && env_.options.route_prot == RouteProtocol::acm)
                  group_paths_.hear(peer.gid, peer.lid, group->mgid, as_of);
              }),

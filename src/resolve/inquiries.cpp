@@ -19,18 +19,13 @@ bool awaits_ip_stack(const Answer& answer, IpStack& stack) {
 bool under_way(const Question& question, const Need& need) {
   if (need.address) return asking_since(*need.endpoint, question).has_value();
   if (need.sa == Need::Sa::shared) return need.endpoint->paths().queries().open(need.query);
-  return need.features && need.endpoint->port().features().awaited();
-}
-
-// A question that has waited out a silent SA does not do so again, only since its address needed confirming.
-std::optional<Progress::OfPath> lasting_silence(const Progress& progress, Endpoint& endpoint) {
-  const bool silent = progress.path && progress.path->result.failure == Failure::sa_silent;
-  return silent && endpoint.port().sa().out() ? progress.path : std::nullopt;
+  return need.sa == Need::Sa::no && need.features && need.endpoint->port().features().awaited();
 }
 
 void count_query(Environment& env, Endpoint& endpoint, Reason reason) {
   endpoint.count(ClientCounter::route_query);
-  if (reason != Reason::unknown && reason != Reason::lease_ended && reason != Reason::unchecked)
+  if (reason != Reason::unknown && reason != Reason::lease_ended && reason != Reason::unchecked &&
+      reason != Reason::uncached)
     env.stats.activity.add(Activity::path_doubted);
 }
 
@@ -70,9 +65,6 @@ struct Inquiries::Inquiry {
     Ticket news;
     Ticket outage;
     Ticket path;
-    // Whom `path` asks for what, until that is answered.
-    const Endpoint* path_of = nullptr;
-    PathQuery query;
   } waits;
   Timer timer;
 };
@@ -159,7 +151,8 @@ void Inquiries::advance(Inquiry& inquiry) {
     stack.catch_up();
     return inquiry.wake();
   }
-  if (!need.any()) return finish(inquiry, need, answer);
+  if (!need.any() || (inquiry.background && need.sa == Need::Sa::uncached))
+    return finish(inquiry, need, answer);
   if (question.no_delay && !inquiry.background && !need.only_probe()) {
     // Its place goes to the work that it may start.
     if (std::exchange(inquiry.admitted, false)) quota_.give_back(question.requester);
@@ -186,8 +179,14 @@ void Inquiries::wait_for(Inquiry& inquiry, const Need& need, const Answer& so_fa
 void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Address& source) {
   Endpoint& endpoint = *need.endpoint;
   const auto on_address = [this, &inquiry, &endpoint](const AddressResult& result) {
-    inquiry.progress = {.address = Progress::OfAddress{&endpoint, result},
-                        .path = lasting_silence(inquiry.progress, endpoint)};
+    // A question that has waited out a silent SA does not do so again, only since its address needed
+    // confirming.
+    Progress& progress = inquiry.progress;
+    const bool silent = progress.failed_at && endpoint.port().sa().out();
+    progress = {.address = Progress::OfAddress{&endpoint, result},
+                .failed_at = silent ? progress.failed_at : std::nullopt,
+                .path_since = silent ? progress.path_since : std::nullopt,
+                .cost_a_request = progress.cost_a_request};
     inquiry.address_wait = env_.now() - inquiry.started;
     inquiry.wake();
   };
@@ -203,6 +202,7 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
   const TimePoint since = progress.path_since.value_or(env_.now());
   progress.path_since = since;
   if (!progress.asked_sa && (need.sa != Need::Sa::no || need.features)) progress.asked_sa = env_.now();
+  progress.cost_a_request = progress.cost_a_request || progress.asked_sa;
   const auto wake = [&inquiry] { inquiry.wake(); };
 
   // Only these two would be at the SA with no daemon. The others keep to the window, which spares it.
@@ -214,11 +214,12 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
   if (need.features) {
     next.features = port.features().confirm(
         [this, &inquiry, &port] {
-          if (port.features().unanswered()) inquiry.progress.failed_at = env_.now();
+          inquiry.progress.failed_at =
+              port.features().unanswered() ? std::optional{env_.now()} : std::nullopt;
           inquiry.progress.features_of = &port;
           inquiry.wake();
         },
-        urgent);
+        urgent, env_.path_lease() ? since - *env_.path_lease() : TimePoint{});
   }
   if (need.probe) {
     next.probe = port.prober().ask(*need.probe, need.probe_sl, question.requester,
@@ -228,30 +229,31 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
                                      inquiry.wake();
                                    });
   }
-  if (need.sa != Need::Sa::no) {
-    next.path_of = &endpoint;
-    next.query = need.query;
-    const auto on_path = [this, &inquiry, &endpoint](const PathResult& result) {
-      if (result.failure == Failure::sa_silent) inquiry.progress.failed_at = env_.now();
-      inquiry.progress.path = Progress::OfPath{&endpoint, inquiry.waits.query, result};
-      ++inquiry.progress.results;
-      inquiry.waits.path_of = nullptr;
-      inquiry.wake();
-    };
-    const PathWaiter waiter{question.requester, urgent ? std::optional{since + kLongestDetour} : std::nullopt,
-                            oldest_request(question, since)};
-    if (inquiry.waits.path_of == &endpoint && inquiry.waits.query == need.query) {
-      next.path = std::move(inquiry.waits.path);
-    } else if (need.sa == Need::Sa::uncached) {
-      endpoint.count(ClientCounter::route_query);
-      next.path = audits_.ask_uncached(endpoint, need.query, question, waiter.send_by, on_path);
-    } else {
-      progress.path.reset();
-      if (!under_way(question, need)) count_query(env_, endpoint, progress.reason);
-      next.path = endpoint.paths().ask(need.query, waiter, on_path);
-    }
+  const bool asking = progress.path && !progress.path->result;
+  if (need.sa == Need::Sa::no) {
+    if (asking) progress.path.reset();
+  } else if (asking && progress.path_for(&endpoint, need.query) != nullptr) {
+    next.path = std::move(inquiry.waits.path);
+  } else {
+    next.path = ask_sa(inquiry, need, urgent ? std::optional{since + kLongestDetour} : std::nullopt);
   }
   inquiry.waits = std::move(next);
+}
+
+Ticket Inquiries::ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimePoint> send_by) {
+  Endpoint& endpoint = *need.endpoint;
+  Progress& progress = inquiry.progress;
+  progress.path = {&endpoint, need.query};
+  const auto on_path = [this, &inquiry, &progress](const PathResult& result) {
+    progress.failed_at = result.failure == Failure::sa_silent ? std::optional{env_.now()} : std::nullopt;
+    progress.path->result = result;
+    ++progress.results;
+    inquiry.wake();
+  };
+  if (!under_way(inquiry.question, need)) count_query(env_, endpoint, progress.reason);
+  if (need.sa == Need::Sa::uncached)
+    return audits_.ask_uncached(endpoint, need.query, inquiry.question, send_by, on_path);
+  return endpoint.paths().ask(need.query, {inquiry.question.requester, send_by, need.sent_since}, on_path);
 }
 
 void Inquiries::finish(Inquiry& inquiry, const Need& need, Answer& answer) {
@@ -286,7 +288,7 @@ void Inquiries::on_disruption(const Port& port) {
   for (Inquiry& inquiry : inquiries_) {
     if (inquiry.port != &port) continue;
     inquiry.port = nullptr;
-    inquiry.progress = {};
+    inquiry.progress = {.cost_a_request = inquiry.progress.cost_a_request};
     inquiry.waits = {};
     inquiry.wake();
   }

@@ -35,6 +35,7 @@ class Inquiries {
   void advance(Inquiry& inquiry);
   void wait_for_address(Inquiry& inquiry, const Need& need, const Address& source);
   void wait_for_path(Inquiry& inquiry, const Need& need);
+  Ticket ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimePoint> send_by);
   void wait_for(Inquiry& inquiry, const Need& need, const Answer& so_far);
   void record(const Question& question, const Need& need, const Answer& answer,
               std::optional<Duration> waited);

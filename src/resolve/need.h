@@ -17,23 +17,28 @@ struct Progress {
   struct OfPath {
     const Endpoint* endpoint = nullptr;
     PathQuery query;
-    PathResult result;
+    std::optional<PathResult> result;  // Empty while the request is open.
   };
 
   const AddressResult* address_for(const Endpoint* endpoint) const {
     return address && address->endpoint == endpoint ? &address->result : nullptr;
   }
 
+  const OfPath* path_for(const Endpoint* endpoint, const PathQuery& query) const {
+    return path && path->endpoint == endpoint && path->query == query ? &*path : nullptr;
+  }
+
   std::optional<OfAddress> address;
   std::optional<OfPath> path;
-  unsigned results = 0;               // How often the SA has answered or failed to.
-  TimePoint failed_at;                // When it last left a request unanswered.
-  bool lacked_features = false;       // A path has lacked nothing else.
-  const Port* features_of = nullptr;  // Whose SA has been asked for its features.
-  unsigned probes = 0;                // That were answered.
-  std::optional<Place> silent;        // Where a probe has gone unanswered.
+  unsigned results = 0;                // How often the SA has answered or failed to.
+  std::optional<TimePoint> failed_at;  // When it last left a request unanswered.
+  bool lacked_features = false;        // A path has lacked nothing else.
+  const Port* features_of = nullptr;   // Whose SA has been asked for its features.
+  unsigned probes = 0;                 // That were answered.
+  std::optional<Place> silent;         // Where a probe has gone unanswered.
   std::optional<TimePoint> path_since;
   std::optional<TimePoint> asked_sa;
+  bool cost_a_request = false;    // Also before it last started again.
   Reason reason = Reason::fresh;  // For the last wait.
 };
 
@@ -52,14 +57,10 @@ struct Need {
   bool features = false;
   bool news = false;  // Of a table, the map or the route file's check.
   Sa sa = Sa::no;
+  TimePoint sent_since;  // The earliest request to the SA whose answer would serve it.
   // It may do without: try again after this long, or once the SA is found to be out.
   std::optional<Duration> at_most;
   bool until_outage = false;
 };
-
-// The earliest request to the SA whose answer serves a question that has needed a path since then.
-inline TimePoint oldest_request(const Question& question, TimePoint since) {
-  return question.lasting ? since : since - kPresenceLease + Duration{1};
-}
 
 }  // namespace acmd

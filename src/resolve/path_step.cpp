@@ -42,12 +42,14 @@ class PathStep : private Pass {
   }
 
   const PathResult* awaited_path() const {
-    const auto& path = progress.path;
-    return path && path->endpoint == &endpoint_ && path->query == query_ ? &path->result : nullptr;
+    const Progress::OfPath* const path = progress.path_for(&endpoint_, query_);
+    return path != nullptr && path->result ? &*path->result : nullptr;
   }
 
   // A probe goes beside it, not in its place.
-  bool has_request() const { return progress.asked_sa && paths_.queries().open(query_); }
+  bool has_request() const {
+    return progress.path_for(&endpoint_, query_) != nullptr && awaited_path() == nullptr;
+  }
 
   Demand demand() const {
     return {.partition = endpoint_.pkey(),
@@ -102,47 +104,57 @@ class PathStep : private Pass {
   }
 
   void by_sa(bool loopback) {
-    const PathResult* result = awaited_path();
-    // Its silence says nothing of an SA that has answered or been replaced since.
-    const SaClient& sa = port_.sa();
-    const bool still_silent = sa.out() || sa.health_since() < progress.failed_at;
-    const bool unanswered = (result != nullptr && result->failure == Failure::sa_silent) ||
-                            (progress.features_of == &port_ && port_.features().unanswered());
-    const bool sa_failed = (unanswered && still_silent) || progress.results >= kMostResults;
+    const PathResult* const result = awaited_path();
     if (result != nullptr && !result->ok() && result->failure != Failure::sa_silent && take_failure(*result))
       return;
-
-    Demand demanded = demand();
-    // A path that lacked only the SA's features does not lapse while they are on their way.
-    if (progress.features_of == &port_ && progress.lacked_features) demanded.at = since_;
-    Choice choice = result != nullptr && result->ok() ? judge_awaited(*result) : Choice{};
-    // The SA has just answered, and the features that were asked for beside the path are right behind.
-    const bool only_features = choice.candidate && !sa_failed && !sa.out();
-    if (!choice.candidate) choice = choose(demanded, loopback);
-    need.until_outage = only_features && choice.judgement.action() == Action::ask;
-    // Running jobs outlive the SM.
-    if (choice.candidate && choice.judgement.action() == Action::ask && !only_features) {
-      const Duration left = sa_failed ? Duration{} : port_.outage().worth_waiting(since_);
-      demanded.sa_unavailable = left == Duration::zero();
-      if (demanded.sa_unavailable) {
-        port_.outage().on_silence();
-        choice = choose(demanded, loopback);
-      } else {
-        wait_at_most(left);
-        need.until_outage = true;
-      }
-    }
-
+    const Choice choice = best_choice(loopback);
+    const Action action = choice.judgement.action();
     answer.reason = choice.judgement.reason;
-    if (choice.candidate && choice.judgement.action() == Action::serve)
-      return serve(*choice.candidate, choice);
-    if (choice.candidate && choice.judgement.action() == Action::probe &&
-        wait_for_probe(choice.candidate->path) && !has_request())
-      return;
-    if (!sa_failed && !hands_back(choice.candidate ? kLongestDetour : Duration{}))
-      return ask(choice, loopback);
+    if (action == Action::serve) return serve(choice.candidate.value(), choice);
+    if (action == Action::probe && choice.source == &paths_.sources().map())
+      paths_.sources().map().renew_presence();
+    const bool probes = action == Action::probe && wait_for_probe(choice.candidate.value().path);
+    if (!hands_back(choice.candidate ? kLongestDetour : Duration{})) {
+      if (probes && !has_request()) return;
+      if (!sa_failed()) return ask(choice, loopback);
+    }
     if (!need.probe)
       answer.failure = progress.results >= kMostResults ? Failure::sa_refused : Failure::sa_silent;
+  }
+
+  // Whether this question has waited for the SA in vain. That says nothing of one that has answered or been
+  // replaced since. And one that has joined an older request still has the rest of its own time.
+  bool sa_failed() const {
+    const SaClient& sa = port_.sa();
+    const bool silent = progress.failed_at && (sa.out() || sa.health_since() < progress.failed_at);
+    return (silent && (sa.dead() || !port_.info().active() || env.now() >= since_ + sa.timeout())) ||
+           progress.results >= kMostResults;
+  }
+
+  // The SA's answer to this question, or else the best of the sources.
+  Choice best_choice(bool loopback) {
+    const PathResult* const result = awaited_path();
+    Choice choice = result != nullptr && result->ok() ? judge_awaited(*result) : Choice{};
+    // The SA has just answered, and the features that were asked for beside the path are right behind.
+    const bool just_answered = choice.candidate && !sa_failed() && !port_.sa().out();
+    Demand demanded = demand();
+    // A path that lacked only the SA's features does not lapse while they are on their way.
+    if (progress.lacked_features) demanded.at = since_;
+    if (!choice.candidate) choice = choose(demanded, loopback);
+    if (!choice.candidate || choice.judgement.action() != Action::ask) return choice;
+
+    // Running jobs outlive the SM.
+    const Duration left = sa_failed() ? Duration{} : port_.outage().worth_waiting(since_);
+    need.until_outage = just_answered || left > Duration::zero();
+    if (left > Duration::zero()) wait_at_most(left);
+    // The probe that a stale path needs goes beside the brief wait.
+    if (const PathRecord& path = choice.candidate->path;
+        need.until_outage && port_.sa().out() && !progress.asked_sa)
+      port_.prober().probe(place_of(path), path.sl, question.requester);
+    if (need.until_outage) return choice;
+    port_.outage().on_silence();
+    demanded.sa_unavailable = true;
+    return choose(demanded, loopback);
   }
 
   // An SA that has been silent for so long is not merely slow, and the kernel's own time-out ends the wait
@@ -248,12 +260,18 @@ class PathStep : private Pass {
     need.news = true;
     if (choice.judgement.action() == Action::ask) {
       if (!progress.asked_sa) paths_.prefetch(query_, reason);
-      if (paths_.prefetch_pending(query_) && within_detour()) return;
+      // An SA that is out gets only a brief try, which must begin now.
+      const bool brief = need.until_outage && port_.sa().out();
+      if (!brief && paths_.prefetch_pending(query_) && within_detour()) return;
       if (progress.path_since && !progress.asked_sa && progress.reason == reason &&
           env.now() >= since_ + kLongestDetour)
         paths_.sources().map().count_late();
     }
     need.sa = Need::Sa::shared;
+    if (progress.failed_at && env.now() < since_ + port_.sa().timeout())
+      wait_at_most(since_ + port_.sa().timeout() - env.now());
+    need.sent_since = std::max(question.lasting ? since_ : since_ - kPresenceLease + Duration{1},
+                               port_.trust().last_change(query_.dgid, endpoint_.pkey()));
 
     // The SA's features go along where they let this question share an answer, now or next time.
     const QosFields fields = QosFields::of(query_.constraints);
@@ -262,7 +280,7 @@ class PathStep : private Pass {
     } else if (!features.last_without_qos()) {
       if (fields || loopback) port_.renew_features(/*pressing=*/paths_.queries().size() >= kManyRequests);
     } else if (demand().no_qos == Verdict::confirm) {
-      const auto shared = paths_.queries().shared_with(query_, oldest_request(question, since_));
+      const auto shared = paths_.queries().shared_with(query_, need.sent_since);
       need.features = progress.lacked_features || hides_service() || shared.value_or(fields) != fields;
       // Where the SA is slow, the next question should not have to wait for them.
       const Duration left = progress.asked_sa.value_or(env.now()) + kSlowAnswer - env.now();
@@ -305,7 +323,7 @@ class PathStep : private Pass {
   void serve(const Candidate& candidate, const Choice& choice) {
     answer.stale = answer.stale || choice.judgement.reason == Reason::sa_unavailable;
     if (progress.path_since && choice.judgement.reason == Reason::fresh) answer.reason = progress.reason;
-    if (!progress.asked_sa) port_.savings().add();
+    if (!progress.cost_a_request) port_.savings().add();
     const bool under_qos = QosFields::of(query_.constraints) && !port_.features().last_without_qos();
     if (choice.judgement.renew_qos || (under_qos && candidate.origin != PathOrigin::fabric_map))
       port_.renew_features();

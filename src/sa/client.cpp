@@ -9,7 +9,7 @@ namespace {
 // Above the time that a full queue takes at a healthy SA, so that a crowd does not ask everything twice.
 constexpr Duration kLeastWait = 200ms;
 constexpr unsigned kRoundsUntilOut = 4;
-// While the SA is out, a new request need not sit out a long pause: the SA may be back.
+// While the SA is silent, a new request need not sit out a long pause: the SA may be back.
 constexpr Duration kDemandSpacing = 1s;
 // Between two tries while a program waits for a silent SA. The kernel would repeat each of its requests at a
 // tenth of the caller's time-out (send_mad() in core/sa_query.c), which is 100 ms to 1 s.
@@ -19,6 +19,7 @@ constexpr Duration kShortTimeout = 1400ms;
 constexpr Duration kDeadSpacing = 100ms;
 constexpr Duration kRoundTripMemory = 5min;
 constexpr Duration kCrowdMemory = 10s;
+constexpr unsigned kLossesInCrowd = 3;
 // A queue for a slow SA is worth its wait. Once a request has used up its tries, one this long is not.
 constexpr Duration kLongLossyQueue = 40s;
 
@@ -187,11 +188,13 @@ Duration SaClient::next_round() {
            scheduler_.jitter(kUrgentSpacing / 10);
   if (out()) return silence_backoff_.next(scheduler_);
   // Two rounds pass between repeats, and once an answer is overdue those come at the urgent pace.
-  const bool urgent = in_doubt() && shortest_urgent_wait();
-  const Duration wait = urgent ? std::min(answer_wait(), kUrgentSpacing * 3 / 5) : answer_wait();
+  Duration wait = answer_wait();
+  if (in_doubt()) wait = std::min(wait, shortest_urgent_wait() ? kUrgentSpacing * 3 / 5 : try_time() * 3 / 4);
   // Hosts whose requests were dropped together must not try again together.
   return wait + scheduler_.jitter(wait / 4);
 }
+
+bool SaClient::demanded() const { return new_demand_ && scheduler_.now() >= last_sent_ + kDemandSpacing; }
 
 bool SaClient::may_pass_window() const {
   return !settings_.depth && scheduler_.now() >= crowded_until_ && tries_.size() < SaTries::kMostPatient;
@@ -275,9 +278,22 @@ void SaClient::fail_all(const std::function<bool(const Call&)>& which) {
   }
 }
 
+// The answers may have been waiting all the while, so each wait starts anew.
+void SaClient::discount_stall() {
+  if (std::exchange(resumed_, scheduler_.resumed()) == scheduler_.resumed()) return;
+  for (Call& call : waiting_) call.submitted = std::max(call.submitted, resumed_);
+  for (Call& call : flying_) {
+    call.first_sent = std::max(call.first_sent, resumed_);
+    call.deadline = std::max(call.deadline, resumed_ + timeout());
+  }
+  tries_.keep_until(resumed_ + kLeastWait);
+  if (round_ends_) round_ends_ = std::max(*round_ends_, resumed_ + kLeastWait);
+}
+
 // Calls no handler and no hook.
 void SaClient::pump() {
   const TimePoint now = scheduler_.now();
+  discount_stall();
   tries_.expire(now);
   paced_until_ = TimePoint::max();
   watch_for_crowd();
@@ -320,7 +336,9 @@ bool SaClient::send_next() {
 bool SaClient::send_overdue() {
   if (!may_pass_window()) return false;
   const TimePoint now = scheduler_.now();
-  Call* call = !send_by_.empty() && *send_by_.begin() <= now ? pop(kForeground) : nullptr;
+  // The window may be full of lost requests.
+  const bool overdue = (!send_by_.empty() && *send_by_.begin() <= now) || demanded();
+  Call* call = overdue ? pop(kForeground) : nullptr;
   if (call == nullptr && !in_doubt()) {
     const auto lost = std::ranges::find_if(flying_, [&](const Call& other) {
       return other.request.send_by && missed(other) && now >= resend_time(other) && !other.interest.expired();
@@ -332,8 +350,7 @@ bool SaClient::send_overdue() {
 }
 
 bool SaClient::send_while_in_doubt() {
-  const bool demanded = out() && new_demand_ && scheduler_.now() >= last_sent_ + kDemandSpacing;
-  if ((round_ends_ && !demanded) || tries_.size() >= SaTries::kMost) return false;
+  if ((round_ends_ && !demanded()) || tries_.size() >= SaTries::kMost) return false;
 
   std::erase_if(flying_, [](const Call& call) { return !call.request.optional && call.interest.expired(); });
   // A new request tells as much as a repeated one, and is no wasted work for an SA that is only slow.
@@ -442,7 +459,7 @@ void SaClient::set_timer() {
   consider(paced_until_);
   if (!send_by_.empty()) consider(std::max(*send_by_.begin(), crowded_until_));
   consider(tries_.next_expiry());
-  if (out() && new_demand_) consider(last_sent_ + kDemandSpacing);
+  if (new_demand_) consider(last_sent_ + kDemandSpacing);
   for (const Call& call : flying_) {
     if (call.request.optional && settings_.depth) consider(call.last_sent + kOptionalHold);
     if (missed(call)) consider(resend_time(call));
@@ -457,6 +474,7 @@ void SaClient::on_timer() {
     fail_all([](const Call&) { return true; });
     return pump();
   }
+  discount_stall();
   if (round_ends_ && *round_ends_ <= now) on_silent_round();
 
   // A handler may add and remove calls, so each turn looks afresh.
@@ -465,7 +483,8 @@ void SaClient::on_timer() {
     if (call.deadline > now) break;
     if (!call.request.optional) {
       // The rounds of an SA that was slow are so long that too few may have passed.
-      const bool unheard = !out() && last_answer_ < call.first_sent && now - call.first_sent >= timeout();
+      const bool unheard =
+          !out() && (in_doubt() || (last_answer_ <= call.first_sent && now - call.first_sent >= timeout()));
       fail(call);
       if (unheard) set_health(SaHealth::silent, "does not answer");
       fail_all([now](const Call& other) { return other.queued && now - other.submitted >= kLongLossyQueue; });
@@ -498,13 +517,16 @@ void SaClient::on_silent_round() {
   set_health(busy ? SaHealth::busy : SaHealth::silent, busy ? "is busy" : "does not answer");
 }
 
-// A few lost requests are chance. More than a window of them show an SA whose queue is full, as when all
-// hosts of a job pass their windows at once. They go back into the queue, which is the shorter way then.
+// A short outage loses all requests once, and a bad cable some of them again. More than a window of them that
+// are lost time after time show an SA whose queue is full, as when all hosts of a job pass their windows at
+// once. They go back into the queue, which is the shorter way then.
 void SaClient::watch_for_crowd() {
   const TimePoint now = scheduler_.now();
   if (now < crowded_until_ && !waiting_.empty()) crowded_until_ = now + kCrowdMemory;
   if (flying_.size() <= SaWindow::kLargest) return;
-  const auto lost = [&](const Call& call) { return missed(call) && now >= resend_time(call); };
+  const auto lost = [&](const Call& call) {
+    return call.tries >= kLossesInCrowd && missed(call) && now >= resend_time(call);
+  };
   if (std::cmp_less_equal(std::ranges::count_if(flying_, lost), SaWindow::kLargest)) return;
   crowded_until_ = now + kCrowdMemory;
   for (auto next = flying_.begin(); next != flying_.end();) {
@@ -525,6 +547,7 @@ void SaClient::receive(Bytes bytes, Lid sender) {
     return take_report(*message, /*acknowledge=*/from_sa);
   if (!from_sa) return stats_.drops.add(SaDrop::wrong_sender);
 
+  discount_stall();
   const auto answered = tries_.find(static_cast<uint32_t>(header.transaction));
   if (!answered) return stats_.drops.add(SaDrop::unexpected);
   const auto found = std::ranges::find(flying_, answered->call, &Call::id);
@@ -541,7 +564,8 @@ void SaClient::receive(Bytes bytes, Lid sender) {
     if (!says_dead(header) && header.status != SaStatus::busy && !out()) silent_rounds_ = 0;
   } else {
     if (call != nullptr) --call->unanswered;
-    if (says_dead(header)) {
+    said_dead_ = says_dead(header);
+    if (said_dead_) {
       on_dead(*answered);
     } else if ((static_cast<uint16_t>(header.status) & UMAD_STATUS_BUSY) != 0) {
       on_busy(call);
@@ -556,7 +580,8 @@ void SaClient::on_answer(const SaTries::Try& answered, Call* call, const SaMessa
   const TimePoint now = last_answer_ = scheduler_.now();
   stats_.counts.add(SaCount::answers);
   answered_serial_ = std::max(answered_serial_, answered.serial);
-  if (answered.kind != SaTries::Kind::optional) {
+  const bool timed = answered.sent >= resumed_;
+  if (timed && answered.kind != SaTries::Kind::optional) {
     const Duration round_trip = now - answered.sent;
     round_trip_ = std::max(round_trip, (round_trip_ + round_trip) / 2);
     window_.on_answer(round_trip);
@@ -569,7 +594,7 @@ void SaClient::on_answer(const SaTries::Try& answered, Call* call, const SaMessa
     reply.lost_try = call->unanswered > 0;
     reply.latency = now - call->first_sent;
     stats_.latency.add(reply.latency);
-    stats_.recent.add(now - answered.sent, now);
+    if (timed) stats_.recent.add(now - answered.sent, now);
     remove(*call);
   }
 
@@ -578,8 +603,12 @@ void SaClient::on_answer(const SaTries::Try& answered, Call* call, const SaMessa
   busy_in_round_ = false;
   round_ends_.reset();
   set_health(SaHealth::answering);
-  const auto expected = [this](const Call& other) { return !other.request.optional && !missed(other); };
-  if (!round_ends_ && std::ranges::any_of(flying_, expected)) round_ends_ = now + next_round();
+  for (const Call& other : flying_) {
+    if (other.request.optional || missed(other)) continue;
+    // The SA answers in turn, so the oldest is due first.
+    const TimePoint due = std::max(other.last_sent + next_round(), now + least_wait());
+    round_ends_ = std::min(round_ends_.value_or(due), due);
+  }
   if (const auto interest = asker.lock()) return interest->handler(reply);
   if (answered.on_late) answered.on_late(reply);
 }
@@ -601,7 +630,10 @@ void SaClient::on_dead(const SaTries::Try& answered) {
   round_ends_ = scheduler_.now() + kDeadSpacing;
   const uint64_t first_new = next_call_;
   set_health(SaHealth::silent, "is not running");
-  fail_all([first_new](const Call& call) { return call.id < first_new; });
+  // A word that was long on its way says nothing of the SA since.
+  fail_all([first_new, until = answered.sent + kLeastWait](const Call& call) {
+    return call.id < first_new && (call.queued ? call.submitted : call.last_sent) < until;
+  });
 }
 
 void SaClient::take_report(const SaMessage& report, bool acknowledge) {

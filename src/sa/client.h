@@ -132,7 +132,10 @@ class SaClient {
   // The SA is dead, or has been silent or busy through four rounds, which take a second unless it was slow
   // before. Only an answer or a new SM ends that, so somebody must go on asking.
   bool out() const { return health_ == SaHealth::silent || health_ == SaHealth::busy; }
+  // Its host has said that no SA runs there, and requests fail at once.
+  bool dead() const { return out() && said_dead_; }
   TimePoint health_since() const { return health_since_; }
+  TimePoint last_sent() const { return last_sent_; }
   // How long a request waits for a silent SA: longer where that is known to be slow.
   Duration timeout() const { return std::max(try_time() * (settings_.retries + 1), round_trip_ * 3 / 2); }
   unsigned window() const { return window_.size(); }
@@ -151,6 +154,7 @@ class SaClient {
   Duration answer_wait() const;
   Duration next_round();
   bool in_doubt() const { return silent_rounds_ > 0 || out(); }
+  bool demanded() const;
   bool may_pass_window() const;
   std::optional<Duration> shortest_urgent_wait() const;
   bool missed(const Call& call) const;
@@ -164,6 +168,7 @@ class SaClient {
   void fail(Call& call);
   void fail_all(const std::function<bool(const Call&)>& which);
 
+  void discount_stall();
   void pump();
   bool send_next();
   bool send_overdue();
@@ -208,6 +213,7 @@ class SaClient {
   Duration round_trip_{};         // Follows a rise at once, and a fall by and by.
   TimePoint last_sent_;
   TimePoint last_answer_;
+  TimePoint resumed_;  // From the last stall.
 
   // A round is the time in which some answer is due. After a silent one, a round has at most one try.
   std::optional<TimePoint> round_ends_;
@@ -218,6 +224,7 @@ class SaClient {
 
   SaHealth health_ = SaHealth::untried;
   TimePoint health_since_;
+  bool said_dead_ = false;  // In the last answer.
   bool error_logged_ = false;
   Timer timer_;
   SaStats stats_;

@@ -50,6 +50,9 @@ class SaTries {
   void remove(uint64_t serial) {
     std::erase_if(tries_, [serial](const Try& one) { return one.serial == serial; });
   }
+  void keep_until(TimePoint time) {
+    for (Try& one : tries_) one.expires = std::max(one.expires, time);
+  }
   void expire(TimePoint now) {
     std::erase_if(tries_, [now](const Try& one) { return one.expires <= now; });
   }

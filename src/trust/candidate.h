@@ -24,6 +24,9 @@ struct Candidate {
   // The source's own limits, which count where they come before the lease's.
   TimePoint renew_from = TimePoint::max();
   TimePoint expires = TimePoint::max();
+  // When the source last showed the destination at that LID. The SA's own answers are noted as evidence
+  // instead.
+  TimePoint shown = TimePoint::min();
   // It was not given for this service ID and QoS class, and so is right only while the SA has QoS off.
   bool assumes_no_qos = false;
 };

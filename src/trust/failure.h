@@ -17,7 +17,7 @@ enum class Failure : uint8_t {
   group_not_joined,   // Without the multicast group, no peer can be asked.
   no_peer_answered,   // Nor did a fallback.
   no_path,            // The SA has no such path.
-  constraints_unmet,  // A loopback or `route_prot acm` path cannot meet them.
+  constraints_unmet,  // The SA's path, or one made without it, breaks a bound of the question.
   sa_silent,
   sa_refused,  // With another status than "no records".
   not_cached,  // Of a no-delay question.

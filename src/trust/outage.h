@@ -22,16 +22,21 @@ class Outage {
 
   // The SA has failed to answer something in time.
   void on_silence() {
-    if (!sa_.out() || scheduler_.now() < trusted_until_) return;
-    trusted_until_ = scheduler_.now() + kLease;
+    if (!sa_.out() || known() || scheduler_.now() < scheduler_.resumed() + kBriefWait) return;
+    trusted_until_ = std::max(sa_.last_sent() + kLease, scheduler_.now() + Duration{1});
     waiters_.notify();
   }
+
+  // Whether it is out, by a recent try.
+  bool known() const { return sa_.out() && scheduler_.now() < trusted_until_; }
 
   // How much longer one who has been asking since then should wait, unless await() calls first.
   Duration worth_waiting(TimePoint asking_since) const {
     const TimePoint now = scheduler_.now();
-    if (sa_.out() && now < trusted_until_) return {};
-    return std::max(asking_since + (sa_.out() ? kBriefWait : kLongestWait) - now, Duration{});
+    if (known()) return {};
+    return std::max(
+        std::max(asking_since, scheduler_.resumed()) + (sa_.out() ? kBriefWait : kLongestWait) - now,
+        Duration{});
   }
 
   Ticket await(std::function<void()> done) { return waiters_.add(std::move(done)); }

@@ -28,6 +28,8 @@ void PathTrust::note(const observed::Presence& seen) {
   const bool agrees = lid == evidence.lid;
   if (agrees && seen.hearsay) return;
   if (seen.at < evidence.at && !(agrees && evidence.hearsay)) return;
+  // Messages can overtake each other, so the last one does not clear what an earlier one has put in doubt.
+  if (seen.hearsay && evidence.hearsay) note(observed::Change{Reason::moved, evidence.at, seen.place.gid});
   evidence = {seen.at, lid, evidence.mute, seen.hearsay};
   if (seen.hearsay || !unanswered_.find(seen.place, seen.at)) return;
   unanswered_.erase(seen.place);
@@ -99,11 +101,14 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
   const bool refuted = doubt.refuted.hides(candidate.as_of) || qos_changed_.hides(candidate.vouched);
   if (distrust && (refuted || !demand.sa_unavailable)) return {*distrust};
 
-  // A port that has been through a change since it was seen may be anywhere.
-  const Horizon changed = std::max(all_.horizon, doubt.horizon);
-  const bool shown = evidence.lid == path.dlid.base(port_.lmc) && !evidence.hearsay &&
-                     !changed.hides(evidence.at) && evidence.at >= demand.present_since;
-  const TimePoint seen = path.dgid == port_.gid ? demand.at : shown ? evidence.at : TimePoint::min();
+  // The source's word on the port counts, unless newer evidence speaks against it. A port that has been
+  // through a change since it was seen may be anywhere.
+  const bool agrees = evidence.lid == path.dlid.base(port_.lmc);
+  TimePoint seen = agrees || candidate.shown > evidence.at ? candidate.shown : TimePoint::min();
+  if (agrees && !evidence.hearsay) seen = std::max(seen, evidence.at);
+  if (std::max(all_.horizon, doubt.horizon).hides(seen) || seen < demand.present_since)
+    seen = TimePoint::min();
+  if (path.dgid == port_.gid) seen = demand.at;
   if (seen <= demand.at - kPresenceLease) return {Reason::not_seen};
 
   const Verdict no_qos = candidate.assumes_no_qos ? demand.no_qos : Verdict::serve;
@@ -119,7 +124,14 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
 bool PathTrust::judge(const Denial& denial) const {
   const Evidence evidence = evidence_of(denial.gid, denial.partition);
   const bool seen_since = evidence.lid && evidence.at > denial.as_of;
-  return !seen_since && !std::max(horizon(), arrival_).hides(denial.as_of);
+  const Horizon came = denial.gid ? doubt_of(denial.gid).horizon : arrival_;
+  return !seen_since && !std::max(horizon(), came).hides(denial.as_of);
+}
+
+TimePoint PathTrust::last_change(Gid gid, PKey partition) const {
+  const Evidence evidence = evidence_of(gid, partition);
+  return std::max(
+      {all_.horizon.at(), doubt_of(gid).horizon.at(), evidence.hearsay ? evidence.at : TimePoint::min()});
 }
 
 bool PathTrust::answers_probes(const Place& place) const {

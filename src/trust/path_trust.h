@@ -92,6 +92,8 @@ class PathTrust {
   // Whether it still stands.
   bool judge(const Denial& denial) const;
 
+  // The SA's answer to an older request for this destination might not be served.
+  TimePoint last_change(Gid gid, PKey partition) const;
   // Whether a probe of it is worth waiting for.
   bool answers_probes(const Place& place) const;
   bool fabric_is_mute() const { return mute_in_a_row_ >= kMuteFabric; }

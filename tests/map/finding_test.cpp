@@ -1,6 +1,7 @@
 // Hosts that find the publisher by themselves, under the simulated clock. Each check is of a first answer.
 #include <gtest/gtest.h>
 
+#include "paths/sources/map_paths.h"
 #include "tests/map/rig/served_rig.h"
 
 namespace acmd::sim {
@@ -215,6 +216,65 @@ TEST_F(AutoMap, AHostThatAsksAgainPushesNobodyBack) {
   publish();
   for (int i = 0; i < 1000; ++i) offer_for(2, kDefaultPKey);
   EXPECT_EQ(offer_for(3, kDefaultPKey).turn, Duration{});
+}
+
+TEST_F(AutoMap, AFreshHeadShowsItsPortsSoAJobSendsNoProbe) {
+  publish();
+  boot();
+  const size_t probes = one().port().probes_sent;
+  for (size_t target = 2; target <= 20; ++target) EXPECT_EQ(origin(target), PathOrigin::fabric_map);
+  EXPECT_EQ(one().port().probes_sent, probes);
+}
+
+TEST_F(AutoMap, APortThatGoesIsServedForLessThanASecondWhateverTheHeadsSay) {
+  publish();
+  boot();
+  for (size_t target = 3; target <= 8; ++target) {
+    // Enough questions for new heads, which the publisher may date after the port has gone.
+    const auto keep_busy = [this](Duration time) {
+      for (; time > Duration::zero(); time -= 50ms, cluster_.pass(50ms)) {
+        for (size_t other = 9; other <= 20; ++other) ASSERT_TRUE(ask(other).answer().ok());
+      }
+    };
+    keep_busy(static_cast<int>(target) * 150ms);
+    ASSERT_EQ(origin(target), PathOrigin::fabric_map);
+    cluster_.host(target).unplug();
+    keep_busy(1s);
+    EXPECT_EQ(ask(target).answer().failure, Failure::no_path) << target;
+  }
+}
+
+TEST_F(AutoMap, ABusyHostRenewsAllItsDestinationsWithAHeadAndAQuietOneProbes) {
+  publish();
+  boot();
+  const auto ask_for_a_while = [this](size_t last, Duration period) {
+    rig_.requests = 0;
+    const size_t probes = one().port().probes_sent;
+    for (Duration time{}; time < 3s; time += period, cluster_.pass(period)) {
+      for (size_t target = 2; target <= last; ++target) EXPECT_TRUE(ask(target).done());
+    }
+    return one().port().probes_sent - probes;
+  };
+  origin(2);
+  EXPECT_GE(ask_for_a_while(2, 200ms), 4U);
+  EXPECT_EQ(rig_.requests, 0U);
+  for (size_t target = 2; target <= 20; ++target) origin(target);
+  EXPECT_LE(ask_for_a_while(20, 200ms), 3 * MapPaths::kWorthAHead);
+  EXPECT_LE(rig_.requests, 3s / map::kServedInterval);
+}
+
+TEST_F(AutoMap, AHeadShowsNoPortOnAFabricThatIsReadInTurn) {
+  publish();
+  EXPECT_TRUE(rig_.map().head().shows_ports);
+  rig_.map().settings.limits.whole_reading = {};
+  publish();
+  cluster_.host(3).unplug();
+  rig_.map().await_whole();
+  EXPECT_FALSE(rig_.map().head().shows_ports);
+  boot();
+  const size_t probes = one().port().probes_sent;
+  EXPECT_EQ(origin(2), PathOrigin::fabric_map);
+  EXPECT_EQ(one().port().probes_sent, probes + 1);
 }
 
 TEST(AutoMapInACrowd, ManyQuestionsWaitForTheirTurnAndOneDoesNot) {

@@ -360,13 +360,16 @@ TEST_F(SaTest, ASetDepthHoldsBackOverdueRequestsToo) {
   EXPECT_EQ(link.sent.size(), 3U);
 }
 
-TEST_F(SaTest, OnceTheSaDropsManyTheWindowHoldsForAll) {
+TEST_F(SaTest, OnceTheSaDropsManyTimeAfterTimeTheWindowHoldsForAll) {
   for (int i = 0; i < 100; ++i) send({.requester = Requester::kernel(), .send_by = scheduler.now()});
-  scheduler.advance(20ms);
-  answer_last();
-  scheduler.advance(240ms);
-  EXPECT_LE(link.sent.size(), 100U + SaWindow::kLargest);
-  serve(100ms, 100);
+  for (const size_t sent : {100U, 199U, 297U}) {
+    scheduler.advance(20ms);
+    ASSERT_EQ(link.sent.size(), sent);
+    answer_last();
+    scheduler.advance(240ms);
+  }
+  EXPECT_LE(link.sent.size(), 297U + SaWindow::kLargest);
+  serve(100ms, 297);
   EXPECT_TRUE(all_answered());
 }
 

@@ -139,5 +139,81 @@ TEST_F(Twin, WhileTheSaIsOutAKnownPathCostsAProbeAndNoRequest) {
   court().change([&] { sa().resume(); });
 }
 
+TEST_F(Twin, AHangOfOursIsNotTakenForASlowSa) {
+  start();
+  set_delay(100ms);
+  court().ask(1, to(gid(2)));
+  court().ask(1, to(gid(3)));
+  court().pass(1ms);
+  court().hang();
+  court().pass(20s);
+  court().wake();
+  court().pass(1s);
+  EXPECT_EQ(court().paths_given(), 2U);
+  EXPECT_LT(court().host(1).sa_client().timeout(), 10s);
+}
+
+TEST_F(Twin, RequestsThatAShortOutageHasLostAreNoSignOfACrowd) {
+  start({.qos = std::vector<QosRule>{}});
+  set_delay(400ms);
+  set_loss(1);
+  for (uint64_t service = 1; service <= 30; ++service) connect(2, service);
+  court().pass(300ms);
+  set_loss(0);
+}
+
+TEST_F(Twin, ALateAnswerOnTheFeaturesCounts) {
+  start();
+  set_delay(1200ms);
+  court().change([&] { sa().restart(); });
+  connect(2);
+  court().pass(100ms);
+  set_qos(std::vector<QosRule>{{.service_ids = ServiceIdRange{7, 7}, .sl = 3}});
+  court().pass(5s);
+  connect(2, 7);
+}
+
+TEST_F(Twin, ASecondRequestIsNotOneThatIsKnownToBeOutdated) {
+  start();
+  set_delay(4s);
+  connect(2, 1);
+  court().pass(1100ms);
+  connect(2, 2);
+  court().pass(100ms);
+  court().change([&] { court().host(2).move_lid(); });
+  court().pass(100ms);
+  connect(2, 3);
+  court().pass(4500ms);
+  EXPECT_GT(court().paths_given(), 0U);
+}
+
+TEST_F(Twin, TheFirstQuestionInALongSilenceStillGetsAKnownPath) {
+  start();
+  connect(2);
+  court().pass(2min);
+  court().change([&] { sa().fall_silent(); });
+  connect(3);
+  court().pass(40s);
+  const size_t before = court().paths_given();
+  connect(2);
+  court().pass(300ms);
+  EXPECT_EQ(court().paths_given(), before + 1);
+  court().change([&] { sa().resume(); });
+}
+
+TEST_F(Twin, AnOwnersDeadDaemonCostsOneTry) {
+  start();
+  Question question = to(court().host(2).port().interfaces.front().address);
+  question.asker = Asker::librdmacm;
+  court().ask(1, question);
+  court().pass(2min);
+  court().change([&] { court().host(1).kernel.flush(); });
+  court().crash(2);
+  const size_t before = court().paths_given();
+  court().ask(1, question);
+  court().pass(110ms);
+  EXPECT_EQ(court().paths_given(), before + 1);
+}
+
 }  // namespace
 }  // namespace acmd::sim

@@ -89,7 +89,9 @@ int main(int argc, char** argv) try {
   // Or glibc raises it at the first large free(), and keeps a version's worth of heap.
   ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
   acmd::serve(*(argv[1][0] == '/' ? acmd::folder_origin(argv[1])
-                                  : acmd::web_origin(argv[1], argc > 2 ? argv[2] : "")));
+                                  : acmd::web_origin(argv[1], argc > 2 ? argv[2] : "", [] {
+                                      acmd::send_message(acmd::map::FetchKind::server_silent, {});
+                                    })));
   return EXIT_SUCCESS;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "acmd-fetch: %s\n", error.what());

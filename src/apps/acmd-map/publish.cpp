@@ -18,6 +18,8 @@ namespace {
 constexpr size_t kMaxPolicyFile = 16 << 20;
 constexpr Duration kTick = 500ms;
 constexpr Duration kNoteInterval = 1s;
+// A folder, which may be shared, gets a head that only renews the last about once a second.
+constexpr Duration kFolderInterval = 900ms;
 constexpr Duration kTidyInterval = 5s;
 constexpr Duration kProgressInterval = 5s;
 constexpr Duration kFarewell = 500ms;
@@ -83,7 +85,10 @@ class Service : private MapStore {
   Result<> put(const map::Head& head, VersionFiles files) override {
     Distributor* const distributor = outlet_ ? outlet_->distributor() : nullptr;
     if (distributor != nullptr && !folder_.withdrawn()) std::ignore = distributor->put(head, files);
-    return folder_.put(head, files);
+    map::Head& stored = stored_[head.partition];
+    if (head.version == stored.version && head.uptime - stored.uptime < kFolderInterval) return {};
+    notes_due_ = true;
+    return folder_.put(head, files).map([&] { stored = head; });
   }
 
   void tick() {
@@ -138,12 +143,14 @@ class Service : private MapStore {
 
   void start_publisher(Port& port) {
     reported_.clear();
+    stored_.clear();
     access_.log().info(Topic::daemon, "publishing in {}", folder_.name());
     if (outlet_ && !outlet_->urls().empty())
       access_.log().info(Topic::daemon, "serving at {}", outlet_->urls().front());
     access_.want_traps(true);
     Settings settings = options_.settings;
     settings.has_key = sa_key_ != 0;
+    if (outlet_) settings.interval = map::kServedInterval;
     publisher_.emplace(
         access_.loop().scheduler(), access_.log(), port.sa(), static_cast<MapStore&>(*this), settings,
         Publisher::Hooks{.wall_clock = map::wall_now,
@@ -171,7 +178,7 @@ class Service : private MapStore {
   }
 
   void after_round(const Status& status) {
-    write_notes(status);
+    if (std::exchange(notes_due_, false) || !status.error.empty()) write_notes(status);
     if (!status.error.empty()) return;
     if (now() - tidied_ >= kTidyInterval) {
       tidied_ = now();
@@ -254,6 +261,8 @@ class Service : private MapStore {
   bool claimed_ = false;
   std::string resting_;
   std::map<PKey, Reported> reported_;
+  std::map<PKey, map::Head> stored_;  // In the folder.
+  bool notes_due_ = false;
   std::string names_;
   TimePoint noted_;
   TimePoint tidied_;

@@ -5,7 +5,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "map/format/fetch_protocol.h"
+
 namespace acmd {
+namespace {
+
+// After the helper has reported a silent server, and before questions would give up on the map.
+constexpr Duration kProgressInterval = map::kSilence + 25ms;
+
+}  // namespace
 
 MapFeed::MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& counts,
                  std::function<void()> on_news)
@@ -22,7 +30,8 @@ MapFeed::MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& co
                   if (finder_.outcome() == PublisherFinder::Outcome::unasked && finder_.may_look())
                     finder_.look({});
                 }),
-      turn_(env.scheduler, [this] { fetch_head(); }) {}
+      turn_timer_(env.scheduler, [this] { fetch_head(); }),
+      progress_timer_(env.scheduler, [this] { check_progress(); }) {}
 
 bool MapFeed::has_source() const {
   return link_.setting() != MapSetting{} || finder_.expected() || finder_.found() != nullptr;
@@ -47,13 +56,20 @@ void MapFeed::greet(bool had_publisher) {
     greeting_.start(env_.scheduler.jitter(port_.spread()));
 }
 
-bool MapFeed::renew() {
-  if (began_ || (env_.now() < not_before_ && !(discovers() && finder_.new_sm()))) return false;
+void MapFeed::renew_presence() {
+  if (offer_ && held_)
+    renew(
+        std::max(map::kServedInterval, kIntervalPerPort * static_cast<Duration::rep>(held_->version.ends())));
+}
+
+bool MapFeed::renew(Duration least_interval) {
+  const bool too_soon = env_.now() < not_before_ || (leased() && env_.now() - least_interval < last_began_);
+  if (began_ || (too_soon && !(discovers() && finder_.new_sm()))) return false;
   const PublisherFinder::Found* const found = finder_.found();
   // For the first fetch, and after a rest, a new offer gives this host its turn and the path to the
   // publisher.
   const bool old = found == nullptr || !offer_ ||
-                   env_.now() - found->asked >= (leased() ? kOfferRenewal : PublisherFinder::kInterval);
+                   env_.now() - found->made >= (leased() ? kOfferRenewal : PublisherFinder::kInterval);
   looked_ = discovers() && old && (finder_.looking() || finder_.may_look());
   if (discovers() && found == nullptr && !looked_) return false;
   began_ = env_.now();
@@ -110,8 +126,8 @@ void MapFeed::begin_fetch() {
     rejected_.clear();
   }
   link_.prepare(locations_[location_]);
-  if (looked_ && finder_.outcome() == PublisherFinder::Outcome::offer) began_ = offer_->turn;
-  offer_->turn > env_.now() ? turn_.start(offer_->turn - env_.now()) : fetch_head();
+  if (looked_ && finder_.outcome() == PublisherFinder::Outcome::offer) began_ = turn_ = offer_->turn;
+  offer_->turn > env_.now() ? turn_timer_.start(offer_->turn - env_.now()) : fetch_head();
 }
 
 MapLocation MapFeed::location() const {
@@ -120,6 +136,7 @@ MapLocation MapFeed::location() const {
 
 void MapFeed::fetch_head() {
   counts_.add(MapCount::head);
+  if (!leased()) progress_timer_.start(kProgressInterval);
   fetch_ = link_.fetch_head(location(), pkey_, [this](const Result<std::vector<uint8_t>>& file) {
     const Result<> taken = file.and_then([this](Bytes bytes) {
       return (offer_ ? map::verify(bytes, offer_->offer.key) : bytes).and_then([this](Bytes head) {
@@ -128,6 +145,12 @@ void MapFeed::fetch_head() {
     });
     if (!taken) try_next(taken.error());
   });
+}
+
+void MapFeed::check_progress() {
+  if (!began_ || env_.now() - *began_ >= kLongestFetch || !link_.hears_server(locations_[location_])) return;
+  turn_ = env_.now();
+  progress_timer_.start(kProgressInterval);
 }
 
 Result<map::Lease> MapFeed::lease_of(const map::Head& head) const {
@@ -190,9 +213,11 @@ Result<> MapFeed::take_version(const map::Head& head, map::Lease lease, std::vec
 
 void MapFeed::succeed() {
   fetch_.reset();
+  progress_timer_.stop();
   backoff_.reset();
   finder_.confirm();
-  not_before_ = std::min(std::exchange(began_, {}).value() + kLeastInterval, held_.value().lease.until);
+  not_before_ = {};
+  last_began_ = std::exchange(began_, {}).value();
   if (!failures_.empty() && error_.empty()) {
     env_.log.info(Topic::fabric, "{} P_Key {}: the fabric map now comes from {}, since {}", port_.info().id,
                   pkey_, printable(locations_[location_]), failures_.front());
@@ -222,7 +247,7 @@ void MapFeed::give_up(std::string why) {
 std::optional<MapSignpost> MapFeed::signpost() {
   if (!discovers()) return MapSignpost{{locations_[signposts_++ % locations_.size()], ""}};
   const PublisherFinder::Found* const found = finder_.found();
-  const bool fresh = found != nullptr && env_.now() - found->asked < kOfferRenewal;
+  const bool fresh = found != nullptr && env_.now() - found->made < kOfferRenewal;
   if (!fresh) {
     if (has_source() && !finder_.looking() && finder_.may_look()) finder_.look({});
     return std::nullopt;

@@ -17,6 +17,9 @@ namespace acmd {
 class MapFeed {
  public:
   struct Held {
+    // When its ports were last known to be there.
+    TimePoint shown() const { return head.shows_ports ? lease.since : TimePoint::min(); }
+
     std::vector<uint8_t> contents;
     map::Version version;
     map::Head head;
@@ -25,12 +28,18 @@ class MapFeed {
     TimePoint arrived;  // When the version did, which later heads do not change.
   };
 
-  // The publisher writes no more heads than that.
+  // Between two fetches for a new lease.
   static constexpr Duration kLeastInterval = 1s;
+  // For each port of the map, between two fetches for new evidence of the ports. All hosts together then ask
+  // for at most 10,000 heads a second.
+  static constexpr Duration kIntervalPerPort = 100us;
+  // No question waits for a fetch that has taken longer, however well its server answers.
+  static constexpr Duration kLongestFetch = 1s;
   // A host that stays busy asks for a new offer so often, since secrets change and clocks drift.
   static constexpr Duration kOfferRenewal = 5min;
 
-  // `on_news` is called with each offer, and at the end of each fetch, good or bad.
+  // `on_news` is called with each offer, and at the end of each fetch, good or
+  // bad.
   MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& counts, std::function<void()> on_news);
 
   // Kept past its lease, for when the SA is out.
@@ -48,12 +57,17 @@ class MapFeed {
   // When the fetch that is under way began, or will. Empty where none is, or where it is unlikely to bring a
   // map.
   std::optional<TimePoint> promising_since() const;
+  // The turn in the publisher's offer. It moves on for as long as the server keeps answering, within
+  // kLongestFetch.
+  TimePoint turn() const { return turn_; }
 
   // The port has come up. One look, beside what it now asks of the SA, tells whether questions should wait
   // for the next.
   void greet(bool had_publisher);
   // Fetches a head, unless one is under way or it is too soon. Returns whether it has begun to.
-  bool renew();
+  bool renew(Duration least_interval = kLeastInterval);
+  // The same, for a head that shows the ports. Does nothing where none could.
+  void renew_presence();
   // Each call names the next location. Empty where none is known yet, or the offer is old: a new one is then
   // asked for, if there is a publisher.
   std::optional<MapSignpost> signpost();
@@ -72,6 +86,7 @@ class MapFeed {
   void begin_fetch();
   MapLocation location() const;
   void fetch_head();
+  void check_progress();
   Result<> take_head(Bytes file);
   Result<map::Lease> lease_of(const map::Head& head) const;
   Result<> take_version(const map::Head& head, map::Lease lease, std::vector<uint8_t> contents);
@@ -95,7 +110,8 @@ class MapFeed {
   size_t signposts_ = 0;
   std::string error_;
   TimePoint error_at_;
-  TimePoint not_before_;
+  TimePoint not_before_;                     // After a failure.
+  TimePoint last_began_ = TimePoint::min();  // Of the last round that succeeded.
   Backoff backoff_{2s, 30s};
   Timer greeting_;
 
@@ -104,7 +120,9 @@ class MapFeed {
   bool looked_ = false;
   std::optional<PublisherFinder::Found> offer_;
   std::vector<std::string> failures_;
-  Timer turn_;
+  TimePoint turn_ = TimePoint::min();
+  Timer turn_timer_;
+  Timer progress_timer_;
   Ticket fetch_;
 };
 

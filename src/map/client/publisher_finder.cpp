@@ -15,7 +15,7 @@ constexpr unsigned kTriesAtPublisher = 4;
 
 TimePoint PublisherFinder::Found::local_time(Duration uptime) const {
   const Duration later = uptime - offer.uptime;
-  return asked + later - std::chrono::abs(later) / kDriftOneIn;
+  return made + later - std::chrono::abs(later) / kDriftOneIn;
 }
 
 PublisherFinder::PublisherFinder(Environment& env, Port& port, PKey pkey, std::function<void()> on_done)
@@ -89,7 +89,10 @@ void PublisherFinder::take(const std::optional<OfferReply>& reply, const OfferRe
     return finish(offer->kind == map::Offer::Kind::withdrawn ? Outcome::withdrawn : Outcome::nothing);
   port_.saw({{{port_.info().gid.prefix, offer->publisher}, request.lid, kDefaultPKey}, sent});
   const TimePoint turn = env_.now() + offer->turn;
-  found_ = Found{std::move(*offer), request.lid, sent, turn};
+  // A slow reply says less of the publisher's clock than a quick one from a while ago.
+  const bool same_clock = found_ && found_->offer.key == offer->key;
+  const TimePoint made = same_clock ? std::clamp(found_->local_time(offer->uptime), sent, env_.now()) : sent;
+  found_ = Found{std::move(*offer), request.lid, made, turn};
   finish(Outcome::offer);
 }
 

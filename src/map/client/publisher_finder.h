@@ -17,7 +17,7 @@ class PublisherFinder {
 
     map::Offer offer;
     Lid lid;
-    TimePoint asked;
+    TimePoint made;  // The earliest that the offer can have been.
     TimePoint turn;  // When to fetch.
   };
 

@@ -1,7 +1,8 @@
 // What passes between the daemon and acmd-fetch, on a stream socket that is the latter's standard input.
-// The daemon sends one message and waits for one. Each is a kind, a length and so many bytes.
+// The daemon sends one request and waits for its outcome. Each message is a kind, a length and so many bytes.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@ enum class FetchKind : uint8_t {
   found,          // With the head's file, or the version's contents.
   failed,         // With the reason.
   want_hints,     // With a FetchRequest for the P_Key. What is found is the file.
+  server_silent,  // Empty. It may come before the outcome.
 };
 
 struct FetchHeader {
@@ -49,6 +51,8 @@ struct FetchRequest {
   Bytes subject;
 };
 
+// The helper reports a web server that has sent nothing for this long.
+inline constexpr std::chrono::milliseconds kSilence{200};
 // A web server gets this long. The daemon kills a helper that takes half as long again.
 inline constexpr long kHeadTimeoutMs = 1000;
 inline constexpr long kVersionTimeoutMs = 20'000;

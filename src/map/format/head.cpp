@@ -47,7 +47,8 @@ Result<Head> Head::parse(Bytes file) {
             .rows_wanted = read.rows_wanted(),
             .whole = read.whole(),
             .random_sls = read.random_sls(),
-            .uptime = std::chrono::microseconds{std::min(read.uptime_us(), kLongestUptimeUs)}};
+            .uptime = std::chrono::microseconds{std::min(read.uptime_us(), kLongestUptimeUs)},
+            .shows_ports = read.shows_ports()};
   if (!head.partition || !head.partition.is_full()) return fail("damaged: it names no partition");
   if (!load_digest(read.version(), head.version)) return fail("damaged: it names no version");
   if (head.base_size != 0 && !load_digest(read.base(), head.base)) return fail("damaged: it names no base");
@@ -65,7 +66,7 @@ std::vector<uint8_t> Head::to_file() const {
                                   sm_guid.value, static_cast<uint64_t>(seen.time_since_epoch().count()),
                                   static_cast<uint32_t>(lifetime / 1ms), withdrawn, digest, version_size,
                                   rows, rows_wanted, whole, random_sls, base_digest, base_size,
-                                  static_cast<uint64_t>(uptime / 1us)),
+                                  static_cast<uint64_t>(uptime / 1us), shows_ports),
                  kHeadIdentifier);
   return compress({builder.GetBufferPointer(), builder.GetSize()});
 }

@@ -12,9 +12,8 @@
 //  3. It answers with Version::find() until `lease.until`. The answer is a fact from `lease.since`, so
 //     whatever the host has seen for itself after that outranks it. No answer never means "no path".
 //
-// The publisher writes a new head every second, and less often while the SM sweeps.
-// Fetching one once the lease is half over keeps a busy
-// host's questions from waiting.
+// The publisher writes a new head at least every second, except while the SM sweeps. Fetching one once the
+// lease is half over keeps a busy host's questions from waiting.
 #pragma once
 
 #include <chrono>
@@ -40,6 +39,10 @@ inline constexpr size_t kMaxVersionSize = 64 << 20;
 // Together they make the promise: no answer is given 10 s after the SA had a better one.
 inline constexpr Duration kLease = 8s;
 inline constexpr Duration kMaxSkew = 2s;  // Between the clocks of the publisher and a host.
+
+// Between two heads of a publisher that serves them itself. Hosts can date only those well enough to take
+// them as evidence that a port is there.
+inline constexpr Duration kServedInterval = 250ms;
 
 // A century. Up to there, the sum or difference of two times fits in a Duration.
 inline constexpr uint64_t kLongestUptimeUs = 3'155'760'000'000'000;
@@ -89,6 +92,8 @@ struct Head {
   bool whole = false;
   bool random_sls = false;  // The SA picks among several SLs for a path, and the map has one of them.
   Duration uptime{};        // The moment of `seen`, by the publisher's steady clock.
+  // At that moment the SA had every port of the version, at that LID and in this partition.
+  bool shows_ports = false;
 };
 
 }  // namespace acmd::map

@@ -1,6 +1,7 @@
 // The places from which the map's files can be read.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,7 +19,9 @@ class Origin {
 
 // It takes only what nobody but root, or the user that it runs as, can have written.
 std::unique_ptr<Origin> folder_origin(std::string folder);
-// With no `ca_file`, it trusts the system's authorities.
-std::unique_ptr<Origin> web_origin(std::string url, std::string ca_file);
+// With no `ca_file`, it trusts the system's authorities. `on_silence` is called for each map::kSilence in
+// which a read has waited for the server in vain.
+std::unique_ptr<Origin> web_origin(
+    std::string url, std::string ca_file, std::function<void()> on_silence = [] {});
 
 }  // namespace acmd

@@ -5,6 +5,8 @@
 #include <new>
 #include <tuple>
 
+#include "base/time.h"
+#include "map/format/fetch_protocol.h"
 #include "map/origin/origin.h"
 
 namespace acmd {
@@ -12,7 +14,8 @@ namespace {
 
 class WebOrigin final : public Origin {
  public:
-  WebOrigin(std::string url, std::string ca_file) : url_(std::move(url)), ca_file_(std::move(ca_file)) {
+  WebOrigin(std::string url, std::string ca_file, std::function<void()> on_silence)
+      : url_(std::move(url)), ca_file_(std::move(ca_file)), on_silence_(std::move(on_silence)) {
     if (!url_.ends_with('/')) url_ += '/';
     start_afresh();
   }
@@ -25,7 +28,7 @@ class WebOrigin final : public Origin {
     limit_ = limit;
     curl_easy_setopt(curl, CURLOPT_URL, (url_ + path).c_str());
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms);
-    const CURLcode code = curl_easy_perform(curl);
+    const CURLcode code = perform();
     std::vector<uint8_t> body = std::exchange(body_, {});
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
@@ -44,6 +47,26 @@ class WebOrigin final : public Origin {
  private:
   using FileState = std::tuple<ino_t, time_t, long>;
 
+  // Only a wait that ends with nothing to read counts as silence. So a host that is slow to run this process
+  // does not make the server look slow.
+  CURLcode perform() {
+    CURLM* const multi = multi_.get();
+    curl_multi_add_handle(multi, curl_.get());
+    TimePoint heard = Clock::now();
+    for (int running = 0, ready = 0; curl_multi_perform(multi, &running) == CURLM_OK && running > 0;) {
+      const auto left = std::chrono::ceil<std::chrono::milliseconds>(heard + map::kSilence - Clock::now());
+      curl_multi_poll(multi, nullptr, 0, static_cast<int>(std::max(left, 0ms).count()), &ready);
+      if (ready == 0 && Clock::now() < heard + map::kSilence) continue;
+      if (ready == 0) on_silence_();
+      heard = Clock::now();
+    }
+    int more = 0;
+    const CURLMsg* const outcome = curl_multi_info_read(multi, &more);
+    const CURLcode code = outcome != nullptr ? outcome->data.result : CURLE_FAILED_INIT;
+    curl_multi_remove_handle(multi, curl_.get());
+    return code;
+  }
+
   FileState look_at_authorities() const {
     const char* const file = ca_file_.empty() ? curl_version_info(CURLVERSION_NOW)->cainfo : ca_file_.c_str();
     struct stat status {};
@@ -55,7 +78,8 @@ class WebOrigin final : public Origin {
     authorities_ = look_at_authorities();
     used_ = false;
     curl_.reset(curl_easy_init());
-    if (!curl_) throw std::bad_alloc{};
+    multi_.reset(curl_multi_init());
+    if (!curl_ || !multi_) throw std::bad_alloc{};
     CURL* const curl = curl_.get();
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
     curl_easy_setopt(curl, CURLOPT_PROXY, "");  // The site's proxy for the internet has no business here.
@@ -80,18 +104,20 @@ class WebOrigin final : public Origin {
 
   std::string url_;
   std::string ca_file_;
+  std::function<void()> on_silence_;
   FileState authorities_;
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::vector<uint8_t> body_;
   size_t limit_ = 0;
   bool used_ = false;
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{nullptr, curl_easy_cleanup};
 };
 
 }  // namespace
 
-std::unique_ptr<Origin> web_origin(std::string url, std::string ca_file) {
-  return std::make_unique<WebOrigin>(std::move(url), std::move(ca_file));
+std::unique_ptr<Origin> web_origin(std::string url, std::string ca_file, std::function<void()> on_silence) {
+  return std::make_unique<WebOrigin>(std::move(url), std::move(ca_file), std::move(on_silence));
 }
 
 }  // namespace acmd

@@ -31,12 +31,13 @@ void ChangeDetector::note(const std::optional<SmRecord>& sm) {
   }
   if (packets == 0) {
     const bool periodic = burst_ == 0 || burst_ == switches_;
-    if (!periodic && scheduler_.now() - last_sweep_ < kLongestPause) suspect(Activity::sweep);
+    if (!periodic)
+      suspect(scheduler_.now() - last_sweep_ < kLongestPause ? Activity::sweep : Activity::light);
     burst_ = burst_at_mark_ = 0;
     return;
   }
   burst_ += packets;
-  if (burst_ <= 2 * switches_) return suspect(Activity::light);
+  if (burst_ <= 2 * switches_) return suspect(Activity::periodic);
   last_sweep_ = scheduler_.now();
   if (burst_ - burst_at_mark_ >= physical_ports_) swept_whole_ = true;
   suspect(Activity::sweep);

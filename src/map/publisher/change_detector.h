@@ -14,8 +14,9 @@ struct PollResult {
 
 enum class Activity : uint8_t {
   none,
-  light,  // The periodic check, or a few packets for one port's alias GUIDs.
-  sweep,  // Anything may have changed.
+  periodic,  // OpenSM's check that nothing has changed, or the start of something else.
+  light,     // A few packets, as for one port's alias GUIDs.
+  sweep,     // Anything may have changed.
   new_sm,
 };
 

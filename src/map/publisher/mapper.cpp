@@ -16,7 +16,8 @@ constexpr Duration kMostRoutesCost = 600ms;
 constexpr Duration kMostRowTime = 1s;
 constexpr size_t kRowRequestsAtOnce = 24;
 
-constexpr size_t kRandomPairs = 8;
+// Between two random pairs from the largest partition, and between two from any.
+constexpr Duration kSampleSpacing = 250ms;
 // Enough to find, all but surely, an SL that 3% of the pairs have.
 constexpr size_t kPairsAcrossLeaves = 256;
 constexpr size_t kMostSlowCables = 20;
@@ -75,6 +76,7 @@ void Mapper::begin(const PortInfo& port, Activity activity, bool mid_sweep, cons
   if (activity == Activity::sweep && running) changes_.add(Change::sweep);
   swept_ = swept_ || activity >= Activity::sweep;
   sm_was_active_ = sm_was_active_ || activity != Activity::none;
+  ports_touched_ = ports_touched_ || activity >= Activity::light;
 
   began_ = scheduler_.now();
   routes_cost_ = {};
@@ -90,6 +92,7 @@ void Mapper::begin(const PortInfo& port, Activity activity, bool mid_sweep, cons
   refreshed_ = began_;
   refresh_cost_ = -reader_.spent();
   sm_was_active_ = doubts_ = false;
+  ports_touched_ = mid_sweep;
   tables_.begin_refresh({.pkeys = settings_.has_key,
                          .fresh_pkeys = qos_.policy && qos_.policy->depends_on_pkeys(),
                          .mid_sweep = mid_sweep,
@@ -222,7 +225,7 @@ void Mapper::build_matrices() {
 Queries Mapper::ask_for_samples() {
   Queries queries;
   if (partitions_.empty()) return queries;
-  // Half of the random pairs are from the largest partition, and half from any.
+  const auto pairs = static_cast<size_t>(settings_.interval / kSampleSpacing);
   const auto largest =
       std::ranges::max_element(partitions_, {}, [](const auto& each) { return each.second.size(); });
   const auto drawn =
@@ -232,7 +235,7 @@ Queries Mapper::ask_for_samples() {
     append(queries, each->second.ask_for_samples(
                         {.each_class = refreshing_,
                          .across_leaves = survey_sls_ && each == largest ? kPairsAcrossLeaves : 0,
-                         .at_random = halves * kRandomPairs / 2}));
+                         .at_random = halves * pairs}));
   }
   return queries;
 }

@@ -15,7 +15,8 @@
 namespace acmd::publisher {
 
 struct Settings {
-  double share = 0.25;  // The most that it takes of the SA's time.
+  double share = 0.25;     // The most that it takes of the SA's time.
+  Duration interval = 1s;  // From the beginning of one round to that of the next.
   // Whether its requests carry the SA key. Without that, it can map only the default partition.
   bool has_key = false;
   std::vector<PKey> partitions;  // Empty for all.
@@ -47,6 +48,8 @@ class Mapper {
   bool read_much() const { return read_much_; }
   // Whether the SA has contradicted the tables, which the next round will read again.
   bool has_doubts() const { return doubts_; }
+  // Whether the tables have all that the SM has done to any port, its P_Keys and alias GUIDs included.
+  bool ports_current() const { return tables_.whole() && !ports_touched_ && !doubts_; }
   // Whether the next round should come soon.
   bool unsettled() const;
 
@@ -114,6 +117,7 @@ class Mapper {
   // These last until a round has dealt with them.
   bool swept_ = false;
   bool sm_was_active_ = false;
+  bool ports_touched_ = false;
   bool doubts_ = false;
   bool stale_matrices_ = false;
   bool survey_sls_ = true;

@@ -135,7 +135,7 @@ void Publisher::publish_all() {
   status_.round_cost = reader_.spent() - spent_before_;
   published_at_ = began_;
   wait_until_.reset();
-  end_round(mapper_.unsettled() || trapped_ ? kShortInterval : kInterval);
+  end_round(mapper_.unsettled() || trapped_ ? kShortInterval : settings_.interval);
   if (hooks_.after_round) hooks_.after_round();
 }
 
@@ -159,7 +159,8 @@ Result<> Publisher::publish(PKey partition, PartitionPaths& paths) {
                  .rows_wanted = static_cast<uint32_t>(published.progress.rows_wanted),
                  .whole = published.progress.whole,
                  .random_sls = mapper_.random_sls(),
-                 .uptime = std::chrono::floor<std::chrono::microseconds>(began_.time_since_epoch())};
+                 .uptime = std::chrono::floor<std::chrono::microseconds>(began_.time_since_epoch()),
+                 .shows_ports = mapper_.ports_current() && !detector_.sm_at_work()};
   published.writer.name_in(head);
   return store_.put(head, published.writer.files()).map([&] { published.status.head = head; });
 }
@@ -176,7 +177,7 @@ void Publisher::fail_round(std::string error) {
   detector_.suspect(Activity::sweep);
   wait_until_.reset();
   set_error(std::move(error));
-  end_round(kInterval);
+  end_round(kRetryInterval);
   if (hooks_.after_round) hooks_.after_round();
 }
 
@@ -197,7 +198,7 @@ Status Publisher::status() const {
     status.partitions[partition] = published.status;
     if (!published.writer.has_version()) status.unmapped[partition] = published.status.problem;
   }
-  if (in_round_ && scheduler_.now() - began_ > kInterval) {
+  if (in_round_ && scheduler_.now() - began_ > 1s) {
     status.reading = mapper_.stage();
     status.share_read = reader_.progress();
   }

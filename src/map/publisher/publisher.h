@@ -42,8 +42,8 @@ struct Status {
 
 class Publisher {
  public:
-  // From the beginning of one round to that of the next: as a rule, and while something is under way.
-  static constexpr Duration kInterval = 1s;
+  // From the beginning of one round to that of the next: after a failure, and while something is under way.
+  static constexpr Duration kRetryInterval = 1s;
   static constexpr Duration kShortInterval = 250ms;
   // It waits for the end of a sweep until the last head is so old, and then takes the tables as they are.
   static constexpr Duration kLongestWait = 3s;

@@ -46,6 +46,8 @@ class TableReader {
   // Reads of these blocks, those of most use first. Whole tables may take `needed`, and the rest `spare`.
   Queries read_routes(const RouteBlocks& blocks, Duration needed, Duration spare);
 
+  // Whether the last refresh read every piece.
+  bool whole() const { return whole_; }
   // What it is reading, for a person.
   std::string_view step() const;
   size_t switches() const { return size_.switches; }

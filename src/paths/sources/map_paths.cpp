@@ -28,8 +28,6 @@ void MapPaths::start_over() {
 void MapPaths::on_feed_news() {
   if (const MapFeed::Held* const held = feed_.value().held(); held != nullptr && held->head.random_sls)
     port_.trust().note(observed::SlChoice{/*random=*/true, env_.now()});
-  if (const std::optional<TimePoint> since = feed_.value().promising_since(); since && *since > env_.now())
-    turn_ = *since;
   on_news_();
 }
 
@@ -84,7 +82,18 @@ std::optional<Candidate> MapPaths::find_in_version(const PathQuery& query) const
                    .origin = PathOrigin::fabric_map,
                    .as_of = held->lease.since,
                    .renew_from = held->lease.until - map::kLease / 2,
-                   .expires = held->head.sm_lid == port.sm_lid ? held->lease.until : TimePoint::min()};
+                   .expires = held->head.sm_lid == port.sm_lid ? held->lease.until : TimePoint::min(),
+                   .shown = held->shown()};
+}
+
+bool MapPaths::renew_presence() {
+  if (env_.now() - unseen_since_ >= kPresenceLease) {
+    unseen_since_ = env_.now();
+    unseen_ = 0;
+  }
+  if (++unseen_ <= kWorthAHead || !current()) return false;
+  feed_->renew_presence();
+  return feed_->held()->shown() > env_.now() - kPresenceLease;
 }
 
 void MapPaths::on_served(const PathQuery& /*query*/, const Candidate& /*served*/, Requester /*requester*/) {
@@ -111,7 +120,7 @@ void MapPaths::prefetch(const PathQuery& query, Reason reason) {
 
 bool MapPaths::prefetch_pending(const PathQuery& query) const {
   const std::optional<TimePoint> since = feed_ ? feed_->promising_since() : std::nullopt;
-  if (!since || current() || env_.now() - *since >= kLongestDetour) return false;
+  if (!since || current() || env_.now() - std::max(*since, turn()) >= kLongestDetour) return false;
   // The fetch may need this very path.
   if (leads_to_publisher(query) && !feed_->finder().looking()) return false;
   if (*since - env_.now() > kLongestDetour / 2 && turn() < *since) return false;

@@ -18,6 +18,9 @@ class MapPaths final : public PathSource {
   // A turn behind a crowd of hosts takes about as long as the SA would for so many paths of each.
   static constexpr size_t kWorthATurn = 4;
 
+  // A head costs about as much as so many probes.
+  static constexpr size_t kWorthAHead = 16;
+
   MapPaths(Environment& env, Port& port, std::function<void()> on_news);
 
   // Follows the port's GID and the endpoint's partition.
@@ -30,9 +33,12 @@ class MapPaths final : public PathSource {
   // Fetches the map, or a newer head, where that is due.
   void prefetch(const PathQuery& query, Reason reason) override;
   bool prefetch_pending(const PathQuery& query) const override;
-  // Where the publisher has told this host to wait behind others, and the SA would take longer still: until
-  // when. A question's detour counts from then.
-  TimePoint turn() const { return wanted_.size() >= kWorthATurn ? turn_ : TimePoint::min(); }
+  // One of its paths needs new evidence of its destination. Where many do, it fetches a head, and returns
+  // whether that is likely to come in place of a probe.
+  bool renew_presence();
+  // Where the publisher is at work for a crowd or on this host's fetch, and the SA would take longer still:
+  // this host's turn. A question's detour counts from then.
+  TimePoint turn() const { return feed_ && wanted_.size() >= kWorthATurn ? feed_->turn() : TimePoint::min(); }
   void on_compared(const Candidate& held, Difference difference, TimePoint as_of) override;
   // Whether chance has it that this host holds the path that was just served against the SA.
   bool take_check();
@@ -62,7 +68,8 @@ class MapPaths final : public PathSource {
   Counters<MapCount> counts_;
   std::optional<MapFeed> feed_;
   std::vector<std::pair<Gid, Lid>> wanted_;  // The first few destinations since the last fetch began.
-  TimePoint turn_ = TimePoint::min();
+  size_t unseen_ = 0;                        // Calls of renew_presence(), since then.
+  TimePoint unseen_since_;
   map::Digest diced_;  // The last version for which chance has decided on a check.
 };
 

@@ -168,6 +168,7 @@ PathQuery PathCache::renewal_of(const PathQuery& query) const {
 }
 
 void PathCache::store(const PathQuery& query, const Candidate& said, std::optional<Requester> user) {
+  if (said.as_of < cleared_) return;
   PathRecord path = said.path;
   PathKey key = key_of(shared_form(query));
   const QosFields fields = QosFields::of(query.constraints);
@@ -241,6 +242,7 @@ size_t PathCache::erase(Gid dgid) {
 }
 
 size_t PathCache::clear() {
+  cleared_ = env_.now();
   destinations_ = {};
   by_lid_ = {};
   return std::exchange(size_, 0);

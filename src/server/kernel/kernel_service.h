@@ -42,7 +42,7 @@ class KernelService {
  public:
   // A request still open by then is refused, and the kernel asks the SA itself. With the default options the
   // resolver gives up sooner. kernel_guard.h tells how the kernel is made to wait so long.
-  static constexpr Duration kPathDeadline = 10s;
+  static constexpr Duration kPathDeadline = 11500ms;
   // For an address the kernel waits as long as its caller likes, and has nobody else to ask.
   static constexpr Duration kAddressDeadline = 7s;
   // Further requests are refused, unless the cache has their answer.

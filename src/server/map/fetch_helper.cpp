@@ -77,6 +77,7 @@ void FetchHelper::send_next() {
   const Request& request = requests_.front();
   // The socket is empty, so it all fits. Where the helper has gone, reading tells.
   ::send(socket_.get(), request.message.data(), request.message.size(), MSG_NOSIGNAL);
+  server_silent_ = false;
   deadline_.start(request.timeout);
 }
 
@@ -97,9 +98,11 @@ void FetchHelper::receive() {
       received_.reserve(header_->length);
       if (header_->length > 0) continue;
     }
-    const bool found = std::exchange(header_, {}).value().kind == map::FetchKind::found;
+    const map::FetchKind kind = std::exchange(header_, {}).value().kind;
     std::vector<uint8_t> body = std::exchange(received_, {});
-    if (found) return finish(std::move(body));
+    server_silent_ = kind == map::FetchKind::server_silent;
+    if (server_silent_) continue;
+    if (kind == map::FetchKind::found) return finish(std::move(body));
     return finish(tl::unexpected(
         printable({reinterpret_cast<const char*>(body.data()), std::min<size_t>(body.size(), 500)})));
   }

@@ -30,6 +30,8 @@ class FetchHelper {
   // Starts the process, so that the first question need not wait for that. A failure shows at that question.
   void warm_up() { std::ignore = start(); }
   bool busy() const { return !requests_.empty(); }
+  // Whether it has a request, and has not found the server silent on that.
+  bool hears_server() const { return busy() && !server_silent_; }
   Ticket ask(map::FetchKind kind, Bytes body, Duration timeout, MapLink::Done done);
 
  private:
@@ -53,6 +55,7 @@ class FetchHelper {
   Fd socket_;
   EventLoop::Watch watch_;
   std::deque<Request> requests_;  // The first is with the helper while the deadline runs.
+  bool server_silent_ = false;
   std::optional<map::FetchHeader> header_;
   std::vector<uint8_t> received_;
   Timer send_timer_;

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "control/records.h"
-#include "fabric/umad_offers.h"
 #include "io/helper_process.h"
 
 namespace acmd {
@@ -65,7 +64,7 @@ FetchHelper& MapService::helper_for(const std::string& base) {
 }
 
 Ticket MapService::ask_for_offer(const PortId& port, const OfferRequest& request, OfferDone done) {
-  return ask_for_offer_by_umad(loop_, port, request, std::move(done));
+  return offers_.ask(port, request, std::move(done));
 }
 
 Ticket MapService::fetch_head(const MapLocation& location, PKey partition, Done done) {

@@ -7,6 +7,7 @@
 
 #include "config/options.h"
 #include "control/metrics.h"
+#include "fabric/umad_offers.h"
 #include "host/resolver.h"
 #include "protocol/control.h"
 #include "server/map/fetch_helper.h"
@@ -42,6 +43,9 @@ class MapService final : private MapLink {
   map::WallTime wall_now() const override { return map::wall_now(); }
   Ticket ask_for_offer(const PortId& port, const OfferRequest& request, OfferDone done) override;
   void prepare(const std::string& base) override { helper_for(base).warm_up(); }
+  bool hears_server(const std::string& base) override {
+    return !base.starts_with('/') && helper_for(base).hears_server();
+  }
   Ticket fetch_head(const MapLocation& location, PKey partition, Done done) override;
   Ticket fetch_version(const MapLocation& location, const map::Head& head, Done done) override;
 
@@ -50,6 +54,7 @@ class MapService final : private MapLink {
 
   EventLoop& loop_;
   Resolver& resolver_;
+  OfferAskers offers_{loop_};
   std::string program_;
   std::optional<std::vector<std::string>> words_;  // Of the option.
   MapSetting setting_;

@@ -10,7 +10,9 @@ constexpr Duration kQueryTime = 6us;
 }  // namespace
 
 ServedRig::ServedRig(Cluster& cluster, std::vector<PKey> pkeys)
-    : cluster_(cluster), map_(cluster, std::move(pkeys)) {}
+    : cluster_(cluster), map_(cluster, std::move(pkeys)) {
+  map_.settings.interval = map::kServedInterval;
+}
 
 void ServedRig::serve(Host& host, MapSetting setting) {
   host.resolver().use_map(&links_.emplace_back(*this, host, std::move(setting)));

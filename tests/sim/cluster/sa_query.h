@@ -24,7 +24,7 @@ class SaQuery {
   // send_mad() gives each try a tenth of the caller's time-out, and repeats the first ten times.
   static constexpr int kRetries = 10;
   // After this, acmd refuses the request, just before the sa_local_svc_timeout_ms that it has set.
-  static constexpr Duration kListenerTimeout = 10s;
+  static constexpr Duration kListenerTimeout = 11500ms;
 
   enum class Status : uint8_t { open, path, no_path, error, timed_out };
 

@@ -297,8 +297,9 @@ class Hearing {
       return owner == nullptr || !moment.path(witness_.number(), owner->port.info.gid, pkey_) ||
              (!by_kernel && (!owner->daemon || moment.peer_faults));
     };
+    const bool only_try_met_new_sm = options_.retries == 0 && witness_.new_sm() >= asked_ - search_memory();
     return history_.ever(std::max(asked_ - search_memory(), newest_on_address()), unreachable) ||
-           (!by_kernel && lately(kRejoining, sa_troubled));
+           (!by_kernel && (lately(kRejoining, sa_troubled) || only_try_met_new_sm));
   }
 
   bool sa_failed() const {

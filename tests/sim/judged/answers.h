@@ -21,6 +21,8 @@
 // - Remembered failure. One that is not conclusive may be 2 s old, or a client in a loop would flood the
 //   fabric. The kernel and librdmacm go on to ask the SA themselves.
 // - Site's time-out. A question may fail once `timeout` and `retries` are used up, or the daemon has hung.
+// Under
+//   `retries 0` the one multicast may meet a new SM, which knows no group yet.
 #pragma once
 
 #include <optional>

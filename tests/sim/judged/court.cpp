@@ -56,6 +56,10 @@ void Court::call_witness(size_t number) {
   witness(number).on_surprise = [&account = seat(number).account](Duration round_trip) {
     account.repeats += 1 + static_cast<size_t>(round_trip / kRepeat);
   };
+  witness(number).before_answer = [this, number] {
+    for (Trial* const trial : seat(number).waiting)
+      trial->round_trip_seen = std::max(trial->round_trip_seen, witness(number).round_trip_seen());
+  };
   witness(number).on_trap = [this, number] {
     overtake(number);
     seat(number).last_event = history_.now();
@@ -90,6 +94,14 @@ void Court::change(const std::function<void()>& action) {
   for (size_t number = 1; number <= seats_.size(); ++number) overtake(number);
 }
 
+void Court::add_map(std::vector<PKey> pkeys, bool at_sm) {
+  if (at_sm) {
+    served_.emplace(cluster_, std::move(pkeys));
+  } else {
+    map_.emplace(cluster_, std::move(pkeys));
+  }
+}
+
 void Court::start(size_t number) {
   if (host(number).running()) crash(number);
   change([&] {
@@ -97,6 +109,7 @@ void Court::start(size_t number) {
     note_event(number);
     host(number).start();
     if (map_) map_->serve(host(number));
+    if (served_) served_->serve(host(number));
   });
   read_hosts_file(number);
   read_route_file(number);
@@ -296,7 +309,7 @@ void Court::close(Trial& trial) {
   Setbacks setbacks{cluster_.sa().bill(host(trial.number).port(), Side::host), asker.last_event};
   if (asker.witness) {
     setbacks.last_sa_answer = asker.witness->last_sa_answer();
-    setbacks.round_trip_seen = asker.witness->round_trip_seen();
+    setbacks.round_trip_seen = std::max(trial.round_trip_seen, asker.witness->round_trip_seen());
     setbacks.owed_since = asker.witness->owed_since();
   }
   if (auto objection = judge_wait(history_, host(trial.number).config.options, trial, setbacks))
@@ -313,7 +326,11 @@ void Court::judge_costs() {
   Sa& sa = cluster_.sa();
   for (size_t number = 1; number <= seats_.size(); ++number) {
     const Seat& each = seat(number);
-    if (each.open_twins != 0 || each.account.events == 0 || (each.witness && each.witness->open_tries() != 0))
+    const auto open = [number](const Trial& trial) {
+      return trial.open && trial.number == number && trial.kernel && !trial.ticket;
+    };
+    if (each.open_twins != 0 || each.account.events == 0 ||
+        (each.witness && each.witness->open_tries() != 0) || std::ranges::any_of(trials_, open))
       continue;
     const Port& port = host(number).port();
     if (auto objection =

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "tests/map/rig/map_rig.h"
+#include "tests/map/rig/served_rig.h"
 #include "tests/sim/judged/answers.h"
 #include "tests/sim/judged/costs.h"
 #include "tests/sim/judged/waits.h"
@@ -46,9 +46,14 @@ class Court {
   void change(const std::function<void()>& action);
   void pass(Duration duration) { cluster_.pass(duration); }
 
-  // Daemons that start from now on use the map. Its publisher must be killed before adjourn().
-  void add_map(std::vector<PKey> pkeys) { map_.emplace(cluster_, std::move(pkeys)); }
-  MapRig& map() { return map_.value(); }
+  // Daemons that start from now on use the map: they find it at the SM, or else are told where it is. Its
+  // publisher must be killed before adjourn().
+  void add_map(std::vector<PKey> pkeys, bool at_sm);
+  void start_publisher() { served_ ? served_->start() : map_.value().start(); }
+  void kill_publisher() { served_ ? served_->kill() : map_.value().kill(); }
+  MapRig& map() { return served_ ? served_->map() : map_.value(); }
+  // Null where the hosts are told.
+  ServedRig* served_map() { return served_ ? &*served_ : nullptr; }
 
   void start(size_t number);
   void crash(size_t number);
@@ -102,7 +107,7 @@ class Court {
     Account account;
     TimePoint last_event;
     size_t open_twins = 0;
-    std::vector<const Trial*> waiting;  // For the daemon.
+    std::vector<Trial*> waiting;  // For the daemon.
   };
 
   Seat& seat(size_t number) { return seats_.at(number - 1); }
@@ -122,6 +127,7 @@ class Court {
   Cluster cluster_;
   History history_;
   std::optional<MapRig> map_;
+  std::optional<ServedRig> served_;
   std::FILE* trace_;
   std::vector<Seat> seats_;
   std::deque<Trial> trials_;

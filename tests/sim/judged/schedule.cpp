@@ -40,7 +40,7 @@ class Play {
   // Once all is well again, no failure has an excuse.
   void end(Dice& dice) {
     court_.tell("all is mended");
-    if (setting_.map) court_.map().kill();
+    if (setting_.map) court_.kill_publisher();
     court_.change([&] {
       subnet().peer_faults = subnet().probe_faults = sa().behaviour.faults = {};
       sa().set_delay({});
@@ -85,9 +85,9 @@ class Play {
       give_name(name_owner_);
     });
     if (setting_.map) {
-      court_.tell("there is a fabric map");
-      court_.add_map({kDefaultPKey, kTenant});
-      court_.map().start();
+      court_.tell("there is a fabric map{}", setting_.map_at_sm ? " at the SM" : "");
+      court_.add_map({kDefaultPKey, kTenant}, setting_.map_at_sm);
+      court_.start_publisher();
     }
     if (setting_.files) court_.write_files(1, true, setting_.favourite % 2 == 0);
     for (size_t number = 1; number <= kDaemons; ++number) court_.start(number);
@@ -253,14 +253,18 @@ class Play {
   void disturb_map(Dice& dice) {
     MapRig& rig = court_.map();
     switch (dice.below(5)) {
-      case 0: rig.kill(); break;
+      case 0: court_.kill_publisher(); break;
       case 1: rig.disk_full = true; break;
       case 2: rig.servers.at(dice.below(2)) = static_cast<MapRig::Server>(dice.below(5)); break;
       case 3: rig.host_clock_error = dice.among<std::chrono::milliseconds>({-2s, 0s, 2s}); break;
       default:
         rig.disk_full = false;
         rig.servers = {};
-        rig.start();
+        court_.start_publisher();
+    }
+    if (ServedRig* const served = court_.served_map()) {
+      served->server_hangs = rig.servers[0] == MapRig::Server::hangs;
+      served->host_clock_error = rig.host_clock_error;
     }
     court_.tell(
         "the map: publisher runs {}, disk full {}, servers' faults {} and {}, hosts' clocks {} ms ahead",

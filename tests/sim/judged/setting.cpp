@@ -70,6 +70,7 @@ Setting::Setting(Dice& dice)
   layout.seed = dice.seed();
   // Seldom, since its publisher never rests.
   map = hosts == kCast && lease() <= 10s && dice.one_in(8);
+  map_at_sm = map && dice.one_in(2);
 }
 
 std::string describe(const Setting& setting) {

@@ -61,6 +61,7 @@ struct Setting {
   bool deaf_fabric;  // No port answers probes.
   Duration sa_delay;
   bool map = false;
+  bool map_at_sm = false;
   Layout layout;
 };
 

@@ -60,9 +60,10 @@ class Stopwatch {
     const bool on_its_own =
         setbacks_.last_event >= asked_ ||
         history_.ever(asked_, [&](const Moment& moment) { return !moment.node(trial_.number).daemon; });
-    return round_trip_ >= trial_.kernel->longest() &&
-           (on_its_own || round_trip_ >= patience(history_, options_) || options_.sa_depth ||
-            lately_no_path() || handed_back() || shared_in_vain());
+    const bool too_slow =
+        round_trip_ >= trial_.kernel->longest() || trial_.twin->status() == SaQuery::Status::timed_out;
+    return too_slow && (on_its_own || round_trip_ >= patience(history_, options_) || options_.sa_depth ||
+                        lately_no_path() || handed_back() || shared_in_vain());
   }
 
   bool handed_back() const {
@@ -101,9 +102,10 @@ class Stopwatch {
         history_.unbroken_since([&](const Moment& moment) { return path_in(moment) == path; });
 
     const int rounds = shared_in_vain() ? 2 : 1;
-    TimePoint due = std::max({asked_ + rounds * round_trip_, trial_.twin ? trial_.twin->ended() : asked_,
-                              bill.last_loss + repeat_time() + 2 * round_trip_, bill.held_until + round_trip_,
-                              setbacks_.last_event + (rounds + 1) * round_trip_, changed + 2 * round_trip_});
+    TimePoint due =
+        std::max({asked_ + rounds * round_trip_, trial_.twin ? trial_.twin->ended() : asked_,
+                  bill.last_loss + repeat_time() + 2 * round_trip_, bill.held_until + rounds * round_trip_,
+                  setbacks_.last_event + (rounds + 1) * round_trip_, changed + 2 * round_trip_});
     if (const Duration tries = patience(history_, options_);
         (options_.sa_depth ? 2 : 1) * round_trip_ >= tries)
       due += tries + (trial_.kernel ? trial_.kernel->longest() : Duration{});

@@ -39,6 +39,7 @@ struct Trial {
   Question question;
   TimePoint asked;
   Gid destination;                // Whose address or LID it was then, if anybody's.
+  Duration round_trip_seen{};     // The longest that the host has known of while it waited.
   bool found_request = false;     // The daemon was already asking the SA for that destination.
   std::optional<SaQuery> twin;    // None where no path is wanted.
   std::optional<SaQuery> kernel;  // Where the kernel asks.

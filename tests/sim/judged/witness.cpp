@@ -40,6 +40,7 @@ void Witness::see(PortEvent event, TimePoint raised) {
   const PortInfo& info = port_.info;
   if (event == PortEvent::reregister) {
     horizon_ = std::max(horizon_, raised);
+    new_sm_ = raised;
     open_.clear();
   }
   if (info.active() && (event == PortEvent::was_down || !seen_.active() || seen_.gid != info.gid)) {
@@ -100,6 +101,9 @@ void Witness::on_sa_message(const SaMessage& message) {
   if (header.method == SaMethod::report) return on_report(GidNotice::parse(message.payload).value().gid);
   if (header.status == SaStatus::attribute_unsupported || header.status == SaStatus::busy) {
     turned_away_ = true;
+    std::erase_if(open_, [&](const Try& open) {
+      return open.transaction == static_cast<uint32_t>(header.transaction);
+    });
     return;
   }
   const Duration pause = history_.now() - std::exchange(last_answer_, history_.now());
@@ -110,6 +114,7 @@ void Witness::on_sa_message(const SaMessage& message) {
   if (found == open_.end()) return;
   const Try answered = *found;
   open_.erase(found);
+  if (before_answer) before_answer();
   const Duration round_trip = history_.now() - answered.sent;
   round_trip_seen_ = std::max(round_trip, pause < kQuickSa ? round_trip_seen_ : round_trip_seen_ * 3 / 4);
   if (round_trip > 2 * std::max(kQuickSa, std::exchange(last_round_trip_, round_trip)) && on_surprise)

@@ -75,6 +75,7 @@ class Witness {
   TimePoint horizon() const { return horizon_; }
   // The same for paths alone, which a change of QoS bears on too.
   TimePoint path_horizon() const { return std::max(horizon_, qos_horizon_); }
+  TimePoint new_sm() const { return new_sm_; }
   TimePoint last_sa_answer() const { return last_answer_; }
   // Its first request since the SA's last answer, or the port's last event.
   std::optional<TimePoint> owed_since() const {
@@ -97,6 +98,7 @@ class Witness {
   // For a story.
   std::function<void(const SaMessage&)> on_traffic;
   std::function<void()> on_trap;
+  std::function<void()> before_answer;
   // An answer has taken far longer than the one before.
   std::function<void(Duration round_trip)> on_surprise;
 
@@ -124,6 +126,7 @@ class Witness {
   TimePoint started_;
   TimePoint emptied_;
   TimePoint horizon_;
+  TimePoint new_sm_;
   TimePoint qos_horizon_;
   std::optional<bool> qos_;
   TimePoint qos_asked_;
