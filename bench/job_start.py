@@ -22,9 +22,9 @@ def table_cost(lab: Lab, words: tuple[object, ...]) -> float:
     host = lab.hosts[-1]
     daemon = host.start_acmd({"log_level": 1})
     load(host, *words)
-    found = daemon.wait_for_log(r"a table of (\d+) paths in ([\d.]+) ms")
+    found = daemon.wait_for_log(r"a table of (\d+) paths in ([\d.]+) (ms|us)")
     daemon.stop()
-    return float(found[2]) / 1e3 / int(found[1])
+    return float(found[2]) / (1e3 if found[3] == "ms" else 1e6) / int(found[1])
 
 
 def main() -> int:
@@ -55,7 +55,7 @@ def main() -> int:
 
         private = memory(ours.pid, "Private_Clean", "Private_Dirty")
         anonymous = memory(ours.pid, "Anonymous")
-        time.sleep(0.1)  # For the clients' hang-ups.
+        time.sleep(1.1)  # For the clients' hang-ups, and the end of the start's one query for a publisher.
         switches = status_field(ours.pid, "(?:non)?voluntary_ctxt_switches")
         time.sleep(10)
         wake_ups = status_field(ours.pid, "(?:non)?voluntary_ctxt_switches") - switches

@@ -24,8 +24,12 @@ def start_for_kernel(hosts: Sequence[Host], options: dict[str, object] | None) -
 
 
 def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int,
-                 meanwhile: contextlib.AbstractContextManager[None] = contextlib.nullcontext()) -> float:
-    """Each host asks for each port. All start at one moment, as `meanwhile` is entered. Gives the seconds."""
+                 meanwhile: contextlib.AbstractContextManager[None] = contextlib.nullcontext(),
+                 may_refuse: bool = False) -> float:
+    """Each host asks for each port. All start at one moment, as `meanwhile` is entered. Gives the seconds.
+
+    A refusal that is allowed counts as an answer, though the kernel would go on to ask the SA itself.
+    """
     locks = [host.lab.folder / f"start-{host}" for host in hosts]
     with contextlib.ExitStack() as held:
         for lock in locks:
@@ -38,7 +42,8 @@ def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int,
         start = time.monotonic()
     with meanwhile:
         time.sleep(1)  # Looking at their logs would take the daemons' processor.
-        end = max(float(asker.wait_for_log(r"done at (\S+)\n")[1]) for asker in askers)
+        ends = [asker.wait_for_log(r"done at (\S+), (\d+) refused\n") for asker in askers]
     for asker in askers:
         asker.kill()
-    return end - start
+    assert may_refuse or not any(int(end[2]) for end in ends), "a request was refused"
+    return max(float(end[1]) for end in ends) - start

@@ -87,10 +87,10 @@ def one_host(fabric_map: FabricMap, host: Host, ports: Sequence[Port], targets: 
 
 
 def job(fabric_map: FabricMap, hosts: Sequence[Host], ports: Sequence[Port], targets: Targets) -> None:
-    print(f"{len(hosts)} hosts all-to-all through the kernel, all at once, and for acmd under churn")
+    print(f"{len(hosts)} hosts all-to-all through the kernel, all at once, under churn")
 
-    def work() -> float:
-        return ask_together(hosts, ports, 64, churn(fabric_map.host.lab))
+    def work(may_refuse: bool = False) -> float:
+        return ask_together(hosts, ports, 64, churn(fabric_map.host.lab), may_refuse)
 
     def start_knowing_publisher(daemons: Sequence[Host], options: dict[str, object] | None) -> None:
         """ARP is left out, as for the peers: the lab would copy each broadcast 400 times on the job's two cores."""
@@ -98,11 +98,10 @@ def job(fabric_map: FabricMap, hosts: Sequence[Host], ports: Sequence[Port], tar
         for host in daemons:
             host.run("bash", "-c", f": </dev/tcp/{fabric_map.host.ipv4}/9126")
 
-    # Under churn ibacm refuses requests, which would end the run.
-    calm = functools.partial(ask_together, hosts, ports, 64)
-    stock = cost_of("ibacm", fabric_map, hosts, start_for_kernel, calm, 1, {})
-    deep = cost_of("depth 64", fabric_map, hosts, start_for_kernel, calm, 1, {"sa_depth": 64})
-    ours = cost_of("acmd", fabric_map, hosts, start_knowing_publisher, work, 5)
+    lenient = functools.partial(work, may_refuse=True)  # Under churn ibacm refuses some requests.
+    stock = cost_of("ibacm", fabric_map, hosts, start_for_kernel, lenient, 1, {})
+    deep = cost_of("depth 64", fabric_map, hosts, start_for_kernel, lenient, 1, {"sa_depth": 64})
+    ours = cost_of("acmd", fabric_map, hosts, start_knowing_publisher, work, 3)
     targets.check("a job: path requests", f"{ours.requests:.0f}", f"at most {len(hosts)}", ours.requests <= len(hosts))
     for name, other, least in (("ibacm", stock, 10), ("ibacm at sa_depth 64", deep, 4)):
         ratio = other.seconds / ours.seconds

@@ -28,7 +28,8 @@ constexpr const char* kUsage = R"(Usage: bench_kernel ask OPEN REQUESTS DEVICE S
 ask    goes round the destinations as rdma_cm would, with OPEN requests under way until
        REQUESTS are answered. Prints the rate as JSON. A refusal is an error.
 job    takes the lock on the file LOCK, asks for each destination once, and lets the
-       lock go. Prints the monotonic time at which it is done, and ends with its input.
+       lock go. Prints the monotonic time at which it is done and how many requests were
+       refused, and ends with its input.
 echo   sends each request back: epoll_wait(), recv(), sendto().
 )";
 
@@ -80,16 +81,15 @@ std::vector<uint8_t> path_request(const std::string& device, Gid source, Gid des
 }
 
 // Waits for one datagram, and returns how many replies it holds.
-uint32_t take_replies(const Fd& socket) {
+uint32_t take_replies(const Fd& socket, size_t& refused) {
   alignas(nlmsghdr) std::array<uint8_t, 32 << 10> buffer;
   const ssize_t size = ::recv(socket.get(), buffer.data(), buffer.size(), 0);
   if (size < 0) throw std::system_error(errno, std::generic_category(), "no reply");
   uint32_t count = 0;
   for (size_t at = 0; at + sizeof(nlmsghdr) <= static_cast<size_t>(size);) {
     const auto& header = *reinterpret_cast<const nlmsghdr*>(&buffer[at]);
-    if ((header.nlmsg_flags & RDMA_NL_LS_F_ERR) != 0 || header.nlmsg_len < sizeof header) {
-      throw std::runtime_error("a request was refused");
-    }
+    if (header.nlmsg_len < sizeof header) throw std::runtime_error("a reply is cut off");
+    if ((header.nlmsg_flags & RDMA_NL_LS_F_ERR) != 0) ++refused;
     if (RDMA_NL_GET_OP(header.nlmsg_type) == RDMA_NL_LS_OP_RESOLVE) ++count;  // Else it sets the time-out.
     at += header.nlmsg_len;
   }
@@ -109,12 +109,15 @@ class Asker {
 
   size_t destinations() const { return requests_.size(); }
 
-  void ask(size_t total, const sockaddr_nl& daemon) const {
-    for (size_t asked = 0, answered = 0; answered < total; answered += take_replies(socket_)) {
+  // Returns how many were refused.
+  size_t ask(size_t total, const sockaddr_nl& daemon) const {
+    size_t refused = 0;
+    for (size_t asked = 0, answered = 0; answered < total; answered += take_replies(socket_, refused)) {
       for (; asked < total && asked - answered < open_; ++asked) {
         send_to(socket_, daemon, requests_[asked % requests_.size()]);
       }
     }
+    return refused;
   }
 
  private:
@@ -127,7 +130,7 @@ void ask(std::span<char* const> words) {
   const Asker asker{words};
   const uint32_t total = parse_number<uint32_t>(words[1]).value();
   const TimePoint start = Clock::now();
-  asker.ask(total, kDaemonsGroup);
+  if (asker.ask(total, kDaemonsGroup) != 0) throw std::runtime_error("a request was refused");
   fmt::print("{{\"rate\": {:.0f}}}\n", total / to_seconds(Clock::now() - start));
 }
 
@@ -153,8 +156,8 @@ void job(std::span<char* const> words) {
   std::puts("ready");
   std::fflush(stdout);
   if (::flock(lock.get(), LOCK_EX) != 0) throw std::system_error(errno, std::generic_category(), words[1]);
-  asker.ask(asker.destinations(), daemon);
-  fmt::print("done at {:.6f}\n", to_seconds(Clock::now().time_since_epoch()));
+  const size_t refused = asker.ask(asker.destinations(), daemon);
+  fmt::print("done at {:.6f}, {} refused\n", to_seconds(Clock::now().time_since_epoch()), refused);
   ::flock(lock.get(), LOCK_UN);
   std::fflush(stdout);
   std::getchar();
