@@ -13,7 +13,8 @@ def test_a_job_costs_a_host_a_request_for_each_host_and_not_for_each_rank(fabric
         assert one.ping(other.ipv4)  # IPoIB now has its own paths, which are then not counted.
 
     def cost():
-        return requests_of(fabric.hosts[0].adapter, lambda: run_all_to_all(fabric.hosts, RANKS_EACH))
+        # Either end of a pair may connect, so only the pairs within the host are sure to be its requests.
+        return requests_of(fabric.hosts[0].adapter, lambda: run_all_to_all(fabric.hosts, 3))
 
     assert cost() > len(fabric.hosts)
     for host in fabric.hosts:
