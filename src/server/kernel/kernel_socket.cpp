@@ -106,11 +106,7 @@ Result<KernelSocket> KernelSocket::open(Fd inherited) {
 std::span<const KernelSocket::Received> KernelSocket::receive() {
   using enum Received::Kind;
   Batch& batch = *batch_;
-  // To find that there is no second request costs the kernel a twentieth of a hit. So after one that came
-  // alone, only every eighth read looks for more. The loop comes back for the rest.
-  const int count =
-      recvmmsg(fd(), batch.headers.data(), lone_reads_ % 8 == 0 ? kBatch : 1, MSG_DONTWAIT, nullptr);
-  lone_reads_ = count == 1 ? lone_reads_ + 1 : 0;
+  const int count = recvmmsg(fd(), batch.headers.data(), kBatch, MSG_DONTWAIT, nullptr);
   if (count < 0) {
     batch.received[0] = {overflow};
     return std::span{batch.received}.first(errno == ENOBUFS ? 1 : 0);

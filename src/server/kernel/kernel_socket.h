@@ -42,7 +42,6 @@ class KernelSocket {
 
   Fd socket_;
   std::unique_ptr<Batch> batch_;
-  unsigned lone_reads_ = 0;  // In a row.
 };
 
 // These need only the descriptor, so the keeper can use them too.
