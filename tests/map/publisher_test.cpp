@@ -105,6 +105,20 @@ TEST_F(Publishing, AtRestItMakesNoNewVersionAndLightSweepsChangeThatNot) {
   EXPECT_EQ(rig_.status().changes[publisher::Change::sweep], 0U);
 }
 
+TEST_F(Publishing, AHeadShowsItsPortsOnlyWhileTheSmHasLeftThemAlone) {
+  fill();
+  await_head();
+  ASSERT_TRUE(rig_.store.head().shows_ports);
+  fabric_.light_sweep();
+  await_head();
+  EXPECT_TRUE(rig_.store.head().shows_ports);
+  for (int i = 0; i < 30; ++i) {
+    fabric_.sweep(500ms);
+    rig_.pass(300ms);
+  }
+  EXPECT_FALSE(rig_.store.head().shows_ports);
+}
+
 TEST_F(Publishing, KeepsToItsShareAndRenewsItsHeadWhileTheSmNeverRests) {
   rig_.settings.share = 0.001;
   fill();

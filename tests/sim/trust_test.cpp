@@ -41,6 +41,76 @@ TEST_F(Trust, OlderEvidenceOfAnotherLidDoesNotShowThePortAtThisOne) {
   EXPECT_EQ(reason(1ms), Reason::not_seen);
 }
 
+TEST_F(Trust, APeersMessageNeitherShowsItsPortNorClearsWhatAnotherHasPutInDoubt) {
+  trust_.note(observed::Presence{at_lid(2), start_ + 1ms, /*hearsay=*/true});
+  EXPECT_EQ(reason(2ms), Reason::not_seen);
+  trust_.note(observed::Presence{at_lid(7), start_ + 3ms, /*hearsay=*/true});
+  trust_.note(observed::Presence{at_lid(2), start_ + 4ms, /*hearsay=*/true});
+  EXPECT_EQ(reason(5ms), Reason::moved);
+}
+
+TEST_F(Trust, APortThatAnswersAgainIsWaitedForAgain) {
+  trust_.note(observed::Presence{at_lid(2), start_ + 2ms});
+  trust_.note(observed::Probe{at_lid(2), start_ + 1ms, /*answered=*/false});
+  ASSERT_FALSE(trust_.answers_probes(at_lid(2)));
+  trust_.note(observed::Probe{at_lid(2), start_ + 3ms, /*answered=*/true});
+  EXPECT_TRUE(trust_.answers_probes(at_lid(2)));
+}
+
+TEST_F(Trust, WithoutAnSaAPathIsServedUnlessItWasContradictedOrItsPortSeenElsewhere) {
+  Candidate held{{.dgid = port(2), .dlid = Lid{2}}, PathOrigin::fabric_map, start_};
+  held.shown = start_;
+  const auto in_outage = [&] {
+    return trust_.judge(held, {.partition = kDefaultPKey, .at = start_ + 9ms, .sa_unavailable = true}).reason;
+  };
+  EXPECT_EQ(in_outage(), Reason::fresh);
+  trust_.note(observed::Presence{at_lid(7), start_ + 1ms});
+  EXPECT_EQ(in_outage(), Reason::not_seen);
+  trust_.note(observed::Change{Reason::contradicted, start_ + 2ms, port(2)});
+  trust_.note(observed::Presence{at_lid(2), start_ + 3ms});
+  EXPECT_EQ(in_outage(), Reason::contradicted);
+}
+
+TEST_F(Trust, AnotherMtuIsADifferenceAndANewSmMayNotPickSlsAtRandom) {
+  const PathRecord held{.mtu = Selected<Mtu>::exactly(kMtu4096)};
+  EXPECT_EQ(trust_.compare(held, PathRecord{.mtu = Selected<Mtu>::exactly(kMtu1024)}, start_),
+            Difference::attributes);
+  PathRecord other_sl = held;
+  other_sl.sl = 1;
+  trust_.note(observed::SlChoice{/*random=*/true, start_});
+  EXPECT_EQ(trust_.compare(held, other_sl, start_), Difference::none);
+  trust_.note(observed::Change{Reason::new_sm, start_});
+  EXPECT_EQ(trust_.compare(held, other_sl, start_), Difference::sl);
+}
+
+TEST(TrustInAHost, AnAnswerFromBeforeAFlushIsNotKept) {
+  Cluster cluster{2, {.daemons = 1}};
+  cluster.sa().behaviour.reply_delay = 100ms;
+  const Question question = to(cluster.host(2).gid());
+  const Asked overtaken = cluster.host(1).ask(question);
+  cluster.pass(1ms);
+  cluster.host(1).resolver().flush();
+  cluster.sa().fall_silent();
+  EXPECT_EQ(overtaken.answer().failure, Failure::sa_silent);
+}
+
+TEST(TrustInAHost, ASlowReplyToAProbeShowsItsPortOnlyAsOfTheProbe) {
+  Cluster cluster{2, {.daemons = 1}};
+  const Question question = to(cluster.host(2).gid());
+  cluster.host(1).resolve(question);
+  cluster.pass(2s);
+  const Asked probing = cluster.host(1).ask(question);
+  cluster.pass(Duration{1});
+  cluster.subnet().wire.hang_daemons();
+  cluster.pass(1ms);
+  cluster.host(2).unplug();
+  cluster.pass(900ms);
+  cluster.subnet().wire.wake_daemons();
+  ASSERT_TRUE(probing.answer().ok());
+  cluster.pass(200ms);
+  EXPECT_EQ(cluster.host(1).resolve(question).failure, Failure::no_path);
+}
+
 TEST(TrustInAHost, ALateAnswerDoesNotReplaceANewerOne) {
   Cluster cluster{2, {.daemons = 1}};
   Question question = to(cluster.host(2).gid());
