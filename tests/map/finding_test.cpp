@@ -196,6 +196,10 @@ TEST_F(AutoMap, OnlyMembersLearnWhereAPartitionsMapIs) {
   EXPECT_EQ(offer_for(3, kBlue).kind, Kind::map);
   EXPECT_EQ(offer_for(4, kBlue), map::Offer{});
   EXPECT_EQ(offer_for(4, kBlue, /*claimed=*/2), map::Offer{});
+  EXPECT_EQ(rig_.distributor().answer({kBlue, cluster_.host(2).gid().guid}, cluster_.host(2).lid(),
+                                      cluster_.host(4).gid()),
+            map::Offer{})
+      << "a virtual function shares its host's LID, but not its GRH";
   EXPECT_EQ(offer_for(2, kDefaultPKey), map::Offer{}) << "it lists the other tenants' ports";
 
   const std::string blue = offer_for(2, kBlue).secret.to_string();

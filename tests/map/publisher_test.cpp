@@ -273,6 +273,119 @@ TEST_F(Publishing, ARoundThatASweepOvertakesWritesNoHead) {
   EXPECT_EQ(link, link_of(40));
 }
 
+TEST_F(Publishing, AHeadThatCannotWaitForSweepsToEndShowsNoPort) {
+  fill();
+  rig_.ignores = [&](const SaHeader& header) {
+    if (static_cast<uint16_t>(header.attribute) == UMAD_SA_ATTR_LINEAR_FT_REC) fabric_.sweep({});
+    return false;
+  };
+  rig_.sweep();
+  await_head();
+  EXPECT_FALSE(rig_.store.head().shows_ports);
+}
+
+TEST_F(Publishing, ARoundInWhichQosComesWritesNoHead) {
+  rig_.read_policy = [] { return fail("there is none"); };
+  fill();
+  rig_.ignores = [&](const SaHeader& header) {
+    if (static_cast<uint16_t>(header.attribute) == UMAD_SA_ATTR_LINEAR_FT_REC && !fabric_.policy) {
+      fabric_.policy = {{{.service_ids = ServiceIdRange{1, 1}, .sl = 2}}};
+      fabric_.restart_sm(fabric_.activity());
+    }
+    return false;
+  };
+  rig_.sweep();
+  await_head();
+  ASSERT_TRUE(fabric_.policy);
+  EXPECT_EQ(rig_.census(kDefaultPKey, 1).wrong, 0U);
+}
+
+TEST_F(Publishing, AfterAFailedRoundItReadsTheTablesAgain) {
+  fill();
+  rig_.ignores = [](const SaHeader&) { return true; };
+  const TimePoint limit = rig_.scheduler.now() + 1min;
+  while (rig_.status().failed_rounds == 0) ASSERT_TRUE(rig_.scheduler.run_next(limit));
+  rig_.ignores = {};
+  const uint64_t sweeps = rig_.status().changes[publisher::Change::sweep];
+  await_head();
+  EXPECT_EQ(rig_.status().changes[publisher::Change::sweep], sweeps + 1);
+}
+
+TEST_F(Publishing, WhereTheSaContradictsTheTablesItReadsThemAndNoPaths) {
+  fill();
+  for (size_t host = 1; host <= 5; ++host) fabric_.hosts[host].node.ports[1].link = link_of(40);
+  fabric_.restart_sm(fabric_.activity());
+  rig_.pass(5s);
+  expect_whole();
+  EXPECT_EQ(rig_.path_tables, 0U);
+}
+
+TEST_F(Publishing, SlsThatDifferInOneClassWithdrawTheOthersToo) {
+  rig_.settings.share = 0.001;
+  const Lid slow = fabric_.hosts[1].lid;
+  fabric_.hosts[1].node.ports[1].link = link_of(40);
+  fabric_.set_quirk([&](PathRecord& path) {
+    const bool by_slow_link = path.slid == slow || path.dlid == slow;
+    path.sl = by_slow_link ? path.dlid == fabric_.hosts[9].lid : (path.slid.value + path.dlid.value) % 2 != 0;
+  });
+  rig_.store.on_head = [&](const auto&) { EXPECT_EQ(rig_.census().wrong, 0U); };
+  fill();
+  expect_whole();
+}
+
+TEST_F(Publishing, ASweepEndsTheRowsThatWereRead) {
+  fabric_.policy = PolicyRules{};
+  rig_.read_policy = [] { return fail("there is none"); };
+  fill();
+  fabric_.policy = {
+      {{.sources = {fabric_.hosts[4].node.guid}, .destinations = {fabric_.hosts[5].node.guid}, .sl = 2}}};
+  rig_.sweep();
+  await_head();
+  EXPECT_EQ(rig_.census().wrong, 0U);
+}
+
+TEST_F(Publishing, AfterASweepEvenARareClassIsConfirmedAgain) {
+  fabric_.hosts[1].node.ports[1].link = link_of(40);
+  fill();
+  for (uint8_t sl = 1; sl < 12; ++sl) {
+    fabric_.set_quirk([sl, slow = fabric_.hosts[1].lid](PathRecord& path) {
+      if (path.slid == slow || path.dlid == slow) path.sl = sl;
+    });
+    rig_.sweep();
+    await_head();
+    EXPECT_EQ(rig_.census().wrong, 0U) << unsigned{sl};
+    rig_.await_whole();
+  }
+}
+
+TEST(PublishingOfAliases, NoHeadShowsOneThatHasGone) {
+  PublisherRig rig{{.pods = 4, .leaves = 8, .hosts = 16}};
+  const Guid alias{0xA11A5};
+  rig.fabric.set_aliases(5, {alias});
+  rig.sweep();
+  rig.start();
+  rig.await_whole();
+  const uint64_t prefix = rig.store.head().prefix;
+  const PathQuery to_alias{
+      .sgid = {prefix, rig.fabric.hosts[1].node.guid}, .dgid = {prefix, alias}, .pkey = kDefaultPKey};
+  ASSERT_TRUE(rig.find(rig.fabric.hosts[1], to_alias));
+  rig.fabric.set_aliases(5, {});
+  rig.store.on_head = [&](const auto&) {
+    EXPECT_FALSE(rig.store.head().shows_ports && rig.find(rig.fabric.hosts[1], to_alias));
+  };
+  rig.pass(20s);
+  EXPECT_TRUE(rig.store.head().shows_ports);
+}
+
+TEST(ChangesOfTheSm, AnotherGuidIsANewSmWhateverItsCount) {
+  const Scheduler scheduler{1};
+  publisher::ChangeDetector detector{scheduler};
+  detector.note(publisher::SmRecord{.guid = Guid{1}, .activity = 100});
+  detector.take_activity();
+  detector.note(publisher::SmRecord{.guid = Guid{2}, .activity = 100});
+  EXPECT_EQ(detector.take_activity(), publisher::Activity::new_sm);
+}
+
 TEST_F(Publishing, OnALargeFabricAPartitionThatIsAPortGroupIsReadAfterEachSweep) {
   rig_.settings.limits = kAsIfLarge;
   fabric_.policy = {{{.destinations_in = kTenant, .sl = 2}}};

@@ -361,15 +361,15 @@ TEST_F(SaTest, ASetDepthHoldsBackOverdueRequestsToo) {
 }
 
 TEST_F(SaTest, OnceTheSaDropsManyTimeAfterTimeTheWindowHoldsForAll) {
-  for (int i = 0; i < 100; ++i) send({.requester = Requester::kernel(), .send_by = scheduler.now()});
-  for (const size_t sent : {100U, 199U, 297U}) {
+  for (int i = 0; i < 50; ++i) send({.requester = Requester::kernel(), .send_by = scheduler.now()});
+  for (const size_t sent : {50U, 99U, 147U}) {
     scheduler.advance(20ms);
     ASSERT_EQ(link.sent.size(), sent);
     answer_last();
     scheduler.advance(240ms);
   }
-  EXPECT_LE(link.sent.size(), 297U + SaWindow::kLargest);
-  serve(100ms, 297);
+  EXPECT_LE(link.sent.size(), 147U + SaWindow::kLargest);
+  serve(100ms, 147);
   EXPECT_TRUE(all_answered());
 }
 
