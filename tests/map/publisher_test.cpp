@@ -300,6 +300,33 @@ TEST_F(Publishing, ARoundInWhichQosComesWritesNoHead) {
   EXPECT_EQ(rig_.census(kDefaultPKey, 1).wrong, 0U);
 }
 
+TEST_F(Publishing, ARoundInWhichThePolicyChangesWritesNoHead) {
+  const PolicyRules narrow{{.service_ids = ServiceIdRange{1, 1}, .sl = 2}};
+  fabric_.policy = {{{.service_ids = ServiceIdRange{1, 10}, .sl = 2}}};
+  fill();
+  bool changed = false;
+  rig_.ignores = [&](const SaHeader& header) {
+    if (static_cast<uint16_t>(header.attribute) == UMAD_SA_ATTR_LINEAR_FT_REC &&
+        !std::exchange(changed, true)) {
+      fabric_.policy = narrow;
+      fabric_.restart_sm(fabric_.activity());
+    }
+    return false;
+  };
+  rig_.sweep();
+  await_head();
+  ASSERT_TRUE(changed);
+  EXPECT_EQ(rig_.census(kDefaultPKey, 5).wrong, 0U);
+}
+
+TEST_F(Publishing, APolicyFileThatTheSmHasNotLoadedYetChangesNoPath) {
+  fabric_.policy = {{{.service_ids = ServiceIdRange{5, 10}, .sl = 2}}};
+  fill();
+  fabric_.policy = PolicyRules{};
+  rig_.pass(10s);
+  expect_whole(kDefaultPKey, 7);
+}
+
 TEST_F(Publishing, AfterAFailedRoundItReadsTheTablesAgain) {
   fill();
   rig_.ignores = [](const SaHeader&) { return true; };
@@ -375,6 +402,20 @@ TEST(PublishingOfAliases, NoHeadShowsOneThatHasGone) {
   };
   rig.pass(20s);
   EXPECT_TRUE(rig.store.head().shows_ports);
+}
+
+TEST(ClassesOfPaths, APathThatTheTablesDoNotPredictMustShowTwice) {
+  using State = publisher::ClassRecord::State;
+  const Rate rate = Rate::from_mbps(40'000).value();
+  const std::array<publisher::Sample, 1> samples{
+      {{.path = map::Traits::of(
+            {.mtu = Selected<Mtu>::exactly(Mtu{4}), .rate = Selected<Rate>::exactly(rate)})}}};
+  const auto expected = publisher::Capacity::of(rate, Mtu{5});
+  publisher::ClassRecord record;
+  record.note(samples, expected, {});
+  EXPECT_EQ(record.state(), State::open);
+  record.note(samples, expected, {});
+  EXPECT_EQ(record.state(), State::confirmed);
 }
 
 TEST(ChangesOfTheSm, AnotherGuidIsANewSmWhateverItsCount) {

@@ -57,6 +57,27 @@ TEST_F(Trust, APortThatAnswersAgainIsWaitedForAgain) {
   EXPECT_TRUE(trust_.answers_probes(at_lid(2)));
 }
 
+TEST_F(Trust, APortThatWasLastSeenBeforeItsSilenceIsNotMute) {
+  trust_.note(observed::Presence{at_lid(2), start_ + 1ms});
+  trust_.note(observed::Probe{at_lid(2), start_ + 2ms, /*answered=*/false});
+  EXPECT_TRUE(trust_.answers_probes(at_lid(2)));
+}
+
+TEST_F(Trust, AChangeThatArrivesLateDoesNotUndoANewer) {
+  trust_.note(observed::Change{Reason::trap, start_ + 1ms, port(2)});
+  trust_.note(observed::Change{Reason::moved, start_ - 1ms, port(2)});
+  EXPECT_EQ(reason(2ms), Reason::trap);
+}
+
+TEST_F(Trust, APortThatWasSeenUnderTheLastSmIsProbedAgain) {
+  const Candidate held{{.dgid = port(2), .dlid = Lid{2}}, PathOrigin::sa_query, start_};
+  trust_.note(observed::Presence{at_lid(2), start_ + 1ms});
+  trust_.note(observed::Change{Reason::new_sm, start_ + 2ms});
+  EXPECT_EQ(
+      trust_.judge(held, {.partition = kDefaultPKey, .at = start_ + 3ms, .sa_unavailable = true}).reason,
+      Reason::not_seen);
+}
+
 TEST_F(Trust, WithoutAnSaAPathIsServedUnlessItWasContradictedOrItsPortSeenElsewhere) {
   Candidate held{{.dgid = port(2), .dlid = Lid{2}}, PathOrigin::fabric_map, start_};
   held.shown = start_;
