@@ -199,14 +199,14 @@ void PathCache::store(const PathQuery& query, const Candidate& said, std::option
                      path.dlid, path.sl, path.rate, path.mtu);
   }
   entry = {path,
-           said.as_of,
-           entry.last_used,
-           entry.owner,
            said.origin,
            fields.service_id.has_value(),
            fields.qos_class.has_value(),
            said.path.service_id != 0,
-           said.path.qos_class != 0};
+           said.path.qos_class != 0,
+           said.as_of,
+           entry.last_used,
+           entry.owner};
   file_by_lid(node, key, path.dlid);
 }
 

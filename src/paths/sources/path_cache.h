@@ -54,15 +54,16 @@ class PathCache final : public PathSource {
     // Without the QoS fields that its key lacks: the SA may echo them, and other services must not get them.
     PathRecord shared_path(const PathKey& key) const;
 
-    PathRecord path;  // Its service ID and QoS class are those that were asked.
-    TimePoint as_of;
-    TimePoint last_used;  // Zero until a client has had it.
-    Requester owner;      // The daemon, once more than one requester has had it.
+    // Its service ID and QoS class are those that were asked. The next five members fit into its padding.
+    [[no_unique_address]] PathRecord path;
     PathOrigin origin = PathOrigin::none;
     bool for_service_id = false;
     bool for_qos_class = false;
     bool echoes_service_id = false;
     bool echoes_qos_class = false;
+    TimePoint as_of;
+    TimePoint last_used;  // Zero until a client has had it.
+    Requester owner;      // The daemon, once more than one requester has had it.
   };
   using Variants = absl::node_hash_map<PathKey, Entry>;
   // Most destinations only ever have the plain path, so that one needs no key and no table.
