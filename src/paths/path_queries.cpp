@@ -79,7 +79,7 @@ Ticket PathQueries::ask_alone(const PathQuery& query, SaRequest request, PathHan
   PathQuery whole = query;
   whole.sgid = port_.info().gid;
   whole.pkey = pkey_;
-  return ask_sa(port_, whole, std::move(request), std::move(done), keeping_late(query));
+  return ask_sa(port_, whole, std::move(request), std::move(done), to_hook(query));
 }
 
 void PathQueries::finish(uint64_t id, const PathResult& result) {

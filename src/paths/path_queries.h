@@ -38,8 +38,8 @@ class PathQueries {
   // Shares nothing, and only an answer that comes late goes to the hook.
   Ticket ask_alone(const PathQuery& query, SaRequest request, PathHandler done);
 
-  // Passes a late answer to this question on to the hook.
-  PathHandler keeping_late(const PathQuery& query) const { return std::bind_front(late_, query); }
+  // Passes an answer to this question, such as a late one, on to the hook.
+  PathHandler to_hook(const PathQuery& query) const { return std::bind_front(late_, query); }
 
   bool open(const PathQuery& query) const { return latest_.contains(cache_.shared_form(query)); }
   size_t size() const { return requests_.size(); }

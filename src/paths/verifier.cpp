@@ -52,6 +52,7 @@ void Verifier::compare(const PathQuery& query, const PathRecord& held, const Pat
 // One change may be a new policy that has come just then.
 void Verifier::repeat(const PathQuery& query, uint8_t sl, unsigned times, bool changed) {
   repeat_ = queries_.ask_alone(query, {.background = true}, [=, this](const PathResult& result) {
+    queries_.to_hook(query)(result);
     if (!result.ok()) return abandon();
     const uint8_t said = result.said.path.sl;
     if (said != sl) return changed ? settle(true) : repeat(query, said, kSlRepeats, true);

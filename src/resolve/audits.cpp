@@ -84,7 +84,7 @@ Ticket Audits::ask_uncached(Endpoint& endpoint, const PathQuery& whole, const Qu
     done(result);
   };
   return ask_sa(endpoint.port(), whole, std::move(request), std::move(on_result),
-                cacheable ? endpoint.paths().queries().keeping_late(query) : nullptr);
+                cacheable ? endpoint.paths().queries().to_hook(query) : nullptr);
 }
 
 void Audits::observe(Endpoint& endpoint, const PathQuery& query, const PathResult& result, bool counts) {

@@ -244,10 +244,11 @@ class PathStep : private Pass {
     KnownFeatures& features = port_.features();
     const Reason reason = choice.judgement.reason;
     // One answer on QoS confirms the paths of all services. A mute port would need a request of its own after
-    // it.
+    // it, and so would a path that is refuted meanwhile: hence the bound on the wait.
     if (reason == Reason::qos_unconfirmed && choice.candidate &&
         (choice.source == nullptr ||
-         (!has_request() && port_.trust().answers_probes(place_of(choice.candidate->path))))) {
+         (!has_request() && port_.trust().answers_probes(place_of(choice.candidate->path)) &&
+          within_detour()))) {
       need.features = true;
       return;
     }

@@ -30,6 +30,14 @@ class Twin : public testing::Test {
   void connect(size_t target, uint64_t service_id = 1) {
     court().ask_kernel(1, gid(target), kDefaultPKey, connection_to(service_id), 5s);
   }
+  void ask_sa(size_t target, const PathConstraints& wishes = {}) {
+    Question question = with(to(gid(target)), wishes);
+    question.force_sa = true;
+    court().ask(1, question);
+  }
+  void set_rate(size_t number, Rate rate) {
+    court().change([&] { court().host(number).port().bottleneck = rate; });
+  }
   void set_delay(Duration delay) {
     court().change([&] { sa().set_delay(delay); });
   }
@@ -213,6 +221,38 @@ TEST_F(Twin, AnOwnersDeadDaemonCostsOneTry) {
   court().ask(1, question);
   court().pass(110ms);
   EXPECT_EQ(court().paths_given(), before + 1);
+}
+
+TEST_F(Twin, AQuestionDoesNotWaitOutASlowSaForTheFeaturesAlone) {
+  start({.options = {.route_refresh = 10s}});
+  connect(3, 1);
+  court().pass(5s);
+  connect(2, 1);
+  court().pass(1s);
+  set_rate(2, kRate10);
+  court().pass(5s);
+  set_delay(500ms);
+  ask_sa(2, {.mtu = Selected<Mtu>::exactly(kMtu4096)});
+  court().pass(1ms);
+  const size_t before = court().paths_given();
+  connect(2, 2);
+  court().pass(800ms);
+  EXPECT_EQ(court().paths_given(), before + 2);
+}
+
+TEST_F(Twin, TheRepeatsThatTellARandomSlAreLearntToo) {
+  start({.qos = std::vector<QosRule>{{.sl = 1}}});
+  court().write_files(1, /*routes=*/true, /*hosts=*/false);
+  court().reload(1);
+  court().ask(1, to(gid(3)));
+  court().pass(1s);
+  set_qos(std::vector<QosRule>{{.sl = 2}});
+  set_delay(10ms);
+  ask_sa(2);
+  court().pass(1ms);
+  set_rate(2, kRate10);
+  court().pass(500ms);
+  court().ask(1, to(gid(2)));
 }
 
 }  // namespace
