@@ -117,7 +117,8 @@ class OfferAskers::Asker {
   }
 
   void try_again() {
-    if (sent_ == request_.tries || (sent_++ == 0 && !open())) return finish({});
+    if (sent_ == request_.tries || (sent_ == 0 && !open())) return finish({});
+    ++sent_;
     umad_vendor_packet mad{};
     mad.mad_hdr = {.base_version = UMAD_BASE_VERSION,
                    .mgmt_class = kOfferClass,

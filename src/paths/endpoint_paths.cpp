@@ -35,15 +35,15 @@ void EndpointPaths::abandon() {
 void EndpointPaths::on_served(const PathQuery& query, const Choice& choice, Requester requester) {
   const Candidate& served = choice.candidate.value();
   choice.source->on_served(query, served, requester);
-  if (choice.judgement.renew_presence &&
-      !(choice.source == &sources_.map() && sources_.map().renew_presence())) {
+  const bool from_map = choice.source == &sources_.map();
+  if (choice.judgement.renew_presence && (!from_map || !sources_.map().renew_presence())) {
     const Place place{served.path.dgid, served.path.dlid, pkey_};
     const bool needs_sa = !port_.prober().may_probe(place) || !port_.trust().answers_probes(place);
     port_.prober().probe(place, served.path.sl, requester);
     if (needs_sa && !queries_.open(query) && port_.savings().spend()) queries_.renew(query);
   }
   if (choice.judgement.renew_attributes) renew_attributes(query, choice);
-  if (choice.source == &sources_.map() && sources_.map().take_check()) queries_.renew(query);
+  if (from_map && sources_.map().take_check()) queries_.renew(query);
 }
 
 void EndpointPaths::renew_attributes(const PathQuery& query, const Choice& choice) {

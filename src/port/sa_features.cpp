@@ -81,7 +81,8 @@ void KnownFeatures::on_reply(const SaReply& reply) {
 void KnownFeatures::learn(const SaReply& reply) {
   if (reply.sent < as_of_) return;
   // An SA that will not say is taken to have QoS, since that costs only queries.
-  const SaFeatures said = reply.ok() ? SaFeatures::load(reply.message->payload) : SaFeatures{.qos = true};
+  const SaFeatures said =
+      reply.ok() ? SaFeatures::load(reply.message.value().payload) : SaFeatures{.qos = true};
   const bool qos_changed = features_ && features_->qos != said.qos;
   if (!features_ || qos_changed) {
     log_.info(Topic::fabric, "{}: the SA at LID {} has QoS {}", client_.port().id, client_.port().sm_lid,

@@ -91,7 +91,7 @@ bool MapPaths::renew_presence() {
     unseen_since_ = env_.now();
     unseen_ = 0;
   }
-  if (++unseen_ <= kWorthAHead || !current()) return false;
+  if (++unseen_ <= kWorthAHead || !feed_ || !current()) return false;
   feed_->renew_presence();
   return feed_->held()->shown() > env_.now() - kPresenceLease;
 }
