@@ -233,6 +233,21 @@ TEST_F(Publishing, SlsThatTheSaPicksAtRandomAreNoCauseToReadAgain) {
   EXPECT_EQ(rig_.path_tables, tables);
 }
 
+TEST(PublishingRandomSls, AClassWhoseFirstSamplesAgreeByChanceIsNotContradictedLater) {
+  for (uint64_t seed = 1; seed <= 20; ++seed) {
+    PublisherRig rig{{}, seed};
+    rig.fabric.hosts[1].node.ports[1].link = link_of(40);  // For classes that are seldom drawn.
+    rig.fabric.set_quirk(
+        [&](PathRecord& path) { path.sl = static_cast<uint8_t>(rig.scheduler.random() % 2); });
+    rig.sweep();
+    rig.start();
+    rig.await_whole();
+    const uint64_t unexplained = rig.status().changes[publisher::Change::unexplained];
+    rig.pass(1min);
+    EXPECT_EQ(rig.status().changes[publisher::Change::unexplained], unexplained) << "seed " << seed;
+  }
+}
+
 TEST_F(Publishing, ARestartOfTheSmThatNothingShowsIsNoticed) {
   fabric_.trunks.front().link = link_of(25);
   fill();

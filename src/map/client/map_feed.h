@@ -38,8 +38,7 @@ class MapFeed {
   // A host that stays busy asks for a new offer so often, since secrets change and clocks drift.
   static constexpr Duration kOfferRenewal = 5min;
 
-  // `on_news` is called with each offer, and at the end of each fetch, good or
-  // bad.
+  // `on_news` is called with each offer, and at the end of each fetch, good or bad.
   MapFeed(Environment& env, Port& port, PKey pkey, Counters<MapCount>& counts, std::function<void()> on_news);
 
   // Kept past its lease, for when the SA is out.

@@ -244,7 +244,7 @@ void Mapper::judge() {
   survey_sls_ = sa_.sls_in_doubt = false;
   const bool known = std::exchange(sa_.sls_depend_on_pair, false);
   for (auto& [pkey, paths] : partitions_) {
-    for (const Lid lid : paths.judge()) {
+    for (const Lid lid : paths.judge(/*any_sl=*/known)) {
       tables_.doubt(lid);
       doubts_ = read_much_ = true;
     }

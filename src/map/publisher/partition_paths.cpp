@@ -105,7 +105,7 @@ Queries PartitionPaths::ask_for_samples(const Sampling& sampling) {
   return queries;
 }
 
-std::set<Lid> PartitionPaths::judge() {
+std::set<Lid> PartitionPaths::judge(bool any_sl) {
   std::set<Lid> doubted;
   for (auto& [id, samples] : std::exchange(samples_, {})) {
     ClassRecord& known = records_.at(id);
@@ -118,7 +118,11 @@ std::set<Lid> PartitionPaths::judge() {
       if (samples.empty()) continue;
     }
     const State before = known.state();
-    if (known.note(samples, id.second.bottleneck, scheduler_.now())) {
+    const Sample usual{.path = before == State::open ? samples.front().path : known.path()};
+    const bool explained = any_sl && std::ranges::all_of(samples, [&](const Sample& each) {
+                             return same_but_for_sl(each, usual);
+                           });
+    if (known.note(samples, id.second.bottleneck, scheduler_.now()) && !explained) {
       for (const Sample& suspect : known.suspects()) {
         for (const map::End end : {suspect.from, suspect.to})
           doubted.insert(matrix_.places()[matrix_.find(end).value()].base);

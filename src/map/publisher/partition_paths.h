@@ -48,8 +48,9 @@ class PartitionPaths {
   size_t size() const { return matrix_.ends().size(); }
 
   Queries ask_for_samples(const Sampling& sampling);
-  // Returns the base LIDs of the ports whose paths were not as expected.
-  std::set<Lid> judge();
+  // Returns the base LIDs of the ports whose paths were not as expected. With `any_sl`, no SL is expected of
+  // a class.
+  std::set<Lid> judge(bool any_sl);
   Queries read_rows(size_t most);
   Queries check_rows();
   Queries recheck_rows();
