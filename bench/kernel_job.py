@@ -26,12 +26,12 @@ def start_for_kernel(hosts: Sequence[Host], options: dict[str, object] | None) -
 def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int,
                  meanwhile: contextlib.AbstractContextManager[None] = contextlib.nullcontext(),
                  may_refuse: bool = False) -> float:
-    """Each host asks for each port. All start at one moment, as `meanwhile` is entered. Gives the seconds.
+    """Each host asks for each port. All are released just after `meanwhile` is entered. Gives the seconds.
 
     A refusal that is allowed counts as an answer, though the kernel would go on to ask the SA itself.
     """
     locks = [host.lab.folder / f"start-{host}" for host in hosts]
-    with contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as held, contextlib.ExitStack() as running:
         for lock in locks:
             fcntl.flock(held.enter_context(lock.open("w")), fcntl.LOCK_EX)
         askers = [host.spawn(BUILD / "bin/bench_kernel", "job", under_way, lock, host.port.device, host.port.gid,
@@ -39,8 +39,9 @@ def ask_together(hosts: Sequence[Host], ports: Sequence[Port], under_way: int,
                   for host, lock in zip(hosts, locks)]
         for asker in askers:
             asker.wait_for_log("ready")
+        running.enter_context(meanwhile)  # First, since the askers starve this process until they are nearly done.
         start = time.monotonic()
-    with meanwhile:
+        held.close()
         time.sleep(1)  # Looking at their logs would take the daemons' processor.
         ends = [asker.wait_for_log(r"done at (\S+), (\d+) refused\n") for asker in askers]
     for asker in askers:
