@@ -7,6 +7,7 @@
 
 #include "apps/acmd-map/commands.h"
 #include "base/number.h"
+#include "map/format/offer.h"
 
 namespace acmd::publisher {
 namespace {
