@@ -68,7 +68,7 @@ def test_a_child_made_under_running_daemons_works_at_once(fabric, hosts):
 
 def test_a_link_local_address_keeps_its_scope(fabric, hosts):
     asker, peer, _ = hosts
-    address = peer.ip("address show dev ib0 scope link").split("inet6 ")[1].split("/")[0]
+    address = peer.link_local()
     outcomes = fabric.both_ways(lambda: [asker.route(f"{address}%{scope}") for scope in ("ib0.8001", "ib0")],
                                 asker, peer)
     assert [(each.route.dlid, each.route.pkey) for each in outcomes] == [(peer.lid, 0x8001), (peer.lid, 0xFFFF)]

@@ -4,7 +4,6 @@ node0 asks. node1 has two adapters. With -rP, pytest shows what each first conne
 """
 
 import contextlib
-import ipaddress
 import signal
 
 import pytest
@@ -12,7 +11,6 @@ from rig import Fabric, arp, wait_until
 
 FLOATING = ("10.0.0.77", "fd00::77")
 WRONG_HINT_SECONDS = 0.3
-LOCAL_BIT = 1 << 57  # In which a port's link-local address differs from its GID: RFC 4391, section 8.
 # What a connection sends: solicitations to a group, and to one port.
 PLAIN, RIGHT, WRONG = (1, 0), (0, 1), (1, 1)
 
@@ -235,9 +233,8 @@ def test_a_child_interface_and_one_address_in_two_partitions(fabric, steered):
     if steered:
         start(asker, one, count=3, interface="ib0.8001")
         arp.wait_for_state(asker, interface="ib0.8001")
-        # The peer's own test names its link-local address only where that goes by IPv6. This always does.
-        link_local = ipaddress.IPv6Address(int(ipaddress.IPv6Address(asker.adapter.gid)) ^ LOCAL_BIT)
-        one.run("busybox", "ping", "-c1", f"{link_local}%ib0.8001")
+        # The peer's link-local address is a hint if its self-test chose IPv6. The ping makes it one in any case.
+        one.run("busybox", "ping", "-c1", f"{asker.link_local()}%ib0.8001")
         assert [arp.steering(asker, name)["hints"] for name in ("ib0.8001", "ib0.8002")] == [4, 0]
     connect(fabric, asker, one.adapter, in_child, RIGHT)
     connect(fabric, asker, other.adapter, [shared], PLAIN)
