@@ -22,7 +22,7 @@ BuildRequires: cli11-devel >= 2.1
 BuildRequires: expected-devel
 BuildRequires: fmt-devel >= 8.1
 BuildRequires: json-devel >= 3.10
-BuildRequires: pkgconfig(libibumad) pkgconfig(libibverbs) pkgconfig(librdmacm) pkgconfig(libnl-route-3.0)
+BuildRequires: pkgconfig(libibumad) pkgconfig(libibverbs) pkgconfig(libnl-route-3.0)
 BuildRequires: pkgconfig(libcurl) pkgconfig(libseccomp) pkgconfig(libsodium) pkgconfig(libsystemd) pkgconfig(libzstd)
 BuildRequires: pkgconfig(libmicrohttpd) >= 0.9.71
 %if %{with steering}

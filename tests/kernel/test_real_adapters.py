@@ -47,6 +47,20 @@ def test_a_removed_adapter_is_let_go_while_the_other_serves(fabric):
     wait_until_it_holds(one, both)
 
 
+def test_a_first_join_and_a_last_leave_on_a_hung_adapter_stall_no_other(fabric):
+    one, two = fabric.hosts
+    group = "ff12:4001:ffff::f01:101"
+    one.start_acmd()
+    assert_served(one, two, rail=1)
+    with one.adapter.with_hung_firmware():
+        holder = one.spawn("acmctl", "mcast", "join", "--create", "--port-gid", one.adapter.gid, group)
+        holder.wait_for_log("^joined")
+        assert "state ADDR_BOUND" in one.run("rdma", "resource", "show", "cm_id").stdout
+        holder.stop()
+        wait_until(lambda: not fabric.sm.members(group), "the leave")
+        assert one.lid_of(two.adapters[1].ipv4) == two.adapters[1].lid
+
+
 def test_the_driver_can_be_unloaded_and_loaded_again(fabric):
     one, two = fabric.hosts
     two.options["librdmacm"] = "socket"  # The kernel asks only node0.

@@ -48,7 +48,7 @@ def test_it_starts_on_the_old_glibc(file):
 
 def test_a_running_daemon_has_the_new_rdma_core(lab):
     maps = Path(f"/proc/{lab.host('node1').start_acmd().pid}/maps").read_text()
-    for name in ("ibverbs", "ibumad", "rdmacm"):
+    for name in ("ibverbs", "ibumad"):
         assert folders(maps, name) == {LIBRARIES}
 
 

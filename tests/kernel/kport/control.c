@@ -10,6 +10,7 @@
  *   lose-segments N    every Nth RMPP segment on the way to it; 0 for none
  *   delay-requests N   its requests to the SA arrive N ms late
  *   ignore-probes N    1 loses the probes on the way to it, and 0 ends that
+ *   hang-firmware N    1 blocks the commands that a real adapter's firmware runs, until 0
  */
 #include "kport.h"
 
@@ -43,6 +44,8 @@ static int control(const char *line, const struct kernel_param *param)
 		n->request_delay_ms = count;
 	else if (!strcmp(verb, "ignore-probes"))
 		n->ignores_probes = count;
+	else if (!strcmp(verb, "hang-firmware"))
+		WRITE_ONCE(n->firmware_hangs, count);
 	else
 		return -EINVAL;
 	return 0;
