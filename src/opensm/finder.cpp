@@ -129,6 +129,8 @@ Finder::Process Finder::examine(const fs::path& folder) const {
   const Result<Options> file =
       process.config_file.and_then([this](const fs::path& path) { return read_options(path); });
   process.port = arguments.guid.value_or(file.value_or(Options{}).guid.value_or(Guid{}));
+  process.engine_chooses_sls =
+      choose_sls(arguments.routing_engines.value_or(file.value_or(Options{}).routing_engines.value_or("")));
   if (!arguments.policy_file && !file) {
     process.policy_file = tl::unexpected(file.error());
   } else if (!arguments.policy_file && !process.config_file->empty() &&
@@ -184,7 +186,8 @@ Configuration Finder::find(Guid port) {
     agree(policy, policy_now(process));
   }
   const auto none = fail("no process of this port's SM is to be seen");
-  return {key.value_or(none), policy.value_or(none)};
+  return {key.value_or(none), policy.value_or(none),
+          std::ranges::any_of(processes_, &Process::engine_chooses_sls)};
 }
 
 }  // namespace acmd::opensm

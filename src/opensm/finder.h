@@ -14,6 +14,7 @@ namespace acmd::opensm {
 struct Configuration {
   Result<uint64_t> sa_key;
   Result<std::filesystem::path> policy_file;  // Empty where it has no policy.
+  bool engine_chooses_sls = false;            // False where it is not known.
 };
 
 class Finder {
@@ -25,7 +26,8 @@ class Finder {
   Configuration find(Guid port);
 
  private:
-  // OpenSM reads its key again at each sweep, but the name of its policy file only at its start.
+  // OpenSM reads its key again at each sweep, but its routing engines and the name of its policy file
+  // only at its start.
   struct Process {
     std::filesystem::path folder;
     std::string started;
@@ -33,6 +35,7 @@ class Finder {
     Result<std::filesystem::path> config_file;  // Empty where it has none.
     Result<std::filesystem::path> policy_file;
     bool default_policy = false;  // That file may come and go in any of the usual folders.
+    bool engine_chooses_sls = false;
   };
 
   std::filesystem::path below_root(const std::filesystem::path& path) const {

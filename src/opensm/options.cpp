@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <vector>
@@ -16,7 +17,8 @@ struct Flag {
   size_t shortest;  // The shortest start of the name that no other option has.
 };
 
-constexpr std::array kFlags{Flag{'F', "config", 4}, Flag{'Y', "qos_policy_file", 4}, Flag{'g', "guid", 4}};
+constexpr std::array kFlags{Flag{'F', "config", 4}, Flag{'Y', "qos_policy_file", 4}, Flag{'g', "guid", 4},
+                            Flag{'R', "routing_engine", 3}};
 constexpr std::string_view kLettersWithNoValue = "eANWBIQvVhoryxz";
 
 struct Match {
@@ -51,6 +53,7 @@ Options Options::from_arguments(std::string_view words) {
     if (match.letter == 'F') options.config_file = value;
     if (match.letter == 'Y') options.policy_file = value;
     if (match.letter == 'g') options.guid = Guid{number_of(value, 16)};
+    if (match.letter == 'R') options.routing_engines = value;
   }
   return options;
 }
@@ -70,9 +73,19 @@ Options Options::from_file(std::string_view text) {
       value = value.substr(1, value.size() - 2);
     if (name == "qos_policy_file") options.policy_file = value == "(null)" ? "" : value;
     if (name == "sa_key") options.sa_key = number_of(value, 0);
+    if (name == "routing_engine") options.routing_engines = value;
     if (name == "guid") options.guid = Guid{number_of(value, 0)};
   }
   return options;
+}
+
+// These are the engines that have a path_sl().
+bool choose_sls(std::string_view routing_engines) {
+  const std::vector<std::string> names =
+      absl::StrSplit(std::string{routing_engines}, absl::ByAnyChar(", \t"));
+  return std::ranges::any_of(names, [](const std::string& name) {
+    return name == "lash" || name == "dfsssp" || name == "nue" || name == "torus-2QoS";
+  });
 }
 
 }  // namespace acmd::opensm

@@ -20,6 +20,10 @@ struct Options {
   std::optional<std::string> policy_file;  // "" for none.
   std::optional<uint64_t> sa_key;
   std::optional<Guid> guid;
+  std::optional<std::string> routing_engines;
 };
+
+// Whether any of them gives each pair an SL of its own, against credit loops.
+bool choose_sls(std::string_view routing_engines);
 
 }  // namespace acmd::opensm

@@ -243,6 +243,18 @@ def test_sls_that_depend_on_the_pair(make_lab):
     after(lambda: lab.command("trunk", "unplug", "s2", 1), fabric_map)
 
 
+def test_an_engine_that_chooses_sls_is_known_from_the_sms_configuration(make_lab):
+    """On one switch no pair shows it."""
+    lab = make_lab(4, sm_host="node1")
+    fabric_map = FabricMap(lab.host("node1"))
+    fabric_map.publish()
+    assert not lab.stats().sa("PathRecord", method="GetTable")
+    lab.command("routing", "lash")
+    wait_until(lambda: lab.stats().sa("PathRecord", method="GetTable") >= 4, "each row to be read")
+    fabric_map.wait_whole()
+    assert assert_whole(fabric_map)
+
+
 def test_sls_that_the_sa_picks_at_random(make_lab):
     lab = make_lab(topology=ring(), qos="qos-ulps\ndefault : 0\nend-qos-ulps\n")
     lab.command("routing", "dfsssp")

@@ -465,6 +465,57 @@ TEST_F(Publishing, OnALargeFabricPairsThatALostTrunkPartsAreFoundInTheTables) {
   EXPECT_EQ(rig_.errors_logged, 0U);
 }
 
+// Its classes are too large for a sample to find a swap by chance.
+class SwappedCables : public Publishing {
+ protected:
+  static constexpr size_t kHostsOfLeaf = 12;
+
+  SwappedCables() : Publishing({.leaves = 4, .hosts = kHostsOfLeaf}) {
+    rig_.settings.limits = kAsIfLarge;
+    fabric_.engine = SwitchedFabric::Engine::shortest_paths;
+  }
+
+  // No port is seen to be down.
+  void expect_the_next_head_right() {
+    rig_.sweep();
+    await_head();
+    expect_whole();
+  }
+  void swap_hosts_of_two_leaves() {
+    for (size_t host = 1; host <= 3; ++host) {
+      SwitchedFabric::swap_cables(fabric_.hosts[host], fabric_.hosts[kHostsOfLeaf + host]);
+      expect_the_next_head_right();
+    }
+  }
+};
+
+TEST_F(SwappedCables, OfHostsBehindASlowTrunk) {
+  fabric_.trunks[0].link = link_of(40);
+  fill();
+  swap_hosts_of_two_leaves();
+}
+
+TEST_F(SwappedCables, OfTrunksThatLeadToASlowOne) {
+  fabric_.trunks.back().link = link_of(40);
+  fill();
+  for (size_t trunk = 8; trunk < 16; trunk += 2) {
+    SwitchedFabric::swap_upper_ends(fabric_.trunks[trunk], fabric_.trunks[trunk + 1]);
+    expect_the_next_head_right();
+  }
+}
+
+TEST_F(SwappedCables, OfHostsThatAreFasterThanTheTrunks) {
+  for (SwitchedFabric::Host& host : fabric_.hosts) host.node.ports[1].link = link_of(200);
+  fill();
+  swap_hosts_of_two_leaves();
+}
+
+TEST_F(SwappedCables, OfHostsWhoseSocketsDifferInTheirMtu) {
+  fabric_.narrow_sockets = fabric_.hosts[1].node.ports[1].peer;
+  fill();
+  swap_hosts_of_two_leaves();
+}
+
 TEST_F(Publishing, NamesTheSlowCablesWithTheirShareOfThePaths) {
   fabric_.trunks.front().link = link_of(25);
   fabric_.hosts[17].node.ports[1].link = link_of(56);

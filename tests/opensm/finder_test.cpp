@@ -69,6 +69,16 @@ TEST_F(SmHost, TakesTheSmOfItsOwnPort) {
   EXPECT_EQ(find().policy_file, path("srv/p"));
 }
 
+TEST_F(SmHost, KnowsAnEngineThatChoosesSlsEvenAsAFallback) {
+  write("etc/opensm/opensm.conf", "routing_engine ftree,lash\n");
+  start(7, "/usr/sbin/opensm");
+  EXPECT_TRUE(find().engine_chooses_sls);
+  start(7, "/usr/sbin/opensm -R updn,sssp");
+  EXPECT_FALSE(find().engine_chooses_sls);
+  start(7, "/usr/sbin/opensm --routing_engine=torus-2QoS,no_fallback");
+  EXPECT_TRUE(find().engine_chooses_sls);
+}
+
 TEST_F(SmHost, AnotherProgramOfThatNameIsNoSm) {
   start(7, "opensm -g 0x11 -Y /etc/shadow", "8:1", /*threads=*/1);
   EXPECT_TRUE(fails_with(find().policy_file, "no process"));

@@ -121,7 +121,7 @@ class Service : private MapStore {
       end_publisher(&port->info());
       return "the map is withdrawn, until 'acmd-map withdraw --undo'";
     }
-    follow_sa_key(port->info().gid.guid);
+    follow_configuration(port->info().gid.guid);
     if (outlet_) outlet_->open(port->info());
     if (!publisher_) start_publisher(*port);
     if (!reported_.empty()) hints_.refresh(port->info().gid.guid);
@@ -150,6 +150,7 @@ class Service : private MapStore {
     access_.want_traps(true);
     Settings settings = options_.settings;
     settings.has_key = sa_key_ != 0;
+    settings.engine_chooses_sls = engine_chooses_sls_;
     if (outlet_) settings.interval = map::kServedInterval;
     publisher_.emplace(
         access_.loop().scheduler(), access_.log(), port.sa(), static_cast<MapStore&>(*this), settings,
@@ -159,9 +160,14 @@ class Service : private MapStore {
   }
 
   // While the SM restarts, what it last had stays.
-  void follow_sa_key(Guid port) {
-    if (!options_.access.key_file.empty() || sm_ == PublisherPort::Sm::none) return;
-    const Result<uint64_t> key = finder_.find(port).sa_key;
+  void follow_configuration(Guid port) {
+    if (sm_ == PublisherPort::Sm::none) return;
+    const opensm::Configuration found = finder_.find(port);
+    if (found.sa_key &&
+        std::exchange(engine_chooses_sls_, found.engine_chooses_sls) != found.engine_chooses_sls)
+      publisher_.reset();
+    if (!options_.access.key_file.empty()) return;
+    const Result<uint64_t>& key = found.sa_key;
     if (!key && sa_key_ == 0 && !publisher_)
       access_.log().warning(Topic::daemon, "the SA key is not known: {}", key.error());
     if (!key || std::exchange(sa_key_, *key) == *key) return;
@@ -247,6 +253,7 @@ class Service : private MapStore {
 
   const PublishOptions& options_;
   uint64_t sa_key_;
+  bool engine_chooses_sls_ = false;
   Folder folder_;
   PublisherPort access_;
   PublisherPort::Sm sm_{};

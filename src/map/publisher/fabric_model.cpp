@@ -52,6 +52,7 @@ FabricModel::FabricModel(const FabricTables& tables, Lid sm_lid) {
     if (!end.link || lid.base(end.lmc) != lid || lid.value < next_free_lid) continue;
     next_free_lid = lid.value + static_cast<unsigned>(end.lids());
     widest_host_ = wider(widest_host_, end.link);
+    widest_own_mtu_ = std::max(widest_own_mtu_, end.own.mtu);
     switches_[end.leaf].hosts.push_back(static_cast<uint32_t>(ports_.size()));
     ports_.push_back(end);
     mix(ports_hash_, lid, node.guid, port.peer.lid, end.link.rank, end.link.mtu);
@@ -79,6 +80,15 @@ void FabricModel::add_trunks(const FabricTables& tables, const std::map<Lid, uin
   }
 }
 
+bool FabricModel::sets_hosts_apart(const Switch& leaf) const {
+  return std::ranges::any_of(leaf.hosts, [&](uint32_t host) {
+    const EndPort& port = ports_[host];
+    if (port.node->is_switch()) return false;
+    const Node::Port& socket = *leaf.node->port(port.node->ports.front().peer.port);
+    return narrower(port.link, usual_route_) != port.link || socket.info.mtu < widest_own_mtu_;
+  });
+}
+
 std::vector<uint32_t> PortTypes::of(const FabricModel& model, Lid sm_lid, std::span<const PortGroup> groups) {
   constexpr uint64_t kEndOfGroups = UINT64_MAX;
   std::map<std::pair<std::string_view, uint8_t>, size_t> namesakes;
@@ -90,7 +100,8 @@ std::vector<uint32_t> PortTypes::of(const FabricModel& model, Lid sm_lid, std::s
   std::vector<uint32_t> types;
   for (const EndPort& port : model.ports()) {
     const Node& node = *port.node;
-    std::vector<uint64_t> traits{node.type, node.ports.front().info.rate_capabilities, port.lid == sm_lid};
+    std::vector<uint64_t> traits{node.type, node.ports.front().info.rate_capabilities, port.lid == sm_lid,
+                                 node.is_tavor};
     std::set<uint64_t> partitions;
     for (const auto& [block, pkey] : node.pkeys) partitions.insert(pkey.limited().value);
     bool ambiguous = false;

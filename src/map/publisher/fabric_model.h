@@ -45,6 +45,8 @@ class FabricModel {
   Capacity usual_route() const { return usual_route_; }
   // Whether that is less than some hosts could use.
   bool trunks_limit_hosts() const { return usual_route_ != widest_host_; }
+  // Whether a host that is plugged into this leaf can have other paths than it would have on most.
+  bool sets_hosts_apart(const Switch& leaf) const;
   // These change with any end port, and with any trunk.
   size_t ports_hash() const { return ports_hash_; }
   size_t trunks_hash() const { return trunks_hash_; }
@@ -55,6 +57,7 @@ class FabricModel {
   std::vector<EndPort> ports_;  // By LID.
   std::vector<Switch> switches_;
   Capacity widest_host_;
+  uint8_t widest_own_mtu_ = 0;
   Capacity usual_route_;
   size_t ports_hash_ = 0;
   size_t trunks_hash_ = 0;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kBlockOffset = 8;  // In each record that holds a block.
 constexpr size_t kRouteBlocks = 0xC000 / kLidsPerBlock;
-constexpr uint8_t kNoRoute = 0xFF;
+constexpr uint16_t kTavorDevice = 23108;
 
 Lid lid_of(Bytes record) { return {load_be<uint16_t>(record, 0)}; }
 
@@ -26,6 +26,11 @@ const Node* FabricTables::find(Lid lid) const {
 const FabricTables::RouteBlock* FabricTables::routes(Lid lid, size_t block) const {
   const auto found = routes_.find({lid, static_cast<uint16_t>(block)});
   return found == routes_.end() ? nullptr : &found->second;
+}
+
+void FabricTables::forget_routes() {
+  routes_.clear();
+  for (auto& [lid, node] : nodes_) node.cables_current = false;
 }
 
 bool FabricTables::is_leaf(const Node& node) const {
@@ -87,6 +92,7 @@ void FabricTables::apply_nodes(std::span<const Bytes> records) {
     node.type = bytes[6];
     node.number = record.port_number;
     node.pkey_capacity = load_be<uint16_t>(bytes, 32);
+    node.is_tavor = load_be<uint16_t>(bytes, 34) == kTavorDevice;
     node.ports.resize(node.is_switch() ? bytes[7] + 1U : 1U);
     changed.insert(lid);
   }
@@ -141,12 +147,15 @@ void FabricTables::apply_links(const Piece& piece, std::span<const Bytes> record
     if (near_port == nullptr || far_port == nullptr || near_port == far_port) continue;
     listed[near_port] = true;
     if (near_port->peer == to) continue;
+    if (near_port->peer.lid || far_port->peer.lid)
+      recabled.insert({from.lid, to.lid, near_port->peer.lid, far_port->peer.lid});
     unplug(*near, from.lid, *near_port);
     unplug(*far, to.lid, *far_port);
     near_port->peer = to;
     far_port->peer = from;
   }
   each_covered(piece, [&](Lid lid, Node& node) {
+    node.cables_current = true;
     for (Node::Port& port : node.ports) {
       if (!listed.contains(&port)) unplug(node, lid, port);
     }

@@ -51,6 +51,9 @@ struct Node {
   std::vector<std::pair<uint16_t, Guid>> aliases;
   // For each block of the forwarding table, a bit for each LID that had a route when it was last read.
   std::vector<uint64_t> routed;
+  // Its links were read after the last sweep. Two cables that are swapped within a sweep show nowhere else.
+  bool cables_current = false;
+  bool is_tavor = false;  // OpenSM's enable_quirks lowers its MTU (sa_path_rec_is_tavor_port()).
 };
 
 class FabricTables {
@@ -63,7 +66,8 @@ class FabricTables {
   // Notes the nodes whose ports are not as a filter has found them.
   // `expected` are those that the filter matches in the copy.
   void compare(std::span<const CableEnd> expected, std::span<const Bytes> records);
-  void forget_routes() { routes_.clear(); }
+  // Also that any node's cables are current.
+  void forget_routes();
 
   const std::map<Lid, Node>& nodes() const { return nodes_; }
   const Node* find(Lid lid) const;
@@ -75,6 +79,8 @@ class FabricTables {
   std::set<Lid> changed;
   // Switches that have lost a cable to another switch.
   std::set<Lid> cut_off;
+  // Nodes whose cables have been found to lead elsewhere. The caller clears this too.
+  std::set<Lid> recabled;
 
  private:
   Node* find_mutable(Lid lid) { return const_cast<Node*>(find(lid)); }

@@ -112,11 +112,12 @@ Queries Mapper::step() {
   switch (stage_) {
     case Stage::tables:
       queries = tables_.next();
-      if (queries.empty()) build_model();
+      if (queries.empty()) refresh_cost_ += reader_.spent();
       repeats = true;
       break;
     case Stage::routes:
       queries = follow_routes();
+      if (tables_.doubt_recabled()) doubts_ = read_much_ = true;
       if (queries.empty() && stale_matrices_) build_matrices();
       repeats = true;
       break;
@@ -141,7 +142,6 @@ std::string_view Mapper::stage() const {
 }
 
 void Mapper::build_model() {
-  refresh_cost_ += reader_.spent();
   const FabricModel& model = model_.emplace(tables_.tables(), port_.sm_lid);
   if (hashes_ && hashes_->first != model.ports_hash()) {
     changes_.add(Change::port);
@@ -157,6 +157,7 @@ void Mapper::build_model() {
 
 Queries Mapper::follow_routes() {
   if (!routes_) {
+    build_model();
     routes_.emplace(tables_.tables(), model_.value());
     stale_matrices_ = true;
   }
@@ -241,8 +242,9 @@ Queries Mapper::ask_for_samples() {
 }
 
 void Mapper::judge() {
-  survey_sls_ = sa_.sls_in_doubt = false;
-  const bool known = std::exchange(sa_.sls_depend_on_pair, false);
+  survey_sls_ = false;
+  const bool known = sa_.sls_depend_on_pair;
+  sa_.sls_in_doubt = sa_.sls_depend_on_pair = settings_.engine_chooses_sls;
   for (auto& [pkey, paths] : partitions_) {
     for (const Lid lid : paths.judge(/*any_sl=*/known)) {
       tables_.doubt(lid);

@@ -19,6 +19,8 @@ struct Settings {
   Duration interval = 1s;  // From the beginning of one round to that of the next.
   // Whether its requests carry the SA key. Without that, it can map only the default partition.
   bool has_key = false;
+  // The SM is known to have a routing engine that chooses SLs. Otherwise random pairs have to show that.
+  bool engine_chooses_sls = false;
   std::vector<PKey> partitions;  // Empty for all.
   TableLimits limits;
 };
@@ -46,6 +48,8 @@ class Mapper {
   Queries next();
   // Whether the round has read more than a few paths, so that a sweep may have overtaken it.
   bool read_much() const { return read_much_; }
+  // None has.
+  void on_sm_at_rest() { tables_.on_sm_at_rest(); }
   // Whether the SA has contradicted the tables, which the next round will read again.
   bool has_doubts() const { return doubts_; }
   // Whether the tables have all that the SM has done to any port, its P_Keys and alias GUIDs included.

@@ -116,6 +116,7 @@ void Publisher::work() {
 // Tables from before and after a change can add up to a path that never was. And where one class has proved
 // wrong, the next round may find that others are.
 void Publisher::after_last_poll() {
+  if (!detector_.sm_at_work()) mapper_.on_sm_at_rest();
   // The SA may have confirmed the classes of one policy with the paths of another.
   if (read_policy() || polled_.features != planned_for_) return end_round(kShortInterval);
   if ((detector_.sm_at_work() || mapper_.has_doubts()) && may_wait()) return end_round(kShortInterval);

@@ -13,6 +13,7 @@
 namespace acmd::publisher {
 
 inline constexpr size_t kLidsPerBlock = 64;  // Of a switch's forwarding table.
+inline constexpr uint8_t kNoRoute = 0xFF;    // An entry of one.
 inline constexpr size_t kPKeysPerBlock = 32;
 inline constexpr size_t kGuidsPerBlock = 8;
 

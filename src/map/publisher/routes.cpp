@@ -47,6 +47,16 @@ Routes::Routes(const FabricTables& tables, const FabricModel& model)
   for (size_t block = 0; block < live_.size(); ++block) {
     if (live_[block] != 0) add_block(block, numbers);
   }
+  for (const uint32_t index : leaves_) {
+    const Switch& leaf = model.switches()[index];
+    if (!leaf.node->cables_current && (has_gaps_[index] || model.sets_hosts_apart(leaf)))
+      lacking_.leaves.insert(leaf.lid);
+  }
+}
+
+uint64_t Routes::routed_by(uint32_t leaf, size_t block) const {
+  const std::vector<uint64_t>& routed = model_.switches()[leaf].node->routed;
+  return block < routed.size() ? routed[block] : 0;
 }
 
 // A capacity only ever falls, so this ends even where the routes form a loop.
@@ -56,22 +66,27 @@ std::map<uint32_t, Routes::Capacities> Routes::trace(size_t block, uint64_t& unk
   std::map<uint32_t, Capacities> traced;
   std::map<uint32_t, uint64_t> todo;
   for (const uint32_t each : before_slow_trunks_) todo[each] = live_[block];
+  // Others may route through a leaf that has no route itself.
+  for (const uint32_t leaf : leaves_) {
+    if (const uint64_t gaps = routed_[block] & ~routed_by(leaf, block)) todo[leaf] |= gaps;
+  }
   while (!todo.empty()) {
     for (const auto& entry : std::exchange(todo, {})) {
       const uint32_t index = entry.first;
       const Switch& from = model_.switches()[index];
       const FabricTables::RouteBlock* const ports = tables_.routes(from.lid, block);
-      if (ports == nullptr) {
-        lacking_[from.lid].insert(static_cast<uint16_t>(block));
+      if (ports == nullptr || !from.node->cables_current) {
+        lacking_.blocks[from.lid].insert(static_cast<uint16_t>(block));
         unknown |= entry.second;
         continue;
       }
       uint64_t fallen = 0;
       each_bit(entry.second, [&](size_t i) {
         const Switch::Trunk* const trunk = trunk_at(from, (*ports)[i]);
-        if (trunk == nullptr) return;
-        const auto next = traced.find(trunk->peer);
-        const Capacity capacity = narrower(trunk->capacity, (next == traced.end() ? usual : next->second)[i]);
+        if (trunk == nullptr && (*ports)[i] != kNoRoute) return;
+        const auto next = trunk != nullptr ? traced.find(trunk->peer) : traced.end();
+        const Capacity capacity = narrower(trunk != nullptr ? trunk->capacity : Capacity{},
+                                           (next == traced.end() ? usual : next->second)[i]);
         if (capacity == usual[i]) return;
         Capacity& held = traced.try_emplace(index, usual).first->second[i];
         if (std::exchange(held, capacity) != capacity) fallen |= uint64_t{1} << i;
@@ -84,23 +99,19 @@ std::map<uint32_t, Routes::Capacities> Routes::trace(size_t block, uint64_t& unk
 }
 
 void Routes::add_block(size_t block, std::map<Column, uint32_t>& numbers) {
+  uint64_t anywhere = 0;
+  for (const uint32_t leaf : leaves_) anywhere |= routed_by(leaf, block);
+  routed_[block] &= anywhere;
   uint64_t unknown = 0;
   const std::map<uint32_t, Capacities> traced = trace(block, unknown);
-  const auto routed_by = [&](uint32_t leaf) {
-    const std::vector<uint64_t>& routed = model_.switches()[leaf].node->routed;
-    return block < routed.size() ? routed[block] : 0;
-  };
-  uint64_t anywhere = 0;
-  for (const uint32_t leaf : leaves_) anywhere |= routed_by(leaf);
-  routed_[block] &= anywhere;
 
   Columns columns;
   const auto lid_at = [block](size_t i) { return Lid{static_cast<uint16_t>(block * kLidsPerBlock + i)}; };
   for (const uint32_t leaf : leaves_) {
-    const uint64_t gaps = live_[block] & ~routed_by(leaf);
+    const uint64_t gaps = live_[block] & ~routed_by(leaf, block);
     // What was read before the last sweep may have been mended since.
     if (const Lid lid = model_.switches()[leaf].lid; gaps != 0 && tables_.routes(lid, block) == nullptr)
-      lacking_[lid].insert(static_cast<uint16_t>(block));
+      lacking_.blocks[lid].insert(static_cast<uint16_t>(block));
     each_bit(gaps & anywhere, [&](size_t i) {
       columns[i].unusual.emplace_back(leaf, Capacity{});
       has_gaps_[leaf] = true;

@@ -1,6 +1,7 @@
 // The routes that are not the usual: those that cross a slow trunk, and those that do not exist.
 //
-// It goes backwards from each slow trunk, and so needs only the forwarding tables behind one.
+// It goes backwards from each slow trunk and missing route, and so needs only the forwarding tables and
+// cables behind one.
 #pragma once
 
 #include <map>
@@ -40,8 +41,7 @@ class Routes {
   Routes(const FabricTables& tables, const FabricModel& model);
 
   bool any_slow_trunk() const { return !before_slow_trunks_.empty(); }
-  // The blocks that would tell more.
-  const RouteBlocks& lacking() const { return lacking_; }
+  const RouteGaps& lacking() const { return lacking_; }
   // LIDs with the same number have the same column.
   uint32_t column_number(Lid lid) const { return column_of_[lid.value]; }
   const Column& column(Lid lid) const { return columns_[column_number(lid)]; }
@@ -61,6 +61,7 @@ class Routes {
 
   // For each switch that has an unusual route to a LID of the block, what each of its routes lets through.
   std::map<uint32_t, Capacities> trace(size_t block, uint64_t& unknown);
+  uint64_t routed_by(uint32_t leaf, size_t block) const;
   void add_block(size_t block, std::map<Column, uint32_t>& numbers);
   void count_crossings(uint32_t leaf, Lid lid, const std::map<uint32_t, Capacities>& traced);
 
@@ -74,7 +75,7 @@ class Routes {
   std::vector<Column> columns_;
   std::vector<bool> has_gaps_;
   std::vector<uint64_t> routed_;
-  RouteBlocks lacking_;
+  RouteGaps lacking_;
   std::map<CableEnd, uint64_t> crossings_;  // Paths, by the lower end of a trunk.
 };
 

@@ -37,9 +37,20 @@ void TableReader::forget_all() {
   complete_ = false;
 }
 
+bool TableReader::doubt_recabled() {
+  std::set<Lid> recabled = std::exchange(tables_.recabled, {});
+  if (whole_ || recabled.empty()) return false;
+  doubted_.merge(recabled);
+  return true;
+}
+
 void TableReader::begin_refresh(Needs needs) {
   needs_ = needs;
   step_ = Step::nodes;
+}
+
+void TableReader::on_sm_at_rest() {
+  if (!needs_.mid_sweep) cuts_.clear();
 }
 
 TimePoint TableReader::oldest_read() const {
@@ -240,6 +251,7 @@ std::vector<Piece> TableReader::due_pieces() {
   const std::vector<Piece> all = all_pieces();
   std::map<Piece, TimePoint> before = std::exchange(read_at_, {});
   for (const Piece& piece : all) read_at_[piece] = whole_ ? now : before[piece];
+  cuts_.merge(std::exchange(tables_.cut_off, {}));
   if (whole_) {
     last_turn_ = now;
     return membership_pieces();
@@ -253,8 +265,8 @@ std::vector<Piece> TableReader::due_pieces() {
     due.insert({{Table::guids, lid}, {Table::routes, {}, static_cast<uint16_t>(lid.value / kLidsPerBlock)}});
   }
   // Pairs that a lost trunk has parted show in the tables of the leaves next to it.
-  std::set<Lid> near_cuts = tables_.cut_off;
-  for (const Lid lid : tables_.cut_off) {
+  std::set<Lid> near_cuts = cuts_;
+  for (const Lid lid : cuts_) {
     const Node* const node = tables_.find(lid);
     if (node == nullptr || tables_.is_leaf(*node)) continue;
     for (const Node::Port& port : node->ports) near_cuts.insert(port.peer.lid);
@@ -310,26 +322,30 @@ Queries TableReader::next() {
   // Only now, so that a refresh that fails leaves its work to the next.
   complete_ = true;
   tables_.changed.clear();
-  tables_.cut_off.clear();
   doubted_.clear();
   hosts_to_read_.clear();
   return {};
 }
 
-Queries TableReader::read_routes(const RouteBlocks& blocks, Duration needed, Duration spare) {
+Queries TableReader::read_routes(const RouteGaps& gaps, Duration needed, Duration spare) {
   std::vector<Piece> whole_tables;
   std::vector<Piece> by_switch;
   std::set<Piece> by_block;
-  for (const auto& [lid, lacking] : blocks) {
-    if (2 * lacking.size() > size_.route_blocks) {
-      whole_tables.push_back({Table::routes, lid});
-      continue;
-    }
-    by_switch.push_back({Table::routes, lid});
-    for (const uint16_t block : lacking) by_block.insert({Table::routes, {}, block});
+  std::vector<Piece> cables;
+  for (const auto& [lid, blocks] : gaps.blocks) {
+    const bool whole = 2 * blocks.size() > size_.route_blocks;
+    if (!tables_.find(lid)->cables_current) (whole ? whole_tables : cables).push_back({Table::links, lid});
+    std::vector<uint16_t> unread;
+    std::ranges::copy_if(blocks, std::back_inserter(unread),
+                         [this, of = lid](uint16_t block) { return tables_.routes(of, block) == nullptr; });
+    if (unread.empty()) continue;
+    (whole ? whole_tables : by_switch).push_back({Table::routes, lid});
+    if (whole) continue;
+    for (const uint16_t block : unread) by_block.insert({Table::routes, {}, block});
   }
   if (by_block.size() * size_.switches < by_switch.size() * size_.route_blocks)
     by_switch.assign(by_block.begin(), by_block.end());
+  by_switch.insert(by_switch.end(), cables.begin(), cables.end());
 
   Queries queries;
   const auto read = [&](const std::vector<Piece>& pieces, Duration allowed) {
@@ -337,6 +353,8 @@ Queries TableReader::read_routes(const RouteBlocks& blocks, Duration needed, Dur
       allowed -= queries.emplace_back(query(*piece, true)).expected.time();
     }
   };
+  for (const Lid leaf : gaps.leaves) queries.push_back(query({Table::links, leaf}, true));
+  if (!queries.empty()) return queries;
   read(whole_tables, needed);
   if (whole_tables.empty()) read(by_switch, large_ ? spare : needed);
   return queries;

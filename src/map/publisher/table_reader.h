@@ -2,7 +2,8 @@
 //
 // A small fabric is read whole each time. That would take seconds on a large one. There it reads the list of
 // nodes, has the SA search for the ports that are down or unlike most, and reads only the nodes that have
-// changed. The rest, which cannot change a path's SL, MTU or rate alone, it reads in turn.
+// changed. Routes says which forwarding tables and cables bear on a path's SL, MTU or rate. The rest it reads
+// in turn.
 #pragma once
 
 #include <map>
@@ -20,8 +21,11 @@ struct TableLimits {
   Duration whole_reading = 200ms;
 };
 
-// Blocks of forwarding tables, by switch.
-using RouteBlocks = std::map<Lid, std::set<uint16_t>>;
+// What has not been read since the last sweep, and would tell more of the routes.
+struct RouteGaps {
+  std::map<Lid, std::set<uint16_t>> blocks;  // Of forwarding tables, by switch, with that switch's cables.
+  std::set<Lid> leaves;                      // Their cables. No path is certain without these.
+};
 
 class TableReader {
  public:
@@ -39,12 +43,16 @@ class TableReader {
   void forget_routes() { tables_.forget_routes(); }
   // The next refresh reads all about this node.
   void doubt(Lid lid) { doubted_.insert(lid); }
+  // Doubts the nodes whose cables have turned out to be swapped. Returns whether there are any.
+  bool doubt_recabled();
 
   void begin_refresh(Needs needs);
   // What to ask next. Empty once the refresh is done.
   Queries next();
-  // Reads of these blocks, those of most use first. Whole tables may take `needed`, and the rest `spare`.
-  Queries read_routes(const RouteBlocks& blocks, Duration needed, Duration spare);
+  // The SM has sent nothing since the refresh began.
+  void on_sm_at_rest();
+  // Those of most use first. The leaves are all read, whole tables may take `needed`, and the rest `spare`.
+  Queries read_routes(const RouteGaps& gaps, Duration needed, Duration spare);
 
   // Whether the last refresh read every piece.
   bool whole() const { return whole_; }
@@ -86,6 +94,8 @@ class TableReader {
   std::map<Piece, TimePoint> read_at_;
   std::set<Lid> doubted_;
   std::set<Lid> hosts_to_read_;
+  // Switches that have lost a trunk. A sweep finds that first, and lays the routes anew only later.
+  std::set<Lid> cuts_;
   Needs needs_;
   Step step_ = Step::done;
   bool complete_ = false;  // Every piece has been read from this SM.

@@ -128,7 +128,10 @@ class PublisherSchedule {
     const std::string& name = host.node.description;
     SwitchedFabric::Trunk& trunk = any_trunk();
     const std::string trunk_name = fmt::format("the trunk from LID {} to {}", trunk.lower, trunk.upper);
-    switch (below(10)) {
+    switch (below(11)) {
+      case 9:
+        SwitchedFabric::swap_cables(host, fabric_.hosts[any_host()]);
+        return tell(name + " swaps cables");
       case 0:
       case 1: host.up = !host.up; return tell(name + " goes or comes");
       case 2: host.node.ports[1].link = any_link(); return tell(name + " has another link");

@@ -329,7 +329,8 @@ void SwitchedFabric::discover() {
     const SmPort& port = host.node.ports[1];
     nodes[host.lid] = host.node;
     plug(host.lid, 1, port.peer, port.peer_port, port.link);
-    plug(port.peer, port.peer_port, host.lid, 1, Link::of(port.link.rate()));
+    plug(port.peer, port.peer_port, host.lid, 1,
+         Link::of(port.link.rate(), port.peer == narrow_sockets ? Mtu{4} : Mtu{5}));
     state_.lids[host.node.guid] = host.lid;
     for (const Guid alias : host.node.aliases) state_.lids[alias] = host.lid;
   }
@@ -389,6 +390,16 @@ void SwitchedFabric::set_aliases(size_t host, const std::vector<Guid>& aliases) 
   for (const Guid alias : aliases) state_.lids[alias] = lid;
   ++state_.view.activity;
   announce();
+}
+
+void SwitchedFabric::swap_cables(Host& one, Host& other) {
+  std::swap(one.node.ports[1].peer, other.node.ports[1].peer);
+  std::swap(one.node.ports[1].peer_port, other.node.ports[1].peer_port);
+}
+
+void SwitchedFabric::swap_upper_ends(Trunk& one, Trunk& other) {
+  std::swap(one.upper, other.upper);
+  std::swap(one.upper_port, other.upper_port);
 }
 
 void SwitchedFabric::set_quirk(std::function<void(PathRecord&)> quirk) {

@@ -80,6 +80,8 @@ class SwitchedFabric {
   void restart_sm(uint32_t activity);
   // Needs no sweep.
   void set_aliases(size_t host, const std::vector<Guid>& aliases);
+  static void swap_cables(Host& one, Host& other);
+  static void swap_upper_ends(Trunk& one, Trunk& other);
   void set_quirk(std::function<void(PathRecord&)> quirk);
 
   const SmState& sm() const { return state_; }
@@ -91,6 +93,7 @@ class SwitchedFabric {
   Engine engine = Engine::up_down;
   uint64_t routing_seed = 0;          // Another gives other routes.
   std::pair<Lid, Lid> missing_route;  // This switch has none to that LID, unless it is its own host's.
+  Lid narrow_sockets;                 // This leaf's ports for hosts have an MTU of 2,048.
   // Called whenever the SA's answers may have changed.
   std::function<void()> on_change;
 
