@@ -21,6 +21,8 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # Or position-independent code inlines no call to a function of its own file.
 add_compile_options(-fno-semantic-interposition)
+# Symbols are looked up at the start, and not while the first question waits.
+add_link_options(LINKER:-z,relro,-z,now)
 if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC takes each source of a unity build for a header.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)

@@ -36,7 +36,7 @@ void EndpointPaths::on_served(const PathQuery& query, const Choice& choice, Requ
   const Candidate& served = choice.candidate.value();
   choice.source->on_served(query, served, requester);
   const bool from_map = choice.source == &sources_.map();
-  if (choice.judgement.renew_presence && (!from_map || !sources_.map().renew_presence())) {
+  if (choice.judgement.renew_presence && (!from_map || !sources_.map().renew_presence(served.path.dlid))) {
     const Place place{served.path.dgid, served.path.dlid, pkey_};
     const bool needs_sa = !port_.prober().may_probe(place) || !port_.trust().answers_probes(place);
     port_.prober().probe(place, served.path.sl, requester);

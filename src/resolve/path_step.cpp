@@ -112,7 +112,7 @@ class PathStep : private Pass {
     answer.reason = choice.judgement.reason;
     if (action == Action::serve) return serve(choice.candidate.value(), choice);
     if (action == Action::probe && choice.source == &paths_.sources().map())
-      paths_.sources().map().renew_presence();
+      paths_.sources().map().renew_presence(choice.candidate.value().path.dlid);
     const bool probes = action == Action::probe && wait_for_probe(choice.candidate.value().path);
     if (!hands_back(choice.candidate ? kLongestDetour : Duration{})) {
       if (probes && !has_request()) return;

@@ -248,6 +248,21 @@ TEST_F(AutoMap, APortThatGoesIsServedForLessThanASecondWhateverTheHeadsSay) {
   }
 }
 
+TEST_F(AutoMap, InMidSweepHeadsShowThePortsThatAreLeftAndRenewNoLease) {
+  publish();
+  boot();
+  rig_.map().sa.sweeping = true;
+  cluster_.host(3).unplug();
+  cluster_.pass(500ms);
+  const Duration vouched = rig_.map().head().uptime;
+  cluster_.pass(1500ms);
+  const size_t probes = one().port().probes_sent;
+  for (size_t target = 4; target <= 20; ++target) EXPECT_EQ(origin(target), PathOrigin::fabric_map);
+  EXPECT_EQ(one().port().probes_sent, probes);
+  EXPECT_EQ(ask(3).answer().failure, Failure::no_path);
+  EXPECT_EQ(rig_.map().head().uptime, vouched);
+}
+
 TEST_F(AutoMap, ABusyHostRenewsAllItsDestinationsWithAHeadAndAQuietOneProbes) {
   publish();
   boot();

@@ -12,6 +12,7 @@
 #include "io/helper_process.h"
 #include "map/format/fetch_protocol.h"
 #include "map/format/sealing.h"
+#include "map/format/signature.h"
 #include "map/format/version_loader.h"
 #include "map/origin/origin.h"
 
@@ -88,6 +89,7 @@ int main(int argc, char** argv) try {
     throw std::runtime_error{confined.error()};
   // Or glibc raises it at the first large free(), and keeps a version's worth of heap.
   ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
+  acmd::map::start_sodium();  // Now, since a question waits for the first fetch.
   acmd::serve(*(argv[1][0] == '/' ? acmd::folder_origin(argv[1])
                                   : acmd::web_origin(argv[1], argc > 2 ? argv[2] : "", [] {
                                       acmd::send_message(acmd::map::FetchKind::server_silent, {});

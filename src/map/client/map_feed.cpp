@@ -158,6 +158,13 @@ Result<map::Lease> MapFeed::lease_of(const map::Head& head) const {
   return head.lease(port_.info(), pkey_, offer_->local_time(head.uptime), env_.now());
 }
 
+// Wall clocks date a head too loosely for that.
+TimePoint MapFeed::ports_shown(const map::Head& head) const {
+  if (!offer_ || !head.shows_ports) return TimePoint::min();
+  const TimePoint shown = offer_->local_time(head.uptime + head.shown_later);
+  return shown <= env_.now() ? shown : TimePoint::min();
+}
+
 Result<> MapFeed::take_head(Bytes file) {
   const Result<map::Head> head = map::Head::parse(file);
   if (!head) return tl::unexpected(head.error());
@@ -172,14 +179,17 @@ Result<> MapFeed::take_head(Bytes file) {
 
   // A cache may give the same head again, or an older one. Whatever the wall clocks say, that extends no
   // lease.
+  const bool shows_later =
+      held_ && head->uptime == held_->head.uptime && head->shown_later > held_->head.shown_later;
   const bool no_newer =
-      held_ && (offer_ ? lease->since <= held_->lease.since
+      held_ && (offer_ ? lease->since <= held_->lease.since && !shows_later
                        : head->seen <= held_->head.seen && (leased() || head->seen == held_->head.seen));
   if (no_newer) {
     if (!leased()) return fail("it is not renewed");
   } else if (held_ && head->version == held_->head.version) {
     held_->head = *head;
     held_->lease = *lease;
+    held_->ports_shown = ports_shown(*head);
     held_->location = locations_[location_];
   } else {
     counts_.add(MapCount::version);
@@ -205,7 +215,8 @@ Result<> MapFeed::take_version(const map::Head& head, map::Lease lease, std::vec
   // The publisher may have seen QoS come or go before this host has.
   const std::optional<SaFeatures>& features = port_.features().last();
   if (features && features->qos != (version->qos() != map::Qos::off)) port_.features().doubt(env_.now());
-  held_ = Held{std::move(contents), std::move(*version), head, lease, locations_[location_], env_.now()};
+  held_ = Held{std::move(contents), std::move(*version),   head,      lease,
+               ports_shown(head),   locations_[location_], env_.now()};
   env_.log.verbose(Topic::fabric, "{} P_Key {}: fetched version {:.12} of the fabric map in {}",
                    port_.info().id, pkey_, head.version, human(env_.now() - began_.value()));
   return {};
@@ -213,6 +224,8 @@ Result<> MapFeed::take_version(const map::Head& head, map::Lease lease, std::vec
 
 void MapFeed::succeed() {
   fetch_.reset();
+  // Questions that have waited for this may still need a probe.
+  if (progress_timer_.running()) turn_ = env_.now();
   progress_timer_.stop();
   backoff_.reset();
   finder_.confirm();

@@ -2,6 +2,7 @@
 // publisher, it acts only when asked to.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -17,13 +18,16 @@ namespace acmd {
 class MapFeed {
  public:
   struct Held {
-    // When its ports were last known to be there.
-    TimePoint shown() const { return head.shows_ports ? lease.since : TimePoint::min(); }
+    // When the port at this LID was last known to be there.
+    TimePoint shown(Lid lid) const {
+      return std::binary_search(head.absent.begin(), head.absent.end(), lid) ? TimePoint::min() : ports_shown;
+    }
 
     std::vector<uint8_t> contents;
     map::Version version;
     map::Head head;
     map::Lease lease;
+    TimePoint ports_shown;
     std::string location;
     TimePoint arrived;  // When the version did, which later heads do not change.
   };
@@ -56,8 +60,8 @@ class MapFeed {
   // When the fetch that is under way began, or will. Empty where none is, or where it is unlikely to bring a
   // map.
   std::optional<TimePoint> promising_since() const;
-  // The turn in the publisher's offer. It moves on for as long as the server keeps answering, within
-  // kLongestFetch.
+  // The turn in the publisher's offer. It moves on for as long as the server keeps answering, and to the end
+  // of that fetch, within kLongestFetch.
   TimePoint turn() const { return turn_; }
 
   // The port has come up. One look, beside what it now asks of the SA, tells whether questions should wait
@@ -88,6 +92,7 @@ class MapFeed {
   void check_progress();
   Result<> take_head(Bytes file);
   Result<map::Lease> lease_of(const map::Head& head) const;
+  TimePoint ports_shown(const map::Head& head) const;
   Result<> take_version(const map::Head& head, map::Lease lease, std::vector<uint8_t> contents);
   void succeed();
   void try_next(const std::string& why);

@@ -57,7 +57,9 @@ Result<std::vector<uint8_t>> decompress(Bytes file, size_t limit, Bytes base) {
   if (ZSTD_findFrameCompressedSize(file.data(), file.size()) != file.size())
     return fail("cut off or damaged");
   std::vector<uint8_t> contents(size);
-  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{ZSTD_createDCtx(), ZSTD_freeDCtx};
+  // Making one takes longer than unpacking a head, most of all in a virtual machine, where CPUID traps.
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx};
   if (!context) throw std::bad_alloc{};
   ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
   const size_t made =

@@ -48,7 +48,12 @@ Result<Head> Head::parse(Bytes file) {
             .whole = read.whole(),
             .random_sls = read.random_sls(),
             .uptime = std::chrono::microseconds{std::min(read.uptime_us(), kLongestUptimeUs)},
-            .shows_ports = read.shows_ports()};
+            .shows_ports = read.shows_ports(),
+            .shown_later = std::chrono::microseconds{read.shown_later_us()}};
+  if (const auto* const lids = read.absent_lids()) {
+    for (const uint16_t lid : *lids) head.absent.push_back({lid});
+    std::sort(head.absent.begin(), head.absent.end());
+  }
   if (!head.partition || !head.partition.is_full()) return fail("damaged: it names no partition");
   if (!load_digest(read.version(), head.version)) return fail("damaged: it names no version");
   if (head.base_size != 0 && !load_digest(read.base(), head.base)) return fail("damaged: it names no base");
@@ -62,11 +67,14 @@ std::vector<uint8_t> Head::to_file() const {
   flatbuffers::FlatBufferBuilder builder;
   const auto digest = builder.CreateVector(version.bytes.data(), version.bytes.size());
   const auto base_digest = builder.CreateVector(base.bytes.data(), base_size != 0 ? base.bytes.size() : 0);
+  const auto absent_lids =
+      builder.CreateVector<uint16_t>(absent.size(), [this](size_t i) { return absent[i].value; });
   builder.Finish(wire::CreateHead(builder, kFormat, partition.full().value, prefix, sm_lid.value,
                                   sm_guid.value, static_cast<uint64_t>(seen.time_since_epoch().count()),
                                   static_cast<uint32_t>(lifetime / 1ms), withdrawn, digest, version_size,
                                   rows, rows_wanted, whole, random_sls, base_digest, base_size,
-                                  static_cast<uint64_t>(uptime / 1us), shows_ports),
+                                  static_cast<uint64_t>(uptime / 1us), shows_ports,
+                                  static_cast<uint32_t>(shown_later / 1us), absent_lids),
                  kHeadIdentifier);
   return compress({builder.GetBufferPointer(), builder.GetSize()});
 }

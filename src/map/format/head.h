@@ -12,7 +12,7 @@
 //  3. It answers with Version::find() until `lease.until`. The answer is a fact from `lease.since`, so
 //     whatever the host has seen for itself after that outranks it. No answer never means "no path".
 //
-// The publisher writes a new head at least every second, except while the SM sweeps. Fetching one once the
+// The publisher renews the lease at least every second, except while the SM sweeps. Fetching one once the
 // lease is half over keeps a busy host's questions from waiting.
 #pragma once
 
@@ -33,6 +33,8 @@ inline WallTime wall_now() {
 }
 
 inline constexpr size_t kMaxHeadFile = 4096;
+// So many fit in it.
+inline constexpr size_t kMostAbsent = 512;
 // Of a version, both as a file and unpacked.
 inline constexpr size_t kMaxVersionSize = 64 << 20;
 
@@ -92,8 +94,11 @@ struct Head {
   bool whole = false;
   bool random_sls = false;  // The SA picks among several SLs for a path, and the map has one of them.
   Duration uptime{};        // The moment of `seen`, by the publisher's steady clock.
-  // At that moment the SA had every port of the version, at that LID and in this partition.
+  // At `shown_later` after that moment, the SA had every port of the version at that LID and in this
+  // partition, but for those at the `absent` LIDs. The two are of use while the SM sweeps.
   bool shows_ports = false;
+  Duration shown_later{};
+  std::vector<Lid> absent;  // Sorted.
 };
 
 }  // namespace acmd::map

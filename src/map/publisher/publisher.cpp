@@ -101,10 +101,32 @@ QosPlan Publisher::plan_qos() {
 void Publisher::after_first_poll() {
   // An SM that restarts is silent for a while, and its count of packets may end where it was.
   if (reader_.take_loss()) detector_.suspect(Activity::sweep);
-  if (detector_.sm_at_work() && may_wait()) return end_round(kShortInterval);
+  if (detector_.sm_at_work() && may_wait()) return check_ports();
   planned_for_ = polled_.features;
   mapper_.begin(port_, detector_.take_activity(), detector_.sm_at_work(), plan_qos());
   work();
+}
+
+// No path can be vouched for in mid-sweep. But the list of nodes is as good a word on who is there as the
+// SA's answers are, and spares a job its probes. Only the default partition has every port.
+void Publisher::check_ports() {
+  const auto found = published_.find(kDefaultPKey);
+  if (settings_.interval > map::kServedInterval || mapper_.tables().large() || found == published_.end() ||
+      !found->second.writer.has_version() ||
+      began_.time_since_epoch() - found->second.head.uptime >= map::kLease)
+    return end_round(kShortInterval);
+  ask({mapper_.tables().find_absent(found->second.ends, absent_)}, &Publisher::show_ports);
+}
+
+void Publisher::show_ports() {
+  const Published& published = published_.at(kDefaultPKey);
+  map::Head head = published.head;
+  head.shows_ports = true;
+  head.shown_later = std::chrono::floor<std::chrono::microseconds>(began_.time_since_epoch() - head.uptime);
+  head.absent = std::move(absent_);
+  // The next whole round reports a store that fails.
+  if (head.absent.size() <= map::kMostAbsent) std::ignore = store_.put(head, published.writer.files());
+  end_round(kShortInterval);
 }
 
 void Publisher::work() {
@@ -143,7 +165,9 @@ void Publisher::publish_all() {
 Result<> Publisher::publish(PKey partition, PartitionPaths& paths) {
   Published& published = published_[partition];
   if (paths.take_change()) {
-    const Result<> written = published.writer.update(paths.content(published.progress));
+    map::Content content = paths.content(published.progress);
+    published.ends = content.ends;
+    const Result<> written = published.writer.update(std::move(content));
     if (!written) published.status = {.problem = written.error()};
   }
   if (!published.writer.has_version()) return {};
@@ -163,6 +187,7 @@ Result<> Publisher::publish(PKey partition, PartitionPaths& paths) {
                  .uptime = std::chrono::floor<std::chrono::microseconds>(began_.time_since_epoch()),
                  .shows_ports = mapper_.ports_current() && !detector_.sm_at_work()};
   published.writer.name_in(head);
+  published.head = head;
   return store_.put(head, published.writer.files()).map([&] { published.status.head = head; });
 }
 

@@ -68,6 +68,8 @@ class Publisher {
  private:
   struct Published {
     VersionWriter writer;
+    std::vector<map::End> ends;  // Of the writer's version.
+    map::Head head;              // The last that named it, whether or not it could be stored.
     Progress progress;
     Status::Partition status;
   };
@@ -77,6 +79,8 @@ class Publisher {
   bool may_wait();
   void begin_round();
   void after_first_poll();
+  void check_ports();
+  void show_ports();
   bool read_policy();
   QosPlan plan_qos();
   void work();
@@ -101,6 +105,7 @@ class Publisher {
   PortInfo port_;
   Timer timer_;
   PollResult polled_;
+  std::vector<Lid> absent_;
   SaFeatures planned_for_;
   bool in_round_ = false;
   bool trapped_ = false;  // Since the round began.

@@ -109,6 +109,27 @@ Query TableReader::query(const Piece& piece, bool keep_routes) {
           }};
 }
 
+// An alias GUID is not in that list, and so its port counts as absent.
+Query TableReader::find_absent(std::span<const map::End> ends, std::vector<Lid>& absent) const {
+  const Piece nodes{Table::nodes};
+  return {nodes.request(), work_of(nodes), [this, ends, &absent](const SaMessage& message) {
+            return records_of(message, record_size(Table::nodes)).map([&](const std::vector<Bytes>& records) {
+              absl::flat_hash_map<Guid, Lid> listed(records.size());
+              for (const Bytes record : records) {
+                const NodeRecord node = NodeRecord::load(record);
+                listed[node.port_guid] = node.lid;
+              }
+              std::set<Lid> lids;
+              for (const map::End end : ends) {
+                const Node* const node = tables_.find(listed[end.guid]);
+                const uint8_t lmc = node != nullptr ? node->ports.front().info.lmc : 0;
+                if (listed[end.guid] != end.lid.base(lmc)) lids.insert(end.lid);
+              }
+              absent.assign(lids.begin(), lids.end());
+            });
+          }};
+}
+
 std::vector<Piece> TableReader::port_pieces() const {
   if (size_.physical_ports <= limits_.most_records || size_.switches == 0)
     return {{Table::ports}, {Table::links}};

@@ -10,6 +10,7 @@
 #include <set>
 #include <vector>
 
+#include "map/format/content.h"
 #include "map/publisher/fabric_tables.h"
 
 namespace acmd::publisher {
@@ -54,6 +55,10 @@ class TableReader {
   // Those of most use first. The leaves are all read, whole tables may take `needed`, and the rest `spare`.
   Queries read_routes(const RouteGaps& gaps, Duration needed, Duration spare);
 
+  // Which of these ends the SA's list of nodes now lacks. It leaves the copy as it is.
+  Query find_absent(std::span<const map::End> ends, std::vector<Lid>& absent) const;
+
+  bool large() const { return large_; }
   // Whether the last refresh read every piece.
   bool whole() const { return whole_; }
   // What it is reading, for a person.

@@ -83,17 +83,21 @@ std::optional<Candidate> MapPaths::find_in_version(const PathQuery& query) const
                    .as_of = held->lease.since,
                    .renew_from = held->lease.until - map::kLease / 2,
                    .expires = held->head.sm_lid == port.sm_lid ? held->lease.until : TimePoint::min(),
-                   .shown = held->shown()};
+                   .shown = held->shown(path->dlid)};
 }
 
-bool MapPaths::renew_presence() {
+bool MapPaths::count_unseen() {
   if (env_.now() - unseen_since_ >= kPresenceLease) {
     unseen_since_ = env_.now();
     unseen_ = 0;
   }
-  if (++unseen_ <= kWorthAHead || !feed_ || !current()) return false;
+  return ++unseen_ > kWorthAHead;
+}
+
+bool MapPaths::renew_presence(Lid lid) {
+  if (!count_unseen() || !feed_ || !current()) return false;
   feed_->renew_presence();
-  return feed_->held()->shown() > env_.now() - kPresenceLease;
+  return feed_->held()->shown(lid) > env_.now() - kPresenceLease;
 }
 
 void MapPaths::on_served(const PathQuery& /*query*/, const Candidate& /*served*/, Requester /*requester*/) {
@@ -113,6 +117,7 @@ bool MapPaths::take_check() {
 void MapPaths::prefetch(const PathQuery& query, Reason reason) {
   if (!feed_ || (current() && reason != Reason::fresh)) return;
   if (feed_->renew()) wanted_.clear();
+  if (reason != Reason::fresh) count_unseen();
   const std::pair destination{query.dgid, query.dlid};
   if (wanted_.size() < kWorthATurn && std::ranges::find(wanted_, destination) == wanted_.end())
     wanted_.push_back(destination);

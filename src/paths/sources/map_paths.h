@@ -35,7 +35,7 @@ class MapPaths final : public PathSource {
   bool prefetch_pending(const PathQuery& query) const override;
   // One of its paths needs new evidence of its destination. Where many do, it fetches a head, and returns
   // whether that is likely to come in place of a probe.
-  bool renew_presence();
+  bool renew_presence(Lid lid);
   // Where the publisher is at work for a crowd or on this host's fetch, and the SA would take longer still:
   // this host's turn. A question's detour counts from then.
   TimePoint turn() const { return feed_ && wanted_.size() >= kWorthATurn ? feed_->turn() : TimePoint::min(); }
@@ -59,6 +59,8 @@ class MapPaths final : public PathSource {
   std::optional<Candidate> find_in_offer(const PathQuery& query) const;
   bool leads_to_publisher(const PathQuery& query) const;
   void on_feed_news();
+  // Counts a question that lacks evidence, and returns whether there have been many within a second.
+  bool count_unseen();
 
   Environment& env_;
   Port& port_;
@@ -68,7 +70,7 @@ class MapPaths final : public PathSource {
   Counters<MapCount> counts_;
   std::optional<MapFeed> feed_;
   std::vector<std::pair<Gid, Lid>> wanted_;  // The first few destinations since the last fetch began.
-  size_t unseen_ = 0;                        // Calls of renew_presence(), since then.
+  size_t unseen_ = 0;
   TimePoint unseen_since_;
   map::Digest diced_;  // The last version for which chance has decided on a check.
 };

@@ -63,6 +63,11 @@ FetchHelper& MapService::helper_for(const std::string& base) {
   return found->helper;
 }
 
+void MapService::prepare(const std::string& base) {
+  map::start_sodium();
+  helper_for(base).warm_up();
+}
+
 Ticket MapService::ask_for_offer(const PortId& port, const OfferRequest& request, OfferDone done) {
   return offers_.ask(port, request, std::move(done));
 }

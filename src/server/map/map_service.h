@@ -42,7 +42,7 @@ class MapService final : private MapLink {
   const MapSetting& setting() const override { return setting_; }
   map::WallTime wall_now() const override { return map::wall_now(); }
   Ticket ask_for_offer(const PortId& port, const OfferRequest& request, OfferDone done) override;
-  void prepare(const std::string& base) override { helper_for(base).warm_up(); }
+  void prepare(const std::string& base) override;
   bool hears_server(const std::string& base) override {
     return !base.starts_with('/') && helper_for(base).hears_server();
   }

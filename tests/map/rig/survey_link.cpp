@@ -74,6 +74,7 @@ void SurveyLink::sweep_if_changed() {
                                  info.rate.code, info.mtu.code, port.bottleneck.value_or(Rate{}).code});
     for (const PKey pkey : info.pkeys) fabric.push_back(pkey.value);
   }
+  if (sweeping) view_.activity += 100;
   if (fabric == fabric_seen_ && subnet.qos == qos_seen_) return;
   fabric_seen_ = std::move(fabric);
   qos_seen_ = subnet.qos;

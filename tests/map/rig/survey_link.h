@@ -23,6 +23,7 @@ class SurveyLink final : public SaLink {
   std::string policy_text() const;
 
   Receiver receiver;
+  bool sweeping = false;  // The SM sends packets without rest.
   // Changes each path before it is given, in a way that no table and no count of the SM's shows.
   std::function<void(PathRecord&)> tamper;
 
