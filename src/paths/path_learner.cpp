@@ -11,6 +11,7 @@ void PathLearner::learn(const PathQuery& query, const PathResult& result, std::o
       result.ok() && path.slid && !port_.info().has_lid(path.slid)) {
     if (std::exchange(foreign_slid_, path.slid) != path.slid)
       port_.trust().note(observed::Change{Reason::port_changed, result.said.as_of});
+    port_.trust().note(observed::Change{Reason::contradicted, result.said.as_of, path.dgid});
     return port_.saw({{path.dgid, path.dlid, sources_.demand().partition}, result.said.as_of});
   }
   if (result.ok()) foreign_slid_ = {};

@@ -15,8 +15,10 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
     if (!held || held->as_of > as_of || (held->assumes_no_qos && under_qos)) continue;
     const Difference difference = trust.compare(held->path, result.path(), as_of);
     // Where a port is, the answer itself shows. That older paths to it are wrong in other ways, it does not.
-    if (difference == Difference::attributes || difference == Difference::gone ||
-        (difference == Difference::moved && !query.dgid))
+    const PathRecord& said = result.said.path;
+    const bool only_moved = difference == Difference::moved && query.dgid && held->path.sl == said.sl &&
+                            held->path.mtu == said.mtu && held->path.rate == said.rate;
+    if (difference != Difference::none && difference != Difference::sl && !only_moved)
       contradicted = held->path.dgid;
     // A path that was known to be out of date says nothing of its source.
     const Reason reason = trust.judge(*held, demand).reason;

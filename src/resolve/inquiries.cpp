@@ -183,7 +183,11 @@ void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Addre
     // confirming.
     Progress& progress = inquiry.progress;
     const bool silent = progress.failed_at && endpoint.port().sa().out();
+    // Nor is "no path" asked for again where the address has stayed.
+    const bool denied = progress.path && progress.path->result && progress.path->result->conclusive() &&
+                        !progress.path->result->ok();
     progress = {.address = Progress::OfAddress{&endpoint, result},
+                .path = denied ? progress.path : std::nullopt,
                 .failed_at = silent ? progress.failed_at : std::nullopt,
                 .path_since = silent ? progress.path_since : std::nullopt,
                 .cost_a_request = progress.cost_a_request};

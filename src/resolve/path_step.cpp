@@ -197,7 +197,6 @@ class PathStep : private Pass {
     }
     Demand demanded = demand();
     demanded.at = since_;
-    demanded.awaited = true;
     const Judgement judgement = port_.trust().judge(said, demanded);
     const bool stands = judgement.reason == Reason::fresh || judgement.reason == Reason::qos_unconfirmed;
     return stands ? Choice{said, judgement} : Choice{};

@@ -37,7 +37,6 @@ struct Demand {
   // The moment at which it must be fresh. For the SA's answer that a question has waited for, that is when
   // the wait began: with no daemon the answer would be no younger.
   TimePoint at;
-  bool awaited = false;
   TimePoint present_since = TimePoint::min();  // Older evidence of the destination does not count.
   Verdict no_qos = Verdict::confirm;           // On the fact that the SA has QoS off.
   bool sa_unavailable = false;                 // It is out, or too slow.

@@ -86,8 +86,7 @@ std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const
   if (doubt.horizon.hides(candidate.as_of)) return doubt.reason;
   if (candidate.vouched == TimePoint::min()) return Reason::unchecked;
   if (all_.horizon.hides(candidate.vouched)) return all_.reason;
-  // A change of QoS is found out beside a question's own request, and is older than both.
-  if (!demand.awaited && qos_changed_.hides(candidate.vouched)) return Reason::qos_changed;
+  if (qos_changed_.hides(candidate.vouched)) return Reason::qos_changed;
   if (demand.at - candidate.vouched >= lease_.end || demand.at >= candidate.expires)
     return Reason::lease_ended;
   return std::nullopt;
@@ -125,7 +124,9 @@ bool PathTrust::judge(const Denial& denial) const {
   const Evidence evidence = evidence_of(denial.gid, denial.partition);
   const bool seen_since = evidence.lid && evidence.at > denial.as_of;
   const Horizon came = denial.gid ? doubt_of(denial.gid).horizon : arrival_;
-  return !seen_since && !std::max(horizon(), came).hides(denial.as_of);
+  // The SA may have said the same again since.
+  const TimePoint as_of = denial.gid && !evidence.lid ? std::max(denial.as_of, evidence.at) : denial.as_of;
+  return !seen_since && !std::max(horizon(), came).hides(as_of);
 }
 
 TimePoint PathTrust::last_change(Gid gid, PKey partition) const {
