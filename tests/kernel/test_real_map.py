@@ -18,7 +18,7 @@ def test_rdma_cm_connects_from_a_map_that_it_has_found_and_fetched_over_ipoib(fa
 
     route, sent = one.adapter.counting(lambda: one.connect(two).route)
     assert route == expected
-    assert sent.path_requests == one.map_checks(), "not even for the path to the publisher"
+    assert sent.path_requests == one.audits(), "not even for the path to the publisher"
     assert one.acmctl("status")["fabric_map"][0]["location"] == f"http://{publisher.host.ipv4}:9126"
     assert "0 of 60 paths differ" in publisher.host.run("acmd-map", "check", "--samples=20").stdout
     publisher.systemd.systemctl("stop", "acmd-map")

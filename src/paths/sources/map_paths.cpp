@@ -105,7 +105,7 @@ void MapPaths::on_served(const PathQuery& /*query*/, const Candidate& /*served*/
 }
 
 bool MapPaths::take_check() {
-  if (!feed_ || feed_->held() == nullptr) return false;
+  if (!feed_ || feed_->held() == nullptr || feed_->finder().found() != nullptr) return false;
   const MapFeed::Held& held = *feed_->held();
   if (std::exchange(diced_, held.head.version) == held.head.version ||
       env_.scheduler.random() % held.version.ends() >= kCheckers || !port_.savings().spend())

@@ -40,7 +40,8 @@ class MapPaths final : public PathSource {
   // this host's turn. A question's detour counts from then.
   TimePoint turn() const { return feed_ && wanted_.size() >= kWorthATurn ? feed_->turn() : TimePoint::min(); }
   void on_compared(const Candidate& held, Difference difference, TimePoint as_of) override;
-  // Whether chance has it that this host holds the path that was just served against the SA.
+  // Whether chance has it that this host holds the path that was just served against the SA. A folder or a
+  // URL may have anybody's map. A publisher that signs its heads compares them with this fabric's SA itself.
   bool take_check();
 
   // A question has waited for the map in vain.

@@ -29,7 +29,7 @@ def test_a_job_asks_the_sa_for_no_path(fabric, publisher, requests_of):
     one.adapter.restart_ipoib()
     one.start_packaged_acmd()
     fabric.pass_time(3)
-    assert requests_of(one.adapter, lambda: run_all_to_all(hosts, 2)) == one.map_checks() <= 1
+    assert requests_of(one.adapter, lambda: run_all_to_all(hosts, 2)) == one.audits() <= 1
 
 
 @pytest.mark.parametrize("for_good", [False, True], ids=["restarted", "for good"])
@@ -81,10 +81,10 @@ def test_the_standbys_publisher_costs_nothing_and_takes_over(fabric, publisher):
     fabric.pass_time(3)
 
     # The very first question finds the new publisher, starts an acmd-fetch for it, and waits for its map.
-    checks = one.map_checks()
+    audits = one.audits()
     with fabric.steady_clock():
         first, sent = one.adapter.counting(lambda: one.route(two.gid, source=one.gid, pkey=0xFFFF))
     print(f"{first.seconds * 1000:.0f} ms, {sent}")
     (entry,) = one.acmctl("status")["fabric_map"]
     assert (entry.get("location"), entry["answers"] > 0) == (f"http://{second.host.ipv4}:9126", True)
-    assert first.route.dlid == two.lid and sent.path_requests == one.map_checks() - checks
+    assert first.route.dlid == two.lid and sent.path_requests == one.audits() - audits
