@@ -15,6 +15,7 @@ def start_for_kernel(hosts: Sequence[Host], options: dict[str, object] | None) -
     for host in hosts:
         if host.daemon:
             host.daemon.kill()
+    for host in hosts:
         if options is None:
             host.write_config(addresses=f"{host} {host.port.device} 1 default\n")
             host.daemon = host.spawn(STOCK_IBACM, "-P", env=AS_IF_KERNEL)
