@@ -18,5 +18,5 @@ install_completion(ib_acme compat)
 
 # All that is installed, without the tests.
 add_custom_target(packaged)
-add_dependencies(packaged acmd acmd-fetch acmd-map acmd-serve acmctl ib_acme libacmd acmlab manual)
+add_dependencies(packaged acmd acmd-fetch acmd-map acmd-metrics acmd-serve acmctl ib_acme libacmd acmlab manual)
 add_dependencies(packaged acmd-setup)

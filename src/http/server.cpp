@@ -57,10 +57,11 @@ struct HttpServer::Callbacks {
   }
 };
 
-HttpServer::HttpServer(EventLoop& loop, Limits limits, Handler handler)
+HttpServer::HttpServer(EventLoop& loop, Limits limits, Handler handler, std::function<void(HttpDrop)> on_drop)
     : loop_(loop),
       limits_(limits),
       handler_(std::move(handler)),
+      on_drop_(std::move(on_drop)),
       timer_(loop.scheduler(), [this] { run(); }) {}
 
 HttpServer::~HttpServer() {
@@ -116,7 +117,7 @@ void HttpServer::advance(int socket, Client::Stage stage) {
 void HttpServer::end_first() {
   Client& client = clients_.front();
   if (std::exchange(client.stage, Client::Stage::ended) != Client::Stage::next_request) {
-    drops_.add(HttpDrop::too_slow);
+    on_drop_(HttpDrop::too_slow);
     // Or the kernel would keep the unsent rest of a response for a deaf client.
     const linger discard{.l_onoff = 1, .l_linger = 0};
     ::setsockopt(client.socket, SOL_SOCKET, SO_LINGER, &discard, sizeof discard);
@@ -130,7 +131,7 @@ void HttpServer::forget(int socket) {
   if (!found) return;
   const Clients::iterator client = found.mapped();
   // The library answers what it cannot parse by itself, and tells us nothing.
-  if (client->stage == Client::Stage::first_request && sent_anything(socket)) drops_.add(HttpDrop::malformed);
+  if (client->stage == Client::Stage::first_request && sent_anything(socket)) on_drop_(HttpDrop::malformed);
   (client->stage == Client::Stage::ended ? ended_ : clients_).erase(client);
 }
 

@@ -53,14 +53,15 @@ class HttpServer {
   // Gets the path without its query.
   using Handler = std::function<HttpResponse(std::string_view path)>;
 
-  HttpServer(EventLoop& loop, Limits limits, Handler handler);
+  HttpServer(
+      EventLoop& loop, Limits limits, Handler handler,
+      std::function<void(HttpDrop)> on_drop = [](HttpDrop) {});
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
   void serve(Connection connection);
   size_t connections() const { return by_socket_.size(); }
-  const Counters<HttpDrop>& drops() const { return drops_; }
 
  private:
   struct Callbacks;
@@ -83,8 +84,8 @@ class HttpServer {
   EventLoop& loop_;
   Limits limits_;
   Handler handler_;
+  std::function<void(HttpDrop)> on_drop_;
   HttpResponse other_method_{405, "", {{"Allow", "GET, HEAD"}}};
-  Counters<HttpDrop> drops_;
   Clients clients_;  // By deadline.
   Clients ended_;    // Shut down, which the library has yet to notice.
   absl::flat_hash_map<int, Clients::iterator> by_socket_;

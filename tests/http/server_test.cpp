@@ -14,9 +14,12 @@ class Http : public IoTest {
   static constexpr size_t kLarge = 32 << 20;
 
   void start(HttpServer::Limits limits) {
-    server_.emplace(loop, limits, [](std::string_view path) {
-      return HttpResponse{200, path == "/large" ? std::string(kLarge, 'x') : std::string{path} + "!"};
-    });
+    server_.emplace(
+        loop, limits,
+        [](std::string_view path) {
+          return HttpResponse{200, path == "/large" ? std::string(kLarge, 'x') : std::string{path} + "!"};
+        },
+        [this](HttpDrop drop) { drops_.add(drop); });
     listener_.emplace(loop, log_, quota_, listen_tcp("127.0.0.1", 0).value(), [this](Connection connection) {
       server_.value().serve(std::move(connection));
       ++accepted_;
@@ -48,13 +51,14 @@ class Http : public IoTest {
   }
   bool served(int fd) { return ask(fd, "GET /a?b HTTP/1.1\r\nHost: x\r\n\r\n").ends_with("\r\n\r\n/a!"); }
   size_t connections() { return server_.value().connections(); }
-  uint64_t drops(HttpDrop drop) { return server_.value().drops()[drop]; }
+  uint64_t drops(HttpDrop drop) { return drops_[drop]; }
 
   std::deque<Fd> clients_;
 
  private:
   Log log_{loop.scheduler(), [](Severity, std::string_view) {}};
   ConnectionQuota quota_{1024};
+  Counters<HttpDrop> drops_;
   std::optional<HttpServer> server_;
   std::optional<Listener> listener_;
   size_t accepted_ = 0;

@@ -30,11 +30,6 @@ server.serve_forever()
 """
 
 
-def children(process, name):
-    pids = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return [int(pid) for pid in pids if name.encode() in Path(f"/proc/{pid}/cmdline").read_bytes()]
-
-
 def origin(host, dest):
     """Of the first answer, which must be right."""
     path = ctl_json(host, "resolve", f"gid:{dest.gid}")["answers"][0]
@@ -90,7 +85,7 @@ def test_with_no_publisher_there_is_no_trace_of_the_map(make_lab):
     one.start_acmd()
     assert origin(one, two) == "sa_query"
     assert "fabric_map" not in ctl_json(one, "status") and "acmd_map" not in one.run("acmctl", "metrics").stdout
-    assert not children(one.daemon, "acmd-fetch") and "map" not in one.daemon.log()
+    assert not one.daemon.children("acmd-fetch") and "map" not in one.daemon.log()
 
 
 def test_a_guid_names_a_publisher_beside_an_sm_in_a_switch(lab):
@@ -104,7 +99,7 @@ def test_a_guid_names_a_publisher_beside_an_sm_in_a_switch(lab):
 
 def test_a_web_server_that_ends_is_replaced_and_none_outlives_the_publisher(served):
     one, two = served.host.lab.hosts[:2]
-    first = children(served.publisher, "acmd-serve")
+    first = served.publisher.children("acmd-serve")
     for pid in first:
         assert re.search(r"CapPrm:\s+0+$", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
         os.kill(pid, signal.SIGKILL)

@@ -1,7 +1,9 @@
 """The metrics, their HTTP listener, and the alert rules."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -106,7 +108,28 @@ def test_the_listener_is_off_by_default_and_on_loopback_unless_told(lab):
     assert responses[1].endswith("\r\n\r\n")
     # Whether a refusal comes before the close is up to the library's version.
     assert all(response == "" or response.split()[1].startswith("4") for response in (nonsense, endless))
-    assert metric(two, "dropped_total", reason="http_malformed") == 3, "those two, and the one that was cut off"
+    wait_until(lambda: metric(two, "dropped_total", reason="http_malformed") == 3, "those two, and the one cut off")
+
+
+def test_what_reads_the_scrapers_requests_is_confined_and_outlives_no_daemon(lab):
+    one = lab.hosts[0]
+
+    def scrape():
+        response, = json.loads(one.run(sys.executable, "-c", HTTP_CLIENT, input='["GET /metrics HTTP/1.0\\n\\n"]').stdout)
+        assert "acmd_" in response
+        helper, = one.daemon.children("acmd-metrics")
+        return helper
+
+    one.start_acmd({"metrics_listen": 9125})
+    helper = scrape()
+    assert "libmicrohttpd" not in Path(f"/proc/{one.daemon.pid}/maps").read_text()
+    status = Path(f"/proc/{helper}/status").read_text()
+    assert "Seccomp:\t2" in status and "CapPrm:\t0000000000000000" in status
+    os.kill(helper, signal.SIGKILL)
+    assert scrape() != helper
+    one.daemon.kill()
+    one.start_acmd({"metrics_listen": 9125})
+    scrape()
 
 
 def test_a_listener_that_cannot_open_is_reported_and_resolution_goes_on(lab):

@@ -1,1 +1,1 @@
-acmd_library(server_control acmd_host acmd_control acmd_http)
+acmd_library(server_control acmd_host acmd_control acmd_io)

@@ -1,31 +1,34 @@
-// Serves GET /metrics over HTTP, one request a connection.
+// Serves the metrics over HTTP. A helper reads what the network sends, and asks for each page.
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "control/work_share.h"
 #include "http/server.h"
+#include "io/supervised_helper.h"
 
 namespace acmd {
 
 class MetricsServer {
  public:
-  static constexpr HttpServer::Limits kLimits{.connections = 16, .timeout = 10s};
+  MetricsServer(EventLoop& loop, Log& log, std::function<std::string()> page);
 
-  MetricsServer(EventLoop& loop, std::function<std::string()> page);
-
-  void serve(Connection connection) { http_.serve(std::move(connection)); }
-  const Counters<HttpDrop>& drops() const { return http_.drops(); }
+  void open(ListeningSocket socket);
+  const Counters<HttpDrop>& drops() const { return drops_; }
 
  private:
-  HttpResponse respond(std::string_view path);
+  void take(uint8_t message);
 
   EventLoop& loop_;
+  Log& log_;
   std::function<std::string()> page_;
   std::string last_page_;
   WorkShare share_;
-  HttpServer http_;
+  Counters<HttpDrop> drops_;
+  ListeningSocket socket_;
+  std::optional<SupervisedHelper> helper_;
 };
 
 }  // namespace acmd

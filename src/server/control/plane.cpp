@@ -17,7 +17,7 @@ ControlPlane::ControlPlane(EventLoop& loop, Log& log, ConnectionQuota& quota, Re
       activity_(loop.scheduler(), log, resolver),
       monitor_(log),
       service_(loop, log),
-      http_(loop, [this] { return read_metrics().text(); }) {
+      http_(loop, log, [this] { return read_metrics().text(); }) {
   using enum ControlAccess;
   add("resolve", read, [&resolver](ControlCall& call) { answer_resolve(call, resolver); });
   // The cache shows every user's destinations, in every partition.
@@ -47,8 +47,7 @@ Result<> ControlPlane::open(const std::string& run_dir) {
 Result<> ControlPlane::open_metrics(const ListenAddress& address) {
   auto socket = listen_tcp(address.address.to_string(), address.port);
   if (!socket) return tl::unexpected(socket.error());
-  http_listener_.emplace(loop_, log_, quota_, std::move(*socket),
-                         [this](Connection connection) { http_.serve(std::move(connection)); });
+  http_.open(std::move(*socket));
   log_.info(Topic::daemon, "serving metrics at http://{}/metrics", address);
   return {};
 }

@@ -41,7 +41,6 @@ class ControlPlane {
   ControlService service_;
   MetricsServer http_;
   std::optional<Listener> listener_;
-  std::optional<Listener> http_listener_;
 };
 
 }  // namespace acmd
