@@ -60,7 +60,8 @@ std::optional<RdmaCmChannel> RdmaCmChannel::open() {
 
 std::optional<RdmaCmChannel::Id> RdmaCmChannel::bind(const InterfaceAddress& from, uint32_t qkey) const {
   // The kernel drops the events of an ID whose tag is zero.
-  const rdma_ucm_create_id create{.uid = 1, .ps = qkey == kUdpQkey ? RDMA_PS_UDP : RDMA_PS_IPOIB};
+  const rdma_ucm_create_id create{.uid = 1,
+                                  .ps = qkey == kUdpQkey ? uint16_t{RDMA_PS_UDP} : uint16_t{RDMA_PS_IPOIB}};
   const auto made = call<rdma_ucm_create_id_resp>(fd_, RDMA_USER_CM_CMD_CREATE_ID, create);
   if (!made) return std::nullopt;
   const rdma_ucm_bind_ip bind{.addr = socket_address(from), .id = made->id};
@@ -89,8 +90,8 @@ bool RdmaCmChannel::join(Id id, const MemberRecord& group) const {
                            .id = static_cast<uint32_t>(id),
                            .addr_size = sizeof address,
                            .join_flags = group.join_state == kFullMember
-                                             ? RDMA_MC_JOIN_FLAG_FULLMEMBER
-                                             : RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER};
+                                             ? uint16_t{RDMA_MC_JOIN_FLAG_FULLMEMBER}
+                                             : uint16_t{RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER}};
   std::memcpy(&join.addr, &address, sizeof address);
   return call<rdma_ucm_create_id_resp>(fd_, RDMA_USER_CM_CMD_JOIN_MCAST, join).has_value();
 }

@@ -296,6 +296,26 @@ TEST_F(AutoMap, AHeadShowsNoPortOnAFabricThatIsReadInTurn) {
   EXPECT_EQ(one().port().probes_sent, probes + 1);
 }
 
+TEST_F(AutoMap, QuestionsThatHaveWaitedForTheMapStillGetTheirTimeToProbe) {
+  rig_.map().settings.limits.whole_reading = {};
+  rig_.servers.request_time = 110ms;
+  publish();
+  cluster_.host(20).unplug();
+  rig_.map().await_whole();
+  ASSERT_FALSE(rig_.map().head().shows_ports);
+  boot();
+  cluster_.subnet().probe_faults.delay = 45ms;
+  std::vector<Asked> all;
+  for (size_t target = 2; target < 20; ++target) all.push_back(ask(target));
+  Duration longest{};
+  for (const Asked& asked : all) {
+    EXPECT_EQ(asked.answer().path_origin, PathOrigin::fabric_map);
+    longest = std::max(longest, asked.took());
+  }
+  EXPECT_GT(longest, kLongestDetour);
+  EXPECT_EQ(cluster_.sa().load[Ask::path], 0U);
+}
+
 TEST(AutoMapInACrowd, ManyQuestionsWaitForTheirTurnAndOneDoesNot) {
   Cluster cluster{20, {.daemons = 2}};
   ServedRig rig{cluster};

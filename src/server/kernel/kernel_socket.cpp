@@ -14,8 +14,9 @@ namespace {
 // The kernel doubles this and charges each request about 1 KiB, so some 8,000 can wait. A storage client
 // reconnects all its queues at once.
 constexpr int kKernelReceiveBuffer = 4 << 20;
-// A request has up to 160 bytes.
-constexpr size_t kLongestKernelDatagram = 1024;
+// A request has up to 160 bytes, and an error, which quotes our reply, fewer. A batch touches all its
+// buffers.
+constexpr size_t kLongestKernelDatagram = 320;
 
 Result<Fd> new_rdma_netlink() {
   Fd made{socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA)};

@@ -78,6 +78,12 @@ def give(host, some, interface="ib0", verb="add"):
     host.ip(*(f"address {verb} {each}/{64 if ':' in each else 24} dev {interface}" for each in some))
 
 
+def wait_until_solicitable(fabric, adapter):
+    """IPoIB joins an IPv6 address's group only after the address is there."""
+    last_word = arp.ipv6(adapter.host).rpartition(":")[2]
+    wait_until(lambda: adapter.gid in fabric.sm.members(f"ff12:601b:ffff::1:ff00:{last_word}"), "the group's join")
+
+
 def take(host, some, interface="ib0"):
     give(host, some, interface, "del")
 
@@ -113,6 +119,7 @@ def test_a_rebooted_peer(fabric, steered):
     peer.adapter.unplug()
     peer.adapter.plug()
     give(peer, [arp.ipv6(peer)])
+    wait_until_solicitable(fabric, peer.adapter)
     assert peer.read("/sys/class/net/ib0/address") != before
     connect(fabric, asker, peer.adapter, addresses(peer), WRONG)
     connect(fabric, asker, peer.adapter, addresses(peer), RIGHT)
@@ -127,6 +134,7 @@ def test_a_replaced_adapter(fabric, steered):
         peer.stop_acmd()
     take(peer, addresses(peer))
     give(peer, addresses(peer), "ib1")
+    wait_until_solicitable(fabric, new)
     with old.without_cable():
         fabric.sm.wait_until_gone(old)
         connect(fabric, asker, new, addresses(peer), WRONG)
