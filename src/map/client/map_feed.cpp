@@ -158,7 +158,7 @@ Result<map::Lease> MapFeed::lease_of(const map::Head& head) const {
   return head.lease(port_.info(), pkey_, offer_->local_time(head.uptime), env_.now());
 }
 
-// Wall clocks date a head too loosely for that.
+// Without an offer only wall clocks date a head, and they do so too loosely for it to show a port.
 TimePoint MapFeed::ports_shown(const map::Head& head) const {
   if (!offer_ || !head.shows_ports) return TimePoint::min();
   const TimePoint shown = offer_->local_time(head.uptime + head.shown_later);
