@@ -16,7 +16,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 from measure import Targets, memory, pin
 from harness import BUILD, Host, Lab, Port, sa
@@ -30,10 +29,6 @@ QOS = "qos-ulps\ndefault : 0\nany, service-id 0x1060064-0x10600c7 : 2\nend-qos-u
 HOSTS_OF_LEAF = 20
 
 Starter = Callable[[Sequence[Host], dict[str, object] | None], None]
-
-
-def children(pid: int) -> list[int]:
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 @contextlib.contextmanager
@@ -111,7 +106,7 @@ def job(fabric_map: FabricMap, hosts: Sequence[Host], ports: Sequence[Port], tar
 def heads(fabric_map: FabricMap, host: Host, targets: Targets, seconds: int = 3) -> None:
     assert fabric_map.publisher
     cores = sorted(os.sched_getaffinity(0))
-    for pid in (fabric_map.publisher.pid, *children(fabric_map.publisher.pid)):
+    for pid in (fabric_map.publisher.pid, *fabric_map.publisher.children()):
         pin(pid, cores[0])
     rate = int(host.run("taskset", "-c", cores[-1], BUILD / "bin/bench_map", "heads", seconds).stdout) / seconds
     targets.check("one publisher on one core: heads a second", f"{rate:,.0f}", "at least 20,000", rate >= 20_000)
@@ -160,7 +155,7 @@ def size(fabric_map: FabricMap, host: Host, dest: Port, targets: Targets) -> Non
         host.resolve(sa.Path(dgid=dest.gid))
         if "log_level" in options:
             host.daemon.wait_for_log("fetched version")
-        return sum(memory(pid, "Anonymous") for pid in (host.daemon.pid, *children(host.daemon.pid)))
+        return sum(memory(pid, "Anonymous") for pid in (host.daemon.pid, *host.daemon.children()))
 
     server = Nginx(host.lab.hosts[-3], folder)
     added = -footprint({"fabric_map": "none"})

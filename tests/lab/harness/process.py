@@ -91,7 +91,8 @@ class Process(Stoppable):
     def _send_signal(self, number: int) -> None:
         self.popen.send_signal(number)
 
-    def children(self, name: str) -> list[int]:
+    def children(self, name: str = "") -> list[int]:
+        """Those with `name` in their command line."""
         pids = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
         return [int(pid) for pid in pids if name.encode() in Path(f"/proc/{pid}/cmdline").read_bytes()]
 
