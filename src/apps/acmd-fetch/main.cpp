@@ -12,7 +12,6 @@
 #include "io/helper_process.h"
 #include "map/format/fetch_protocol.h"
 #include "map/format/sealing.h"
-#include "map/format/signature.h"
 #include "map/format/version_loader.h"
 #include "map/origin/origin.h"
 
@@ -54,9 +53,9 @@ Result<std::vector<uint8_t>> fetch(Origin& origin, map::VersionLoader& loader, m
     return read(arp::hint_path({load_be<uint16_t>(request->subject, 0)}), arp::kMaxHintFile,
                 map::kVersionTimeoutMs);
   }
-  return map::Head::parse(request->subject).and_then([&](const map::Head& head) {
-    return loader.load(
-        head, [&](const std::string& path, size_t size) { return read(path, size, map::kVersionTimeoutMs); });
+  if (request->subject.size() != map::WantedVersion::kSize) return fail("a request is cut off");
+  return loader.load(map::WantedVersion::load(request->subject), [&](const std::string& path, size_t size) {
+    return read(path, size, map::kVersionTimeoutMs);
   });
 }
 
@@ -89,7 +88,7 @@ int main(int argc, char** argv) try {
     throw std::runtime_error{confined.error()};
   // Or glibc raises it at the first large free(), and keeps a version's worth of heap.
   ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
-  acmd::map::start_sodium();  // Now, since a question waits for the first fetch.
+  acmd::map::prepare_to_read();
   acmd::serve(*(argv[1][0] == '/' ? acmd::folder_origin(argv[1])
                                   : acmd::web_origin(argv[1], argc > 2 ? argv[2] : "", [] {
                                       acmd::send_message(acmd::map::FetchKind::server_silent, {});

@@ -63,7 +63,7 @@ void MapFeed::renew_presence() {
 }
 
 bool MapFeed::renew(Duration least_interval) {
-  const bool too_soon = env_.now() < not_before_ || (leased() && env_.now() - least_interval < last_began_);
+  const bool too_soon = env_.now() < not_before_ || (leased() && env_.now() - least_interval < last_ended_);
   if (began_ || (too_soon && !(discovers() && finder_.new_sm()))) return false;
   const PublisherFinder::Found* const found = finder_.found();
   // For the first fetch, and after a rest, a new offer gives this host its turn and the path to the
@@ -230,7 +230,8 @@ void MapFeed::succeed() {
   backoff_.reset();
   finder_.confirm();
   not_before_ = {};
-  last_began_ = std::exchange(began_, {}).value();
+  began_.reset();
+  last_ended_ = env_.now();
   if (!failures_.empty() && error_.empty()) {
     env_.log.info(Topic::fabric, "{} P_Key {}: the fabric map now comes from {}, since {}", port_.info().id,
                   pkey_, printable(locations_[location_]), failures_.front());

@@ -115,7 +115,7 @@ class MapFeed {
   std::string error_;
   TimePoint error_at_;
   TimePoint not_before_;                     // After a failure.
-  TimePoint last_began_ = TimePoint::min();  // Of the last round that succeeded.
+  TimePoint last_ended_ = TimePoint::min();  // Of the last round that succeeded.
   Backoff backoff_{2s, 30s};
   Timer greeting_;
 

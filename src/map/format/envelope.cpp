@@ -9,6 +9,8 @@
 #include <memory>
 #include <new>
 
+#include "map/format/signature.h"
+
 namespace acmd::map {
 namespace {
 
@@ -17,7 +19,20 @@ constexpr int kLeastWindow = 10;
 constexpr int kMostWindow = 27;
 constexpr int kPatchLevel = 9;
 
+// Making one takes longer than unpacking a head, most of all in a virtual machine, where CPUID traps.
+ZSTD_DCtx* decoder() {
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx};
+  if (!context) throw std::bad_alloc{};
+  return context.get();
+}
+
 }  // namespace
+
+void prepare_to_read() {
+  start_sodium();
+  decoder();
+}
 
 Digest Digest::of(Bytes bytes) {
   Digest digest;
@@ -57,13 +72,10 @@ Result<std::vector<uint8_t>> decompress(Bytes file, size_t limit, Bytes base) {
   if (ZSTD_findFrameCompressedSize(file.data(), file.size()) != file.size())
     return fail("cut off or damaged");
   std::vector<uint8_t> contents(size);
-  // Making one takes longer than unpacking a head, most of all in a virtual machine, where CPUID traps.
-  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{ZSTD_createDCtx(),
-                                                                                  ZSTD_freeDCtx};
-  if (!context) throw std::bad_alloc{};
-  ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
+  ZSTD_DCtx* const context = decoder();
+  ZSTD_DCtx_refPrefix(context, base.data(), base.size());
   const size_t made =
-      ZSTD_decompressDCtx(context.get(), contents.data(), contents.size(), file.data(), file.size());
+      ZSTD_decompressDCtx(context, contents.data(), contents.size(), file.data(), file.size());
   if (made != size) return fail("damaged: {}", ZSTD_getErrorName(made));
   return contents;
 }

@@ -25,6 +25,8 @@ struct Digest {
   std::array<uint8_t, 32> bytes{};
 };
 
+// Sets up the libraries now, and not while a question waits for the first fetch.
+void prepare_to_read();
 // With a `base`, the file is a patch: it holds only what differs, and unpacks only with the same base.
 std::vector<uint8_t> compress(Bytes contents, Bytes base = {});
 // Refuses contents of more than `limit` bytes before it takes any memory for them.

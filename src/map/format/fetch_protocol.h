@@ -2,6 +2,7 @@
 // The daemon sends one request and waits for its outcome. Each message is a kind, a length and so many bytes.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -9,12 +10,13 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "map/format/head.h"
 
 namespace acmd::map {
 
 enum class FetchKind : uint8_t {
   want_head = 1,  // With a FetchRequest for the P_Key.
-  want_version,   // With one for the head's file.
+  want_version,   // With one for a WantedVersion.
   found,          // With the head's file, or the version's contents.
   failed,         // With the reason.
   want_hints,     // With a FetchRequest for the P_Key. What is found is the file.
@@ -49,6 +51,28 @@ struct FetchRequest {
 
   std::string secret;  // Of an offer, if that has led to the location.
   Bytes subject;
+};
+
+// The part of a head that names its files.
+struct WantedVersion {
+  static constexpr size_t kSize = 10 + 2 * sizeof(Digest);
+
+  static Head load(Bytes bytes) {
+    return {.partition = {load_be<uint16_t>(bytes, 0)},
+            .version = load_host<Digest>(bytes, 10),
+            .version_size = load_be<uint32_t>(bytes, 2),
+            .base = load_host<Digest>(bytes, 10 + sizeof(Digest)),
+            .base_size = load_be<uint32_t>(bytes, 6)};
+  }
+  static std::array<uint8_t, kSize> encode(const Head& head) {
+    std::array<uint8_t, kSize> bytes{};
+    store_be(bytes, 0, head.partition.value);
+    store_be(bytes, 2, head.version_size);
+    store_be(bytes, 6, head.base_size);
+    store_bytes(bytes, 10, head.version.bytes);
+    store_bytes(bytes, 10 + sizeof(Digest), head.base.bytes);
+    return bytes;
+  }
 };
 
 // The helper reports a web server that has sent nothing for this long.

@@ -68,6 +68,7 @@ class WebOrigin final : public Origin {
   }
 
   FileState look_at_authorities() const {
+    if (url_.starts_with("http:")) return {};
     const char* const file = ca_file_.empty() ? curl_version_info(CURLVERSION_NOW)->cainfo : ca_file_.c_str();
     struct stat status {};
     if (file == nullptr || ::stat(file, &status) != 0) return {};

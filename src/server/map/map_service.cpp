@@ -64,7 +64,7 @@ FetchHelper& MapService::helper_for(const std::string& base) {
 }
 
 void MapService::prepare(const std::string& base) {
-  map::start_sodium();
+  map::prepare_to_read();
   helper_for(base).warm_up();
 }
 
@@ -82,7 +82,8 @@ Ticket MapService::fetch_head(const MapLocation& location, PKey partition, Done 
 
 Ticket MapService::fetch_version(const MapLocation& location, const map::Head& head, Done done) {
   return helper_for(location.base)
-      .ask(map::FetchKind::want_version, map::FetchRequest{location.secret, head.to_file()}.encode(),
+      .ask(map::FetchKind::want_version,
+           map::FetchRequest{location.secret, map::WantedVersion::encode(head)}.encode(),
            kill_after(map::kVersionTimeoutMs), std::move(done));
 }
 
