@@ -12,11 +12,13 @@ namespace acmd {
 
 KernelGuard::KernelGuard() : alarm_(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {}
 
-void KernelGuard::set_alarm(std::chrono::milliseconds delay) const {
+bool KernelGuard::set_alarm(std::chrono::milliseconds delay) const {
   static_assert(kShortTimeout < 1s);
   const itimerspec setting{
       .it_value = {.tv_nsec = static_cast<long>(std::chrono::nanoseconds{delay}.count())}};
-  ::timerfd_settime(alarm_, 0, &setting, nullptr);
+  itimerspec before{};
+  ::timerfd_settime(alarm_, 0, &setting, &before);
+  return before.it_value.tv_nsec != 0;
 }
 
 void KernelGuard::check_alarm() const {

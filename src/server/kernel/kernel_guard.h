@@ -33,7 +33,8 @@ class KernelGuard {
 
   // For the daemon.
   void set_socket(int socket) { socket_ = socket; }
-  void put_off_alarm() const { set_alarm(kShortTimeout); }
+  // Returns whether it was set, and had not gone off.
+  bool put_off_alarm() const { return set_alarm(kShortTimeout); }
   void stop_alarm() const { set_alarm({}); }
 
   // For the keeper. This does nothing unless the alarm has gone off.
@@ -44,7 +45,7 @@ class KernelGuard {
   void restore_timeout(TimePoint released);
 
  private:
-  void set_alarm(std::chrono::milliseconds delay) const;
+  bool set_alarm(std::chrono::milliseconds delay) const;
 
   int alarm_;
   std::atomic<int> socket_ = -1;

@@ -117,12 +117,14 @@ struct KernelService::State final : Outbox::Sender {
     if (guard != nullptr) guard->set_socket(-1);
   }
 
-  // Sent with each beat, since the keeper shortens the time-out after a stall. With no keeper, the default
-  // is the most that a hang may cost.
+  // With no keeper, the default is the most that a hang may cost. After a stall the keeper shortens the
+  // time-out, at a moment that we cannot know, so from then on it is sent with each beat.
   void lengthen_timeout() {
-    if (guard != nullptr) guard->put_off_alarm();
-    send(kernel::encode_timeout(guard != nullptr ? KernelGuard::kLongTimeout : KernelGuard::kDefaultTimeout));
-    lengthened = true;
+    const bool alarm_went_off = guard != nullptr && !guard->put_off_alarm() && lengthened;
+    stalled = lengthened && (stalled || alarm_went_off);
+    if (!std::exchange(lengthened, true) || stalled)
+      send(kernel::encode_timeout(guard != nullptr ? KernelGuard::kLongTimeout
+                                                   : KernelGuard::kDefaultTimeout));
     heartbeat.start(KernelGuard::kHeartbeat);
   }
 
@@ -248,6 +250,7 @@ struct KernelService::State final : Outbox::Sender {
   size_t open_paths = 0;
   Timer heartbeat{loop.scheduler(), [this] { lengthen_timeout(); }};
   bool lengthened = false;
+  bool stalled = false;  // Since it was lengthened.
   bool closing = false;
   bool company = false;
   TimePoint next_census;
