@@ -140,6 +140,9 @@ void AddressFinder::compare(const Address& address) {
     if (entry->valid()) {
       learn(address, fact_of(*entry, port_.info()));
     } else {
+      // While we did not follow the entry, it may have named another owner before it failed.
+      const AddressFact* const known = cache_.compared(address) ? nullptr : cache_.learnt(address);
+      if (known != nullptr && known->as_of <= entry->confirmed) cache_.lapse(address, entry->confirmed);
       on_neighbour(*entry);
     }
   }
@@ -260,6 +263,7 @@ void AddressFinder::sync() {
 
 void AddressFinder::on_own(const Address& address) {
   cache_.erase(address);
+  failures_.erase(address);
   if (lookups_.find(address) != nullptr) start_again(address);
 }
 

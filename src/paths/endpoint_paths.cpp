@@ -83,7 +83,7 @@ bool EndpointPaths::prefetch_pending(const PathQuery& query) const {
 }
 
 Ticket EndpointPaths::ask(const PathQuery& query, const PathWaiter& waiter, PathHandler done) {
-  if (!queries_.shared_with(query, waiter.sent_since))
+  if (!queries_.shared_with(query, waiter.sharing))
     table_.note_miss(query, /*others_waiting=*/queries_.size() > 0);
   return queries_.ask(query, waiter, std::move(done));
 }
@@ -91,6 +91,8 @@ Ticket EndpointPaths::ask(const PathQuery& query, const PathWaiter& waiter, Path
 void EndpointPaths::on_result(const PathQuery& query, const PathResult& result,
                               std::optional<Requester> user) {
   learner_.learn(query, result, user);
+  // An answer that comes late may serve those who have asked again.
+  if (!user && result.ok() && queries_.open(query)) news_.notify();
   if (result.failure != Failure::sa_silent) table_.note_answer(query, env_.now() - result.said.as_of);
 }
 
@@ -99,6 +101,7 @@ size_t EndpointPaths::flush() {
   renewals_.clear();
   verifier_.abandon();
   table_.start_over(pkey_);
+  queries_.send_again();
   news_.notify();
   return sources_.clear();
 }

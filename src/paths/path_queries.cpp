@@ -23,26 +23,31 @@ void PathQueries::start_over(PKey pkey) {
       [this](const PathQuery& query, const PathResult& result) { on_result_(query, result, std::nullopt); });
 }
 
-std::optional<uint64_t> PathQueries::shareable(const PathQuery& query, TimePoint sent_since) const {
-  const auto found = latest_.find(cache_.shared_form(query));
-  if (found == latest_.end() || requests_.find(found->second)->sent.value_or(sent_since) < sent_since)
-    return std::nullopt;
-  return found->second;
+std::optional<uint64_t> PathQueries::shareable(const PathQuery& query, const Sharing& sharing) const {
+  for (const PathQuery& key : {query, cache_.shared_form(query)}) {
+    const auto found = latest_.find(key);
+    if (found == latest_.end()) continue;
+    const Request& request = *requests_.find(found->second);
+    const bool alike =
+        request.query == query || (sharing.other_services && port_.features().last_without_qos());
+    if (alike && request.sent.value_or(sharing.sent_since) >= sharing.sent_since) return found->second;
+  }
+  return std::nullopt;
 }
 
-std::optional<QosFields> PathQueries::shared_with(const PathQuery& query, TimePoint sent_since) const {
-  const std::optional<uint64_t> id = shareable(query, sent_since);
+std::optional<QosFields> PathQueries::shared_with(const PathQuery& query, const Sharing& sharing) const {
+  const std::optional<uint64_t> id = shareable(query, sharing);
   return id ? std::optional{QosFields::of(requests_.find(*id)->query.constraints)} : std::nullopt;
 }
 
 uint64_t PathQueries::start(const PathQuery& query) {
   const uint64_t id = next_id_++;
   latest_[requests_.start(id, Request{cache_.shared_form(query), query}).key] = id;
-  return id;
+  return latest_[query] = id;
 }
 
 Ticket PathQueries::ask(const PathQuery& query, const PathWaiter& waiter, PathHandler done) {
-  const std::optional<uint64_t> shared = shareable(query, waiter.sent_since);
+  const std::optional<uint64_t> shared = shareable(query, waiter.sharing);
   const uint64_t id = shared ? *shared : start(query);
   Request& request = *requests_.find(id);
   const bool sooner = waiter.send_by && (!request.send_by || *waiter.send_by < *request.send_by);
@@ -60,6 +65,12 @@ void PathQueries::renew(const PathQuery& query) {
   if (open(query)) return;
   const uint64_t id = start(query);
   send(id, *requests_.find(id));
+}
+
+void PathQueries::send_again() {
+  requests_.for_each([this](uint64_t id, Request& request) {
+    if (requests_.awaited(id) && std::exchange(request.sent, {})) send(id, request);
+  });
 }
 
 void PathQueries::send(uint64_t id, Request& request) {
@@ -83,9 +94,11 @@ Ticket PathQueries::ask_alone(const PathQuery& query, SaRequest request, PathHan
 }
 
 void PathQueries::finish(uint64_t id, const PathResult& result) {
-  if (const auto latest = latest_.find(requests_.find(id)->key);
-      latest != latest_.end() && latest->second == id)
-    latest_.erase(latest);
+  const Request& request = *requests_.find(id);
+  for (const PathQuery& key : {request.query, request.key}) {
+    if (const auto latest = latest_.find(key); latest != latest_.end() && latest->second == id)
+      latest_.erase(latest);
+  }
   requests_.finish(id, result);
 }
 

@@ -12,11 +12,17 @@
 
 namespace acmd {
 
+// Which open requests may answer a question.
+struct Sharing {
+  TimePoint sent_since = TimePoint::min();  // The answer to an older one would be too old.
+  bool other_services = true;               // While QoS is off.
+};
+
 // Who waits for a path.
 struct PathWaiter {
   Requester requester;
   std::optional<TimePoint> send_by;
-  TimePoint sent_since;  // The answer to an older request would be too old.
+  Sharing sharing;
 };
 
 class PathQueries {
@@ -30,23 +36,25 @@ class PathQueries {
   // Ends all requests, without calling their waiters. Later ones ask with this P_Key.
   void start_over(PKey pkey);
   // The QoS fields of the open request that this question would share.
-  std::optional<QosFields> shared_with(const PathQuery& query, TimePoint sent_since) const;
+  std::optional<QosFields> shared_with(const PathQuery& query, const Sharing& sharing) const;
   // Once nobody waits for it, a request is not sent. One that is at the SA goes on, for the next to ask.
   Ticket ask(const PathQuery& query, const PathWaiter& waiter, PathHandler done);
   // Asks in the background, unless the question is open already.
   void renew(const PathQuery& query);
+  // The answers to those that are at the SA would be too old.
+  void send_again();
   // Shares nothing, and only an answer that comes late goes to the hook.
   Ticket ask_alone(const PathQuery& query, SaRequest request, PathHandler done);
 
   // Passes an answer to this question, such as a late one, on to the hook.
   PathHandler to_hook(const PathQuery& query) const { return std::bind_front(late_, query); }
 
-  bool open(const PathQuery& query) const { return latest_.contains(cache_.shared_form(query)); }
+  bool open(const PathQuery& query) const { return shareable(query, {}).has_value(); }
   size_t size() const { return requests_.size(); }
 
  private:
   struct Request {
-    PathQuery key;
+    PathQuery key;    // Its shared form when it began.
     PathQuery query;  // With the first asker's QoS fields, so that its answer is right whatever QoS does.
     std::optional<Requester> requester;  // None for a renewal.
     std::optional<TimePoint> send_by;    // The earliest of its waiters.
@@ -54,7 +62,7 @@ class PathQueries {
     Ticket ticket;
   };
 
-  std::optional<uint64_t> shareable(const PathQuery& query, TimePoint sent_since) const;
+  std::optional<uint64_t> shareable(const PathQuery& query, const Sharing& sharing) const;
   uint64_t start(const PathQuery& query);
   void send(uint64_t id, Request& request);
   void finish(uint64_t id, const PathResult& result);
@@ -67,7 +75,7 @@ class PathQueries {
   PKey pkey_;
   uint64_t next_id_ = 0;
   SharedLookups<uint64_t, Request, PathResult> requests_;
-  absl::flat_hash_map<PathQuery, uint64_t> latest_;
+  absl::flat_hash_map<PathQuery, uint64_t> latest_;  // By query, and by key.
   Callback<const PathQuery&, const PathResult&> late_;
   Ticket takes_late_;
 };

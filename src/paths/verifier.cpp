@@ -11,17 +11,28 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const bool under_qos = port_.features().last() && !port_.features().last_without_qos();
   std::optional<Gid> contradicted;
   for (PathSource* const source : sources_.all()) {
-    const std::optional<Candidate> held = source->find(query);
+    std::optional<Candidate> held = source->find(query);
+    // Under an LMC, the same path may be held as the answer to a question by GID.
+    if (!held && query.dlid && result.ok()) {
+      held = source->find({.dgid = result.said.path.dgid, .constraints = query.constraints});
+      if (held && (held->path.dlid != query.dlid || held->path.slid != result.said.path.slid)) continue;
+    }
     if (!held || held->as_of > as_of || (held->assumes_no_qos && under_qos)) continue;
     const Difference difference = trust.compare(held->path, result.path(), as_of);
     // Where a port is, the answer itself shows. That older paths to it are wrong in other ways, it does not.
     const PathRecord& said = result.said.path;
-    const bool only_moved = difference == Difference::moved && query.dgid && held->path.sl == said.sl &&
-                            held->path.mtu == said.mtu && held->path.rate == said.rate;
-    if (difference != Difference::none && difference != Difference::sl && !only_moved)
+    // Nor does it speak against another GID at that LID: virtual functions share one.
+    const bool only_moved =
+        difference == Difference::moved &&
+        (held->path.dgid.guid != said.dgid.guid ||
+         (held->path.sl == said.sl && held->path.mtu == said.mtu && held->path.rate == said.rate));
+    const Judgement judgement = trust.judge(*held, demand);
+    const bool served = judgement.action() != Action::ask;
+    // Another SL may be chance, but is not worth keeping for an outage.
+    if (difference != Difference::none && !only_moved && (difference != Difference::sl || !served))
       contradicted = held->path.dgid;
     // A path that was known to be out of date says nothing of its source.
-    const Reason reason = trust.judge(*held, demand).reason;
+    const Reason reason = judgement.reason;
     const bool outdated = reason == Reason::moved || reason == Reason::gone ||
                           reason == Reason::contradicted || reason == Reason::trap;
     if (outdated && difference != Difference::none) continue;
@@ -34,7 +45,7 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
     if (difference == Difference::sl) {
       source->on_compared(*held, difference, as_of);
       // What is not being served can wait for its verdict until hits have paid for that.
-      if (reason == Reason::unchecked && !port_.savings().spend(kSlRepeats)) continue;
+      if (!served && !port_.savings().spend(kSlRepeats)) continue;
     }
     compare(query, held->path, result,
             [source, held = *held, as_of](Difference settled) { source->on_compared(held, settled, as_of); });

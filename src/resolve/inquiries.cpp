@@ -9,6 +9,8 @@ namespace {
 
 // Events can overtake the answer to a probe, but do not keep a question from the SA for ever.
 constexpr unsigned kMostProbes = 4;
+// The wait for an address counts towards a question's detour, but leaves it this for a probe or the map.
+constexpr Duration kShortestDetour = 40ms;
 
 // An address or a route that has only just been added may be all that is missing.
 bool awaits_ip_stack(const Answer& answer, IpStack& stack) {
@@ -151,8 +153,10 @@ void Inquiries::advance(Inquiry& inquiry) {
     stack.catch_up();
     return inquiry.wake();
   }
-  if (!need.any() || (inquiry.background && need.sa == Need::Sa::uncached))
-    return finish(inquiry, need, answer);
+  // Work in the background costs the SA one answer, as its question would have.
+  const bool spent =
+      need.sa == Need::Sa::uncached || (need.sa == Need::Sa::shared && inquiry.progress.answered);
+  if (!need.any() || (inquiry.background && spent)) return finish(inquiry, need, answer);
   if (question.no_delay && !inquiry.background && !need.only_probe()) {
     // Its place goes to the work that it may start.
     if (std::exchange(inquiry.admitted, false)) quota_.give_back(question.requester);
@@ -183,15 +187,16 @@ void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Addre
     // confirming.
     Progress& progress = inquiry.progress;
     const bool silent = progress.failed_at && endpoint.port().sa().out();
-    // Nor is "no path" asked for again where the address has stayed.
-    const bool denied = progress.path && progress.path->result && progress.path->result->conclusive() &&
-                        !progress.path->result->ok();
-    progress = {.address = Progress::OfAddress{&endpoint, result},
-                .path = denied ? progress.path : std::nullopt,
-                .failed_at = silent ? progress.failed_at : std::nullopt,
-                .path_since = silent ? progress.path_since : std::nullopt,
-                .cost_a_request = progress.cost_a_request};
+    // Nor is the SA asked again where the address has stayed.
+    const bool told = progress.path && progress.path->result && progress.path->result->conclusive();
     inquiry.address_wait = env_.now() - inquiry.started;
+    progress = {.address = Progress::OfAddress{&endpoint, result},
+                .path = told ? progress.path : std::nullopt,
+                .answered = progress.answered,
+                .failed_at = silent ? progress.failed_at : std::nullopt,
+                .path_since = silent || told ? progress.path_since : std::nullopt,
+                .detour = std::max(kLongestDetour - inquiry.address_wait, kShortestDetour),
+                .cost_a_request = progress.cost_a_request};
     inquiry.wake();
   };
   inquiry.waits = {.address = ask_for_address(endpoint, inquiry.question, source, on_address)};
@@ -236,10 +241,11 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
   const bool asking = progress.path && !progress.path->result;
   if (need.sa == Need::Sa::no) {
     if (asking) progress.path.reset();
-  } else if (asking && progress.path_for(&endpoint, need.query) != nullptr) {
+  } else if (asking && progress.path_for(&endpoint, need.query) != nullptr &&
+             (!progress.path->of_other_service || port.features().last_without_qos())) {
     next.path = std::move(inquiry.waits.path);
   } else {
-    next.path = ask_sa(inquiry, need, urgent ? std::optional{since + kLongestDetour} : std::nullopt);
+    next.path = ask_sa(inquiry, need, urgent ? std::optional{since + progress.detour} : std::nullopt);
   }
   inquiry.waits = std::move(next);
 }
@@ -252,12 +258,16 @@ Ticket Inquiries::ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimeP
     progress.failed_at = result.failure == Failure::sa_silent ? std::optional{env_.now()} : std::nullopt;
     progress.path->result = result;
     ++progress.results;
+    progress.answered = progress.answered || result.conclusive();
     inquiry.wake();
   };
   if (!under_way(inquiry.question, need)) count_query(env_, endpoint, progress.reason);
   if (need.sa == Need::Sa::uncached)
     return audits_.ask_uncached(endpoint, need.query, inquiry.question, send_by, on_path);
-  return endpoint.paths().ask(need.query, {inquiry.question.requester, send_by, need.sent_since}, on_path);
+  const QosFields fields = QosFields::of(need.query.constraints);
+  progress.path->of_other_service =
+      endpoint.paths().queries().shared_with(need.query, need.sharing).value_or(fields) != fields;
+  return endpoint.paths().ask(need.query, {inquiry.question.requester, send_by, need.sharing}, on_path);
 }
 
 void Inquiries::finish(Inquiry& inquiry, const Need& need, Answer& answer) {

@@ -18,6 +18,7 @@ struct Progress {
     const Endpoint* endpoint = nullptr;
     PathQuery query;
     std::optional<PathResult> result;  // Empty while the request is open.
+    bool of_other_service = false;     // That request, which it shares while QoS is off.
   };
 
   const AddressResult* address_for(const Endpoint* endpoint) const {
@@ -31,12 +32,14 @@ struct Progress {
   std::optional<OfAddress> address;
   std::optional<OfPath> path;
   unsigned results = 0;                // How often the SA has answered or failed to.
+  bool answered = false;               // It has answered.
   std::optional<TimePoint> failed_at;  // When it last left a request unanswered.
   bool lacked_features = false;        // A path has lacked nothing else.
   const Port* features_of = nullptr;   // Whose SA has been asked for its features.
   unsigned probes = 0;                 // That were answered.
   std::optional<Place> silent;         // Where a probe has gone unanswered.
   std::optional<TimePoint> path_since;
+  Duration detour = kLongestDetour;  // From then until it is at the SA.
   std::optional<TimePoint> asked_sa;
   bool cost_a_request = false;    // Also before it last started again.
   Reason reason = Reason::fresh;  // For the last wait.
@@ -57,7 +60,7 @@ struct Need {
   bool features = false;
   bool news = false;  // Of a table, the map or the route file's check.
   Sa sa = Sa::no;
-  TimePoint sent_since;  // The earliest request to the SA whose answer would serve it.
+  Sharing sharing;
   // It may do without: try again after this long, or once the SA is found to be out.
   std::optional<Duration> at_most;
   bool until_outage = false;

@@ -230,7 +230,8 @@ class PathStep : private Pass {
 
   // Returns whether the question may still wait for something else than the SA, and bounds that wait.
   bool within_detour() {
-    const Duration left = std::max(since_, paths_.sources().map().turn()) + kLongestDetour - env.now();
+    const Duration left =
+        std::max(since_ + progress.detour, paths_.sources().map().turn() + kLongestDetour) - env.now();
     // Behind a slow request of its own, a probe costs the question nothing that the SA would not.
     if (left <= Duration::zero()) return need.probe && progress.asked_sa && !progress.silent;
     wait_at_most(left);
@@ -264,14 +265,16 @@ class PathStep : private Pass {
       const bool brief = need.until_outage && port_.sa().out();
       if (!brief && paths_.prefetch_pending(query_) && within_detour()) return;
       if (progress.path_since && !progress.asked_sa && progress.reason == reason &&
-          env.now() >= since_ + kLongestDetour)
+          env.now() >= since_ + progress.detour)
         paths_.sources().map().count_late();
     }
     need.sa = Need::Sa::shared;
     if (progress.failed_at && env.now() < since_ + port_.sa().timeout())
       wait_at_most(since_ + port_.sa().timeout() - env.now());
-    need.sent_since = std::max(question.lasting ? since_ : since_ - kPresenceLease + Duration{1},
-                               port_.trust().last_change(query_.dgid, endpoint_.pkey()));
+    need.sharing = {std::max(question.lasting ? since_ : since_ - kPresenceLease + Duration{1},
+                             port_.trust().last_change(query_.dgid, endpoint_.pkey())),
+                    // It has waited for one answer in vain, and does not risk that again.
+                    /*other_services=*/!progress.answered};
 
     // The SA's features go along where they let this question share an answer, now or next time.
     const QosFields fields = QosFields::of(query_.constraints);
@@ -280,7 +283,7 @@ class PathStep : private Pass {
     } else if (!features.last_without_qos()) {
       if (fields || loopback) port_.renew_features(/*pressing=*/paths_.queries().size() >= kManyRequests);
     } else if (demand().no_qos == Verdict::confirm) {
-      const auto shared = paths_.queries().shared_with(query_, need.sent_since);
+      const auto shared = paths_.queries().shared_with(query_, need.sharing);
       need.features = progress.lacked_features || hides_service() || shared.value_or(fields) != fields;
       // Where the SA is slow, the next question should not have to wait for them.
       const Duration left = progress.asked_sa.value_or(env.now()) + kSlowAnswer - env.now();

@@ -123,6 +123,8 @@ void SaClient::set_port(const PortInfo& port, PortEvent event) {
   port_ = port;
   if (same_sm) return;
 
+  // The new SM gets the whole time-out for each request.
+  for (Call& call : waiting_) call.submitted = scheduler_.now();
   std::erase_if(flying_, [](const Call& call) { return call.interest.expired(); });
   while (!flying_.empty()) {
     Call& call = flying_.front();
@@ -170,7 +172,8 @@ void SaClient::hasten(const void* owner, TimePoint send_by) {
       if (call.queued && due) send_by_.erase(send_by_.find(*due));
       if (call.queued) send_by_.insert(send_by);
       due = send_by;
-      if (round_ends_ && in_doubt()) round_ends_ = std::min(*round_ends_, scheduler_.now() + kUrgentSpacing);
+      if (round_ends_ && in_doubt())
+        round_ends_ = std::min(*round_ends_, std::max(send_by, last_sent_ + kUrgentSpacing));
       return pump();
     }
   }

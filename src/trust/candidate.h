@@ -15,6 +15,10 @@ namespace acmd {
 // lifetime, which we call its attributes, are trusted for a lease.
 inline constexpr Duration kPresenceLease = 1s;
 
+// Whatever is tried first, be it the map, a table, a probe or a place in the queue, a question is at the SA
+// this long after it needed a path. The promise is 250 ms, and a busy host may wake us late.
+inline constexpr Duration kLongestDetour = 240ms;
+
 struct Candidate {
   PathRecord path;
   PathOrigin origin = PathOrigin::none;

@@ -6,6 +6,7 @@
 
 #include "base/waiters.h"
 #include "sa/client.h"
+#include "trust/candidate.h"
 
 namespace acmd {
 
@@ -14,9 +15,10 @@ class Outage {
  public:
   static constexpr Duration kLease = 1s;
   // For one more try at an SA that was out.
-  static constexpr Duration kBriefWait = 250ms;
+  static constexpr Duration kBriefWait = kLongestDetour;
   // An SA that takes longer is too slow.
   static constexpr Duration kLongestWait = 1s;
+  static constexpr Duration kPrompt = 100ms;
 
   Outage(const Scheduler& scheduler, const SaClient& sa) : scheduler_(scheduler), sa_(sa) {}
 
@@ -34,9 +36,11 @@ class Outage {
   Duration worth_waiting(TimePoint asking_since) const {
     const TimePoint now = scheduler_.now();
     if (known()) return {};
+    // Behind the queue of an SA that answers promptly, the wait is ours and not the SA's.
+    const bool prompt = sa_.stats().recent.median_since(now - kBriefWait, 1).value_or(kPrompt) < kPrompt;
     return std::max(
         std::max(asking_since, scheduler_.resumed()) + (sa_.out() ? kBriefWait : kLongestWait) - now,
-        Duration{});
+        prompt && !sa_.out() ? kBriefWait : Duration{});
   }
 
   Ticket await(std::function<void()> done) { return waiters_.add(std::move(done)); }

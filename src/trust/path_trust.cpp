@@ -26,11 +26,13 @@ void PathTrust::note(const observed::Presence& seen) {
   Evidence& evidence = evidence_for(seen.place);
   const Lid lid = seen.place.lid.base(port_.lmc);
   const bool agrees = lid == evidence.lid;
-  if (agrees && seen.hearsay) return;
-  if (seen.at < evidence.at && !(agrees && evidence.hearsay)) return;
+  const TimePoint last_word = evidence.last_word();
+  if (agrees && seen.hearsay) return evidence.hear(seen.at);
+  if (seen.at < (agrees ? evidence.at : last_word) && !(agrees && evidence.hearsay)) return;
   // Messages can overtake each other, so the last one does not clear what an earlier one has put in doubt.
   if (seen.hearsay && evidence.hearsay) note(observed::Change{Reason::moved, evidence.at, seen.place.gid});
   evidence = {seen.at, lid, evidence.mute, seen.hearsay};
+  evidence.hear(last_word);
   if (seen.hearsay || !unanswered_.find(seen.place, seen.at)) return;
   unanswered_.erase(seen.place);
   take_for_mute(evidence);
@@ -62,7 +64,8 @@ void PathTrust::note(const observed::Change& change) {
     forgotten_.move_to(fold_older_half(doubts_, [](const Doubt& each) { return each.horizon.at(); }).at());
   Doubt& doubt = change.gid ? doubts_[*change.gid] : all_;
   if (!doubt.horizon.hides(change.at)) doubt = {Horizon{change.at}, change.reason, doubt.refuted};
-  if (change.reason == Reason::contradicted) doubt.refuted.move_to(change.at);
+  if (change.reason == Reason::contradicted || change.reason == Reason::flushed)
+    doubt.refuted.move_to(change.at);
   if (change.reason == Reason::new_sm) sl_choice_.reset();
 }
 
@@ -86,7 +89,7 @@ std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const
   if (doubt.horizon.hides(candidate.as_of)) return doubt.reason;
   if (candidate.vouched == TimePoint::min()) return Reason::unchecked;
   if (all_.horizon.hides(candidate.vouched)) return all_.reason;
-  if (qos_changed_.hides(candidate.vouched)) return Reason::qos_changed;
+  if (qos_changed_.hides(candidate.as_of)) return Reason::qos_changed;
   if (demand.at - candidate.vouched >= lease_.end || demand.at >= candidate.expires)
     return Reason::lease_ended;
   return std::nullopt;
@@ -95,9 +98,14 @@ std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const
 Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) const {
   const PathRecord& path = candidate.path;
   const Evidence evidence = evidence_of(path.dgid, demand.partition);
-  const Doubt doubt = doubt_of(path.dgid);
+  Doubt doubt = doubt_of(path.dgid);
+  // A path from after the question stands against hints that others have been wrong: with no daemon it would
+  // be the answer.
+  if ((doubt.reason == Reason::contradicted || doubt.reason == Reason::moved) && candidate.as_of >= demand.at)
+    doubt = {};
   const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
-  const bool refuted = doubt.refuted.hides(candidate.as_of) || qos_changed_.hides(candidate.vouched);
+  const bool refuted = std::max(doubt.refuted, qos_changed_).hides(candidate.as_of) ||
+                       (distrust != Reason::unchecked && all_.refuted.hides(candidate.vouched));
   if (distrust && (refuted || !demand.sa_unavailable)) return {*distrust};
 
   // The source's word on the port counts, unless newer evidence speaks against it. A port that has been

@@ -106,14 +106,21 @@ class PathTrust {
   struct Doubt {
     Horizon horizon;
     Reason reason{};
-    Horizon refuted;  // What is older is known to be wrong, and is not served even without an SA.
+    Horizon refuted;  // What is older is wrong or flushed, and is not served even without an SA.
   };
   // The newest evidence of one GID in one partition.
   struct Evidence {
+    void hear(TimePoint when) {
+      if (lid && when > last_word()) heard_later = when - at;
+    }
+    TimePoint last_word() const { return at + std::chrono::round<Duration>(heard_later); }
+
     TimePoint at = TimePoint::min();
     Lid lid;  // The base LID, or zero where the port has gone.
     bool mute = false;
     bool hearsay = false;
+    // When a peer's message last agreed with it. A host may hear all ports, so this is kept in the padding.
+    std::chrono::duration<float> heard_later{};
   };
 
   Evidence& evidence_for(const Place& place);

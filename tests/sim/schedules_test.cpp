@@ -29,7 +29,30 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {21'075'432, "a stale rate that the SA contradicted while this port moved"},
       {22'056'038, "the route file's rate for a port that moved away and back"},
       {21'022'112, "a second request for a path that does not exist, after its address is confirmed"},
-      {21'051'588, "a second request after another question's \"no path\""}};
+      {21'051'588, "a second request after another question's \"no path\""},
+      {31'103'341, "a stale map from before a flush"},
+      {22'012'834, "a reloaded route file, against an answer that was under way at a flush"},
+      {31'096'785, "a route file from before QoS went off"},
+      {21'023'678, "a stale address whose neighbour entry had failed unseen"},
+      {21'002'543, "the SA's older word against a peer that is back at its LID"},
+      {41'048'776, "a rate that an answer by LID has contradicted, under an LMC"},
+      {43'086'150, "a rate from before the SA's features were known"},
+      {43'057'574, "a stale SL of a route file that was never checked"},
+      {43'068'898, "a remembered failure of an address that has been ours since"},
+      {21'003'898, "a queued question that a new SM had no time for"},
+      {21'000'908, "a wait for another service's request, once QoS is on"},
+      {21'032'401, "a third round trip, after two shared requests"},
+      {21'077'401, "a second request, since another virtual function has the same LID"},
+      {22'084'853, "a late answer that wakes nobody"},
+      {22'049'446, "a whole detour after the wait for an address"},
+      {22'043'867, "a lost request that the kernel has come to wait for"},
+      {44'085'105, "a wait for an answer that a flush has voided"},
+      {43'157'913, "a second request, since another partition's answer was a little newer"},
+      {21'065'790, "a stale path behind our own queue for a prompt SA"},
+      {22'081'714, "a second request after a stale address is confirmed"},
+      {44'103'672, "a second request in the background"},
+      {43'072'047, "checks of an SL that no hit has paid for"},
+      {43'128'419, "a second request, since two messages of a peer have crossed the first"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }
 

@@ -168,13 +168,19 @@ PathQuery PathCache::renewal_of(const PathQuery& query) const {
 }
 
 void PathCache::store(const PathQuery& query, const Candidate& said, std::optional<Requester> user) {
-  if (said.as_of < cleared_) return;
   PathRecord path = said.path;
   PathKey key = key_of(shared_form(query));
   const QosFields fields = QosFields::of(query.constraints);
   path.service_id = fields.service_id.value_or(0);
   path.qos_class = fields.qos_class.value_or(0);
 
+  // Should QoS turn out to be off, what other services were told before would pass for this path.
+  if (Node* const held = port_.features().last() ? nullptr : node_of(path.dgid)) {
+    erase_if(*held, [&](const PathKey&, const Entry& entry) {
+      return entry.as_of < said.as_of &&
+             port_.trust().compare(entry.path, path, said.as_of) != Difference::none;
+    });
+  }
   if (size_ >= env_.limits.paths) env_.stats.activity.add(Activity::eviction, prune());
   Node& node = *destinations_.try_emplace(path.dgid).first;
   Destination& destination = node.second;
@@ -242,7 +248,6 @@ size_t PathCache::erase(Gid dgid) {
 }
 
 size_t PathCache::clear() {
-  cleared_ = env_.now();
   destinations_ = {};
   by_lid_ = {};
   return std::exchange(size_, 0);

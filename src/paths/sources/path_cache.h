@@ -99,7 +99,6 @@ class PathCache final : public PathSource {
   Destinations destinations_;
   absl::flat_hash_map<Lid, Node*> by_lid_;
   size_t size_ = 0;
-  TimePoint cleared_;
   Gid source_gid_;
   Lid source_;
   uint8_t lmc_ = 0;

@@ -9,14 +9,10 @@
 
 namespace acmd {
 
-// Whatever is tried first, be it the map, a table, a probe or a place in the queue, a question is at the SA
-// this long after it needed a path.
-inline constexpr Duration kLongestDetour = 250ms;
-
 // Whether all of a source's paths have that reason, and one answer of the SA or one fetch can lift it.
 constexpr bool concerns_whole_source(Reason reason) {
   return reason == Reason::unchecked || reason == Reason::lease_ended || reason == Reason::new_sm ||
-         reason == Reason::port_changed || reason == Reason::qos_changed || reason == Reason::flushed;
+         reason == Reason::port_changed || reason == Reason::flushed;
 }
 
 // Whether the source's other paths are in doubt too. A port that has gone says nothing about the others.
