@@ -69,7 +69,9 @@ void PathQueries::renew(const PathQuery& query) {
 
 void PathQueries::send_again() {
   requests_.for_each([this](uint64_t id, Request& request) {
-    if (requests_.awaited(id) && std::exchange(request.sent, {})) send(id, request);
+    if (!requests_.awaited(id) || request.sent.value_or(env_.now()) == env_.now()) return;
+    request.sent.reset();
+    send(id, request);
   });
 }
 

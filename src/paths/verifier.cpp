@@ -8,7 +8,7 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const TimePoint as_of = result.said.as_of;
   const Demand demand = sources_.demand();
   PathTrust& trust = port_.trust();
-  const bool under_qos = port_.features().last() && !port_.features().last_without_qos();
+  const bool under_qos = port_.features().last_with_qos();
   std::optional<Gid> contradicted;
   for (PathSource* const source : sources_.all()) {
     std::optional<Candidate> held = source->find(query);

@@ -43,6 +43,7 @@ class KnownFeatures {
 
   // The last that any SA said.
   const std::optional<SaFeatures>& last() const { return features_; }
+  bool last_with_qos() const { return features_ && features_->qos; }
   bool last_without_qos() const { return features_ && !features_->qos && !new_sl_; }
   Verdict verdict(const Lease& lease) const { return verdict(lease, scheduler_.now()); }
   // As it was at that time.

@@ -27,8 +27,7 @@ std::optional<AddressResult> known_address(const Endpoints& endpoints, const Cho
     return found && question.force_sa ? std::nullopt : known;
   if (awaited->failure != Failure::none) return found ? known : *awaited;
   // Much can happen while a reply is on its way, or the question waits for its path.
-  const Gid last_owner = addresses.cache().last_owner(destination);
-  const bool superseded = (last_owner && last_owner != awaited->gid) ||
+  const bool superseded = addresses.cache().last_owner(destination) != awaited->gid ||
                           addresses.cache().horizon(destination).hides(awaited->as_of) ||
                           (awaited->stale && !chosen.for_address->port().sa().out());
   return superseded ? known : *awaited;

@@ -194,7 +194,7 @@ void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Addre
                 .path = told ? progress.path : std::nullopt,
                 .answered = progress.answered,
                 .failed_at = silent ? progress.failed_at : std::nullopt,
-                .path_since = silent || told ? progress.path_since : std::nullopt,
+                .path_since = silent ? progress.path_since : std::nullopt,
                 .detour = std::max(kLongestDetour - inquiry.address_wait, kShortestDetour),
                 .cost_a_request = progress.cost_a_request};
     inquiry.wake();
@@ -253,7 +253,7 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
 Ticket Inquiries::ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimePoint> send_by) {
   Endpoint& endpoint = *need.endpoint;
   Progress& progress = inquiry.progress;
-  progress.path = {&endpoint, need.query};
+  progress.path = {&endpoint, need.query, progress.path_since.value()};
   const auto on_path = [this, &inquiry, &progress](const PathResult& result) {
     progress.failed_at = result.failure == Failure::sa_silent ? std::optional{env_.now()} : std::nullopt;
     progress.path->result = result;

@@ -17,6 +17,7 @@ struct Progress {
   struct OfPath {
     const Endpoint* endpoint = nullptr;
     PathQuery query;
+    TimePoint since;                   // When the question began to wait for it.
     std::optional<PathResult> result;  // Empty while the request is open.
     bool of_other_service = false;     // That request, which it shares while QoS is off.
   };

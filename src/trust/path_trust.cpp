@@ -29,8 +29,9 @@ void PathTrust::note(const observed::Presence& seen) {
   const TimePoint last_word = evidence.last_word();
   if (agrees && seen.hearsay) return evidence.hear(seen.at);
   if (seen.at < (agrees ? evidence.at : last_word) && !(agrees && evidence.hearsay)) return;
-  // Messages can overtake each other, so the last one does not clear what an earlier one has put in doubt.
-  if (seen.hearsay && evidence.hearsay) note(observed::Change{Reason::moved, evidence.at, seen.place.gid});
+  // A port that is back at an earlier LID does not clear the paths from before it left.
+  if (!agrees && evidence.at != TimePoint::min())
+    note(observed::Change{evidence.lid ? Reason::moved : Reason::contradicted, evidence.at, seen.place.gid});
   evidence = {seen.at, lid, evidence.mute, seen.hearsay};
   evidence.hear(last_word);
   if (seen.hearsay || !unanswered_.find(seen.place, seen.at)) return;
@@ -134,7 +135,7 @@ bool PathTrust::judge(const Denial& denial) const {
   const Horizon came = denial.gid ? doubt_of(denial.gid).horizon : arrival_;
   // The SA may have said the same again since.
   const TimePoint as_of = denial.gid && !evidence.lid ? std::max(denial.as_of, evidence.at) : denial.as_of;
-  return !seen_since && !std::max(horizon(), came).hides(as_of);
+  return !seen_since && !std::max(all_.horizon, came).hides(as_of);
 }
 
 TimePoint PathTrust::last_change(Gid gid, PKey partition) const {

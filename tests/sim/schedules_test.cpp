@@ -52,7 +52,11 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {22'081'714, "a second request after a stale address is confirmed"},
       {44'103'672, "a second request in the background"},
       {43'072'047, "checks of an SL that no hit has paid for"},
-      {43'128'419, "a second request, since two messages of a peer have crossed the first"}};
+      {43'128'419, "a second request, since two messages of a peer have crossed the first"},
+      {45'069'486, "a route file that is loaded between a port's leaving and its return"},
+      {45'078'367, "a route file's rate, against an answer from while QoS seemed to have come"},
+      {45'091'258, "an awaited address that a flush has dropped"},
+      {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }
 

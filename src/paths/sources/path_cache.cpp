@@ -75,7 +75,7 @@ void PathCache::follow_source() {
 }
 
 PathQuery PathCache::shared_form(PathQuery query) const {
-  if (port_.features().last_without_qos()) QosFields{}.write_to(query.constraints);
+  if (!port_.features().last_with_qos()) QosFields{}.write_to(query.constraints);
   return query;
 }
 
@@ -174,13 +174,6 @@ void PathCache::store(const PathQuery& query, const Candidate& said, std::option
   path.service_id = fields.service_id.value_or(0);
   path.qos_class = fields.qos_class.value_or(0);
 
-  // Should QoS turn out to be off, what other services were told before would pass for this path.
-  if (Node* const held = port_.features().last() ? nullptr : node_of(path.dgid)) {
-    erase_if(*held, [&](const PathKey&, const Entry& entry) {
-      return entry.as_of < said.as_of &&
-             port_.trust().compare(entry.path, path, said.as_of) != Difference::none;
-    });
-  }
   if (size_ >= env_.limits.paths) env_.stats.activity.add(Activity::eviction, prune());
   Node& node = *destinations_.try_emplace(path.dgid).first;
   Destination& destination = node.second;

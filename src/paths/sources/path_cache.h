@@ -20,7 +20,7 @@ class PathCache final : public PathSource {
 
   // Follows the port. Paths take a new base LID; a new GID or LMC drops them all.
   void follow_source();
-  // Without the QoS fields where QoS was last known to be off, since all services then share a path.
+  // Without the QoS fields unless QoS was last known to be on: all services may then share a path.
   PathQuery shared_form(PathQuery query) const;
   // Without the LIDs that the SA would choose anyway.
   PathKey key_of(const PathQuery& query) const;
