@@ -33,14 +33,22 @@ int socket(int domain, int type, int protocol) {
   return real(domain, type, domain == AF_NETLINK && protocol == NETLINK_RDMA ? NETLINK_USERSOCK : protocol);
 }
 
+static void pass_for_kernel(struct sockaddr_nl* sender) {
+  if (sender && sender->nl_family == AF_NETLINK && sender->nl_pid == kKernelsPort) sender->nl_pid = 0;
+}
+
 int recvmmsg(int fd, struct mmsghdr* messages, unsigned most, int flags, struct timespec* patience) {
   FIND_REAL(recvmmsg);
   const int count = real(fd, messages, most, flags, patience);
-  for (int i = 0; i < count; ++i) {
-    struct sockaddr_nl* const sender = messages[i].msg_hdr.msg_name;
-    if (sender && sender->nl_family == AF_NETLINK && sender->nl_pid == kKernelsPort) sender->nl_pid = 0;
-  }
+  for (int i = 0; i < count; ++i) pass_for_kernel(messages[i].msg_hdr.msg_name);
   return count;
+}
+
+ssize_t recvfrom(int fd, void* message, size_t size, int flags, __SOCKADDR_ARG from, socklen_t* from_size) {
+  FIND_REAL(recvfrom);
+  const ssize_t got = real(fd, message, size, flags, from, from_size);
+  if (got >= 0) pass_for_kernel((struct sockaddr_nl*)from.__sockaddr__);
+  return got;
 }
 
 ssize_t sendto(int fd, const void* message, size_t size, int flags, __CONST_SOCKADDR_ARG to,

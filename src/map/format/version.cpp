@@ -116,18 +116,17 @@ Result<Version> Version::open(Bytes contents, const Head& head) {
 }
 
 // Which GUID the SA names for a LID that has several is its own affair.
-Version::Version(const wire::Version& root) : root_(&root) {
-  const auto lids = view(root.lids());
-  if (!lids.empty()) by_lid_.resize(std::ranges::max(lids) + 1U);
+Version::Version(const wire::Version& root)
+    : root_(&root), guids_(view(root.guids())), lids_(view(root.lids())) {
+  if (!lids_.empty()) by_lid_.resize(std::ranges::max(lids_) + 1U);
   std::vector<uint16_t> shared;
-  for (uint32_t end = 0; end < lids.size(); ++end) {
-    if (std::exchange(by_lid_[lids[end]], end + 1) != 0) shared.push_back(lids[end]);
+  for (uint32_t end = 0; end < ends(); ++end) {
+    if (std::exchange(by_lid_[lids_[end]], end + 1) != 0) shared.push_back(lids_[end]);
   }
   for (const uint16_t lid : shared) by_lid_[lid] = 0;
 }
 
 Qos Version::qos() const { return static_cast<Qos>(root_->qos()); }
-size_t Version::ends() const { return root_->guids()->size(); }
 size_t Version::profiles() const { return root_->tables()->size(); }
 
 std::optional<size_t> Version::profile(std::optional<uint64_t> service_id,
@@ -140,10 +139,9 @@ std::optional<size_t> Version::profile(std::optional<uint64_t> service_id,
 }
 
 std::optional<uint32_t> Version::first_end(Gid gid) const {
-  const auto guids = view(root_->guids());
-  const auto found = std::ranges::lower_bound(guids, gid.guid.value);
-  if (gid.prefix != root_->prefix() || found == guids.end() || *found != gid.guid.value) return std::nullopt;
-  return static_cast<uint32_t>(found - guids.begin());
+  const auto found = std::ranges::lower_bound(guids_, gid.guid.value);
+  if (gid.prefix != root_->prefix() || found == guids_.end() || *found != gid.guid.value) return std::nullopt;
+  return static_cast<uint32_t>(found - guids_.begin());
 }
 
 std::optional<uint32_t> Version::destination(const Question& question) const {
@@ -153,16 +151,15 @@ std::optional<uint32_t> Version::destination(const Question& question) const {
   }
   const std::optional<uint32_t> first = first_end(question.dgid);
   if (!first || !question.dlid) return first;
-  for (uint32_t end = *first; end < ends() && root_->guids()->Get(end) == question.dgid.guid.value; ++end) {
-    if (root_->lids()->Get(end) == question.dlid.value) return end;
+  for (uint32_t end = *first; end < ends() && guids_[end] == question.dgid.guid.value; ++end) {
+    if (lids_[end] == question.dlid.value) return end;
   }
   return std::nullopt;
 }
 
 Lid Version::base_lid(uint32_t end) const {
-  const auto guids = view(root_->guids());
-  while (end > 0 && guids[end - 1] == guids[end]) --end;
-  return {root_->lids()->Get(end)};
+  while (end > 0 && guids_[end - 1] == guids_[end]) --end;
+  return {lids_[end]};
 }
 
 std::optional<PathRecord> Version::find(const Question& question) const {
@@ -170,7 +167,7 @@ std::optional<PathRecord> Version::find(const Question& question) const {
   const std::optional<uint32_t> to = destination(question);
   const std::optional<size_t> chosen = profile(question.service_id, question.qos_class);
   if (!from || !to || !chosen || question.pkey.full().value != root_->partition()) return std::nullopt;
-  if (root_->lids()->Get(*from) != question.slid.value) return std::nullopt;
+  if (lids_[*from] != question.slid.value) return std::nullopt;
 
   const wire::QosProfileTable& table = *root_->tables()->Get(static_cast<uint32_t>(*chosen));
   const Class row = table.source_classes()->Get(*from);
@@ -179,7 +176,7 @@ std::optional<PathRecord> Version::find(const Question& question) const {
   // Only a full member has a path to itself.
   if (!question.full_member && table.loopback()->Get(*from) != 0) return std::nullopt;
 
-  const Guid guid{root_->guids()->Get(*to)};
+  const Guid guid{guids_[*to]};
   Cell cell = 0;
   if (guid == question.sgid.guid) {
     cell = table.loopback()->Get(*to);
@@ -190,7 +187,7 @@ std::optional<PathRecord> Version::find(const Question& question) const {
 
   PathRecord path{.dgid = {root_->prefix(), guid},
                   .sgid = question.sgid,
-                  .dlid = {root_->lids()->Get(*to)},
+                  .dlid = {lids_[*to]},
                   .slid = question.slid,
                   .pkey = question.pkey};
   traits_of(*table.traits()->Get(cell - 1U)).write_to(path);
@@ -209,7 +206,7 @@ Content Version::content() const {
                                .class_kinds = root_->class_kinds(),
                                .tables = copy_of(root_->profiles())}};
   for (uint32_t end = 0; end < ends(); ++end) {
-    content.ends.push_back({{root_->guids()->Get(end)}, {root_->lids()->Get(end)}});
+    content.ends.push_back({{guids_[end]}, {lids_[end]}});
   }
   for (const wire::QosProfileTable* read : *root_->tables()) {
     QosProfileTable& table = content.tables.emplace_back(

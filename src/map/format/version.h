@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/result.h"
@@ -46,7 +47,7 @@ class Version {
   std::optional<size_t> profile(std::optional<uint64_t> service_id, std::optional<uint16_t> qos_class) const;
 
   Qos qos() const;
-  size_t ends() const;
+  size_t ends() const { return guids_.size(); }
   size_t profiles() const;
   // A copy of everything.
   Content content() const;
@@ -58,6 +59,8 @@ class Version {
   Lid base_lid(uint32_t end) const;
 
   const wire::Version* root_;
+  std::span<const uint64_t> guids_;  // These two are of the ends.
+  std::span<const uint16_t> lids_;
   std::vector<uint32_t> by_lid_;  // For each LID its one end, counted from 1.
 };
 

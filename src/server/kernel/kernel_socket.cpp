@@ -17,6 +17,9 @@ constexpr int kKernelReceiveBuffer = 4 << 20;
 // A request has up to 160 bytes, and an error, which quotes our reply, fewer. A batch touches all its
 // buffers.
 constexpr size_t kLongestKernelDatagram = 320;
+// Looking for a second request in vain costs a third as much as answering the first. So while they come one
+// by one, only one read in so many does.
+constexpr unsigned kLoneReads = 8;
 
 Result<Fd> new_rdma_netlink() {
   Fd made{socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA)};
@@ -69,6 +72,17 @@ struct KernelSocket::Batch {
     }
   }
 
+  // Both return how many datagrams they have read, and give the whole length of one that is cut off.
+  int read_all(int fd) { return recvmmsg(fd, headers.data(), kBatch, MSG_DONTWAIT | MSG_TRUNC, nullptr); }
+  int read_one(int fd) {
+    const ssize_t size =
+        recvfrom(fd, buffers[0].data(), kLongestKernelDatagram, MSG_DONTWAIT | MSG_TRUNC,
+                 reinterpret_cast<sockaddr*>(senders.data()), &headers[0].msg_hdr.msg_namelen);
+    headers[0].msg_len = static_cast<unsigned>(size);
+    return size < 0 ? -1 : 1;
+  }
+
+  unsigned lone_reads = 0;
   std::array<mmsghdr, kBatch> headers;
   std::array<iovec, kBatch> places;
   std::array<sockaddr_nl, kBatch> senders;
@@ -107,7 +121,8 @@ Result<KernelSocket> KernelSocket::open(Fd inherited) {
 std::span<const KernelSocket::Received> KernelSocket::receive() {
   using enum Received::Kind;
   Batch& batch = *batch_;
-  const int count = recvmmsg(fd(), batch.headers.data(), kBatch, MSG_DONTWAIT, nullptr);
+  const int count = batch.lone_reads++ % kLoneReads == 0 ? batch.read_all(fd()) : batch.read_one(fd());
+  if (count > 1) batch.lone_reads = 0;
   if (count < 0) {
     batch.received[0] = {overflow};
     return std::span{batch.received}.first(errno == ENOBUFS ? 1 : 0);
@@ -116,7 +131,7 @@ std::span<const KernelSocket::Received> KernelSocket::receive() {
     // The port ID in a message's own header is whatever its sender likes.
     if (batch.senders[i].nl_family != AF_NETLINK || batch.senders[i].nl_pid != 0) {
       batch.received[i] = {from_user};
-    } else if ((batch.headers[i].msg_hdr.msg_flags & MSG_TRUNC) != 0) {
+    } else if (batch.headers[i].msg_len > kLongestKernelDatagram) {
       batch.received[i] = {too_long};
     } else {
       batch.received[i] = {from_kernel, {batch.buffers[i].data(), batch.headers[i].msg_len}};
