@@ -113,10 +113,10 @@ def heads(fabric_map: FabricMap, host: Host, targets: Targets, seconds: int = 3)
 
 
 def crowd(hosts: int, targets: Targets) -> None:
-    run = json.loads(subprocess.check_output([BUILD / "bin/bench_map", "crowd", str(hosts), str(hosts // 100)]))
-    print(f"Simulated: {hosts:,} hosts fetch {run['bytes'] / 1e6:.2f} MB each, and one in 100 asks for 100 peers. "
+    run = json.loads(subprocess.check_output([BUILD / "bin/bench_map", "crowd", str(hosts)]))
+    print(f"Simulated: {hosts:,} hosts fetch {run['bytes'] / 1e6:.2f} MB each, and ask for 100 peers. "
           f"{run['wrong']} answers were wrong.")
-    share = run["requests"] / run["questions"] + run["late"] / hosts
+    share = run["requests"] / run["questions"]
     targets.check("until all have their paths", f"{run['seconds']:.2f} s", "at most 5",
                   run["seconds"] <= 5 and run["wrong"] == 0)
     targets.check("questions that reach the SA", f"{share:.2%}", "at most 1%", share <= 0.01)

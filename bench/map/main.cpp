@@ -1,9 +1,8 @@
 // What bench/map.py cannot do in the lab.
 //
-//   bench_map crowd HOSTS DAEMONS  simulates all hosts asking for 100 peers at once, and prints the figures
-//   as JSON bench_map heads SECONDS        on a host, fetches heads from the publisher at the SM, and prints
-//   how many bench_map pad FROM TO PORTS    copies a uniform map, with ports of random GUIDs added, under a
-//   fresh head
+// - crowd HOSTS: simulates all hosts asking for 100 peers at once, and prints the figures as JSON.
+// - heads SECONDS: on a host, fetches heads from the publisher at the SM, and prints how many.
+// - pad FROM TO PORTS: copies a uniform map, with ports of random GUIDs added, under a fresh head.
 #include <arpa/inet.h>
 
 #include <algorithm>
@@ -21,14 +20,12 @@
 namespace acmd {
 namespace {
 
-// A copy of the map for each host would not fit in memory. So only some hosts, spread evenly through the
-// crowd, run a daemon. The others put the same query to the publisher, and fetch the same files at their
-// turns.
+// A copy of the map for each host would not fit in memory, so a host's daemon ends with its last answer.
 class Crowd {
  public:
   static constexpr size_t kPeers = 100;
 
-  Crowd(size_t hosts, size_t daemons) : cluster_(hosts, {.daemons = 0}), step_(hosts / daemons) {
+  explicit Crowd(size_t hosts) : cluster_(hosts, {.daemons = 0}) {
     cluster_.subnet().audience = [](const sim::Datagram&) { return std::vector<sim::Port*>{}; };
     for (sim::Host& host : cluster_.hosts())
       cluster_.subnet().set_gid(host.port(), {sim::kPrefix, {chance().random()}});
@@ -36,7 +33,7 @@ class Crowd {
     rig_.servers.processes = 4;
     rig_.start();
     rig_.map().await_whole();
-    for (size_t number = step_; number <= hosts; number += step_) {
+    for (size_t number = 2; number <= hosts; ++number) {
       cluster_.host(number).start();
       rig_.serve(cluster_.host(number));
     }
@@ -48,21 +45,20 @@ class Crowd {
   void run() {
     cluster_.reset_counts();
     started_ = chance().now();
-    for (size_t number = 1; number <= cluster_.size(); ++number)
-      number % step_ == 0 ? ask(number) : stand_in(number);
+    for (size_t number = 2; number <= cluster_.size(); ++number) ask(number);
     reboot();
-    if (!sim::run_until(chance(), [this] { return open_ == 0; }))
+    if (!sim::run_until(chance(), [this] { return waiting_.empty(); }))
       throw std::runtime_error{"the job never started"};
-    fmt::print(R"({{"seconds": {}, "questions": {}, "requests": {}, "wrong": {}, "late": {}, "bytes": {}}})"
+    fmt::print(R"({{"seconds": {}, "questions": {}, "requests": {}, "wrong": {}, "bytes": {}}})"
                "\n",
                to_seconds(chance().now() - started_), tickets_.size(), cluster_.sa().load.total(), wrong_,
-               late_, rig_.map().head().version_size + rig_.map().head().base_size);
+               rig_.map().head().version_size + rig_.map().head().base_size);
   }
 
  private:
   Scheduler& chance() { return cluster_.scheduler(); }
 
-  // Of the first host, which nobody asks for. It is back after 5 s.
+  // Of the first host, which is no part of the job. It is back after 5 s.
   void reboot() {
     cluster_.subnet().wire.after(500ms, [this] { cluster_.host(1).unplug(); });
     cluster_.subnet().wire.after(5500ms, [this] { cluster_.host(1).plug(); });
@@ -73,52 +69,22 @@ class Crowd {
       const size_t target = 2 + chance().random() % (cluster_.size() - 1);
       Question question = sim::to(cluster_.host(target).gid());
       question.asker = Asker::kernel;
-      ++open_;
+      ++waiting_[number];
       tickets_.push_back(cluster_.host(number).resolver().resolve(question, [=, this](const Answer& answer) {
         if (!answer.ok() || answer.path != cluster_.truth(number, target)) ++wrong_;
-        --open_;
+        if (--waiting_[number] != 0) return;
+        waiting_.erase(number);
+        cluster_.subnet().wire.after({}, [=, this] { rig_.retire(cluster_.host(number)); });
       }));
     }
   }
 
-  void stand_in(size_t number) {
-    sim::Host& host = cluster_.host(number);
-    const map::Query query{kDefaultPKey, host.gid().guid, /*will_fetch=*/true};
-    ++open_;
-    rig_.ask(host.port(), {.lid = cluster_.sa().lid(), .query = query.encode()},
-             [this](const std::optional<OfferReply>& reply) {
-               const map::Offer offer = map::Offer::parse(reply.value().data.value()).value();
-               if (chance().now() - started_ > 250ms) ++late_;
-               cluster_.subnet().wire.after(offer.turn, [this, folder = fmt::format("/{}/", offer.secret)] {
-                 const map::Head& head = rig_.map().head();
-                 std::vector paths{folder + map::file_path(kDefaultPKey, head.version),
-                                   folder + map::head_path(kDefaultPKey)};
-                 if (head.base_size != 0)
-                   paths.insert(paths.begin() + 1, folder + map::file_path(kDefaultPKey, head.base));
-                 fetch(std::move(paths));
-               });
-             });
-  }
-
-  // From the last to the first.
-  void fetch(std::vector<std::string> paths) {
-    const std::string path = paths.back();
-    paths.pop_back();
-    rig_.get(path, [this, paths](const sim::ServedRig::File& file) {
-      if (file && !paths.empty()) return fetch(paths);
-      if (!file) ++late_;
-      --open_;
-    });
-  }
-
   sim::Cluster cluster_;
   sim::ServedRig rig_{cluster_};
-  size_t step_;
   TimePoint started_;
   std::vector<Ticket> tickets_;
-  size_t open_ = 0;
+  absl::flat_hash_map<size_t, size_t> waiting_;  // How many questions of each host.
   size_t wrong_ = 0;
-  size_t late_ = 0;  // Stand-ins whose questions would have gone to the SA.
 };
 
 map::Offer find_publisher() {
@@ -222,7 +188,7 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> words{argv + 1, argv + argc};
   const auto number = [&](size_t index) { return acmd::parse_number<uint16_t>(words.at(index)).value(); };
   if (words.at(0) == "crowd") {
-    acmd::Crowd{number(1), number(2)}.run();
+    acmd::Crowd{number(1)}.run();
   } else if (words.at(0) == "heads") {
     acmd::fetch_heads(std::chrono::seconds{number(1)});
   } else {

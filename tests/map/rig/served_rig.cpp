@@ -15,7 +15,12 @@ ServedRig::ServedRig(Cluster& cluster, std::vector<PKey> pkeys)
 }
 
 void ServedRig::serve(Host& host, MapSetting setting) {
-  host.resolver().use_map(&links_.emplace_back(*this, host, std::move(setting)));
+  host.resolver().use_map(last_link_[&host] = &links_.emplace_back(*this, host, std::move(setting)));
+}
+
+void ServedRig::retire(Host& host) {
+  host.crash();
+  last_link_.at(&host)->forget_files();
 }
 
 void ServedRig::start(bool beside_sm) {

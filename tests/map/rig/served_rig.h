@@ -19,6 +19,8 @@ class ServedRig final : private publisher::Site {
 
   // The host's daemon uses the map, until it stops.
   void serve(Host& host, MapSetting setting = {});
+  // Ends the host's daemon, and frees what it has fetched.
+  void retire(Host& host);
   // With a new key. Unless `beside_sm` is false, its port first takes the SM's LID.
   void start(bool beside_sm = true);
   void kill();
@@ -47,6 +49,7 @@ class ServedRig final : private publisher::Site {
     Link(ServedRig& rig, Host& host, MapSetting setting)
         : rig_(rig), host_(host), setting_(std::move(setting)) {}
 
+    void forget_files() { loader_ = {}; }
     const MapSetting& setting() const override { return setting_; }
     map::WallTime wall_now() const override {
       return wall_time(rig_.cluster_.scheduler()) + rig_.host_clock_error;
@@ -73,6 +76,7 @@ class ServedRig final : private publisher::Site {
 
   Cluster& cluster_;
   std::deque<Link> links_;
+  std::map<const Host*, Link*> last_link_;
   MapRig map_;
   std::map<std::string, std::vector<uint8_t>> files_;
   std::optional<publisher::Distributor> distributor_;
