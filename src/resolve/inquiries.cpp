@@ -12,6 +12,8 @@ constexpr unsigned kMostProbes = 4;
 // The wait for an address counts towards a question's detour, but leaves it this for a probe or the map.
 constexpr Duration kShortestDetour = 40ms;
 
+const Progress kNoProgress;
+
 // An address or a route that has only just been added may be all that is missing.
 bool awaits_ip_stack(const Answer& answer, IpStack& stack) {
   return (answer.failure == Failure::unknown_source || answer.failure == Failure::no_ip_route) &&
@@ -88,8 +90,7 @@ std::optional<Answer> Inquiries::answer_now(const Question& question) {
     record(question, {}, answer, {});
     return result;
   }
-  static constexpr Progress kNone;
-  const Need need = attempt(env_, endpoints_, question, kNone, answer);
+  const Need need = attempt(env_, endpoints_, question, kNoProgress, answer);
   // A no-delay question does wait for a probe, or one that comes less than once a second would never succeed.
   const bool waits = question.no_delay ? need.only_probe()
                                        : need.any() || (!answer.ok() &&
@@ -191,7 +192,7 @@ void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Addre
     const bool told = progress.path && progress.path->result && progress.path->result->conclusive();
     inquiry.address_wait = env_.now() - inquiry.started;
     progress = {.address = Progress::OfAddress{&endpoint, result},
-                .path = told ? progress.path : std::nullopt,
+                .path = told ? std::move(progress.path) : nullptr,
                 .answered = progress.answered,
                 .failed_at = silent ? progress.failed_at : std::nullopt,
                 .path_since = silent ? progress.path_since : std::nullopt,
@@ -253,7 +254,8 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
 Ticket Inquiries::ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimePoint> send_by) {
   Endpoint& endpoint = *need.endpoint;
   Progress& progress = inquiry.progress;
-  progress.path = {&endpoint, need.query, progress.path_since.value()};
+  progress.path = std::make_unique<Progress::OfPath>(
+      Progress::OfPath{&endpoint, need.query, progress.path_since.value()});
   const auto on_path = [this, &inquiry, &progress](const PathResult& result) {
     progress.failed_at = result.failure == Failure::sa_silent ? std::optional{env_.now()} : std::nullopt;
     progress.path->result = result;

@@ -1,6 +1,7 @@
 // What a question has waited for so far, and what it needs next.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "resolve/address_step.h"
@@ -27,11 +28,11 @@ struct Progress {
   }
 
   const OfPath* path_for(const Endpoint* endpoint, const PathQuery& query) const {
-    return path && path->endpoint == endpoint && path->query == query ? &*path : nullptr;
+    return path && path->endpoint == endpoint && path->query == query ? path.get() : nullptr;
   }
 
   std::optional<OfAddress> address;
-  std::optional<OfPath> path;
+  std::unique_ptr<OfPath> path;        // It is large, and those who wait for the map or a probe have none.
   unsigned results = 0;                // How often the SA has answered or failed to.
   bool answered = false;               // It has answered.
   std::optional<TimePoint> failed_at;  // When it last left a request unanswered.

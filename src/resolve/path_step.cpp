@@ -196,7 +196,7 @@ class PathStep : private Pass {
       return {};
     }
     Demand demanded = demand();
-    demanded.at = progress.path.value().since;
+    demanded.at = progress.path->since;
     const Judgement judgement = port_.trust().judge(said, demanded);
     const bool stands = judgement.reason == Reason::fresh || judgement.reason == Reason::qos_unconfirmed;
     return stands ? Choice{said, judgement} : Choice{};

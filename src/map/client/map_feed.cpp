@@ -57,9 +57,10 @@ void MapFeed::greet(bool had_publisher) {
 }
 
 void MapFeed::renew_presence() {
-  if (offer_ && held_)
-    renew(
-        std::max(map::kServedInterval, kIntervalPerPort * static_cast<Duration::rep>(held_->version.ends())));
+  if (!offer_ || !held_) return;
+  // Where the publisher or this host is slow, more heads would make it slower.
+  renew(std::max({map::kServedInterval, kIntervalPerPort * static_cast<Duration::rep>(held_->version.ends()),
+                  std::min(2 * last_took_, kLeastInterval)}));
 }
 
 bool MapFeed::renew(Duration least_interval) {
@@ -230,7 +231,7 @@ void MapFeed::succeed() {
   backoff_.reset();
   finder_.confirm();
   not_before_ = {};
-  began_.reset();
+  last_took_ = env_.now() - std::exchange(began_, {}).value();
   last_ended_ = env_.now();
   if (!failures_.empty() && error_.empty()) {
     env_.log.info(Topic::fabric, "{} P_Key {}: the fabric map now comes from {}, since {}", port_.info().id,

@@ -116,6 +116,7 @@ class MapFeed {
   TimePoint error_at_;
   TimePoint not_before_;                     // After a failure.
   TimePoint last_ended_ = TimePoint::min();  // Of the last round that succeeded.
+  Duration last_took_{};
   Backoff backoff_{2s, 30s};
   Timer greeting_;
 

@@ -1,6 +1,7 @@
 #include "server/kernel/kernel_service.h"
 
 #include <list>
+#include <memory>
 #include <optional>
 
 #include "fabric/adapters.h"
@@ -49,18 +50,25 @@ Question kernel_question(const kernel::AddressRequest& request) {
           .requester = Requester::kernel()};
 }
 
+// What a reply has to know of its request.
+struct Asked {
+  kernel::RequestId id;
+  bool address = false;
+  bool reversible = false;
+};
+
 }  // namespace
 
 // Replies go through the loop's outbox, so that all those of one turn share a datagram.
 struct KernelService::State final : Outbox::Sender {
   struct Open {
-    Open(State& service, kernel::RequestId request_id, Question asked)
-        : id(request_id), question(std::move(asked)), timer(service.loop.scheduler(), [this, &service] {
-            ticket || routed ? service.expire(*this) : service.ask(*this);
+    Open(State& service, const Asked& request)
+        : asked(request), timer(service.loop.scheduler(), [this, &service] {
+            ahead ? service.ask(*this, *std::exchange(ahead, {})) : service.expire(*this);
           }) {}
 
-    kernel::RequestId id;
-    Question question;
+    Asked asked;
+    std::unique_ptr<Question> ahead;  // During the head start.
     std::list<Open>::iterator place;
     Ticket ticket;
     bool routed = false;
@@ -109,7 +117,7 @@ struct KernelService::State final : Outbox::Sender {
   void close_down() {
     closing = true;
     stop_listening_to_kernel(socket->fd());
-    while (!open.empty()) refuse(close(open.front()), KernelCount::refused);
+    while (!open.empty()) refuse(close(open.front()).id, KernelCount::refused);
     while (read_batch()) {
     }
     send(kernel::encode_timeout(KernelGuard::kDefaultTimeout));
@@ -141,13 +149,17 @@ struct KernelService::State final : Outbox::Sender {
     const Gid source = request.query.sgid;
     if (source && !adapters.has_port(source.guid)) return refuse(request.id, KernelCount::foreign);
     const Question question = kernel_question(request);
-    if (is_routed(request.query) && has_company()) return leave_to_others(request.id, question);
-    if (const auto answer = resolver.answer_now(question)) return reply(request.id, question, *answer);
-    if (Open* const entry = file(request.id, question)) ask(*entry);
+    const Asked asked{.id = request.id, .reversible = question.constraints.reversible};
+    if (is_routed(request.query) && has_company()) return leave_to_others(asked);
+    if (const auto answer = resolver.answer_now(question)) return reply(asked, *answer);
+    if (Open* const entry = file(asked)) ask(*entry, question);
   }
 
   void handle(const kernel::AddressRequest& request) {
-    if (Open* const entry = file(request.id, kernel_question(request))) entry->timer.start(kAddressHeadStart);
+    if (Open* const entry = file({.id = request.id, .address = true})) {
+      entry->ahead = std::make_unique<Question>(kernel_question(request));
+      entry->timer.start(kAddressHeadStart);
+    }
   }
 
   void handle(const kernel::BadRequest& request) {
@@ -172,59 +184,54 @@ struct KernelService::State final : Outbox::Sender {
   }
 
   // It is kept open, so that the kernel gives the other listener as long as it would without us.
-  void leave_to_others(kernel::RequestId id, const Question& question) {
-    if (Open* const entry = file(id, question)) {
+  void leave_to_others(const Asked& asked) {
+    if (Open* const entry = file(asked)) {
       entry->routed = true;
       entry->timer.start(KernelGuard::kDefaultTimeout);
     }
   }
 
-  Open* file(kernel::RequestId id, const Question& question) {
+  Open* file(const Asked& asked) {
     if (closing || open.size() >= kMaxOpenRequests) {
-      refuse(id, KernelCount::refused);
+      refuse(asked.id, KernelCount::refused);
       return nullptr;
     }
-    Open& entry = open.emplace_back(*this, id, question);
+    Open& entry = open.emplace_back(*this, asked);
     entry.place = std::prev(open.end());
-    if (!question.gid_only && open_paths++ == 0) heartbeat.start(KernelGuard::kHeartbeat);
+    if (!asked.address && open_paths++ == 0) heartbeat.start(KernelGuard::kHeartbeat);
     return &entry;
   }
 
   // Call it before sending the reply. The resolver's work ends with the ticket.
-  kernel::RequestId close(Open& entry) {
-    if (!entry.question.gid_only && --open_paths == 0) shorten_timeout();
-    const kernel::RequestId id = entry.id;
+  Asked close(Open& entry) {
+    const Asked asked = entry.asked;
+    if (!asked.address && --open_paths == 0) shorten_timeout();
     open.erase(entry.place);
-    return id;
+    return asked;
   }
 
-  void ask(Open& entry) {
-    entry.timer.start(entry.question.gid_only ? kAddressDeadline : kPathDeadline);
+  void ask(Open& entry, const Question& question) {
+    entry.timer.start(entry.asked.address ? kAddressDeadline : kPathDeadline);
     entry.ticket =
-        resolver.resolve(entry.question, [this, &entry](const Answer& answer) { finish(entry, answer); });
-  }
-
-  void finish(Open& entry, const Answer& answer) {
-    const Question question = entry.question;
-    reply(close(entry), question, answer);
+        resolver.resolve(question, [this, &entry](const Answer& answer) { reply(close(entry), answer); });
   }
 
   void expire(Open& entry) {
     const KernelCount why = entry.routed ? KernelCount::routed : KernelCount::too_slow;
-    refuse(close(entry), why);
+    refuse(close(entry).id, why);
   }
 
-  void reply(kernel::RequestId id, const Question& question, const Answer& answer) {
-    if (answer.failure == Failure::no_path && answer.conclusive && !question.gid_only) {
+  void reply(const Asked& asked, const Answer& answer) {
+    if (answer.failure == Failure::no_path && answer.conclusive && !asked.address) {
       stats.counts.add(KernelCount::no_path);
-      return send(kernel::encode_no_path(id));
+      return send(kernel::encode_no_path(asked.id));
     }
     // The kernel asks only for addresses behind a gateway.
-    if (!answer.ok() && question.gid_only && has_company()) return stats.counts.add(KernelCount::routed);
-    if (!answer.ok()) return refuse(id, KernelCount::refused);
+    if (!answer.ok() && asked.address && has_company()) return stats.counts.add(KernelCount::routed);
+    if (!answer.ok()) return refuse(asked.id, KernelCount::refused);
     stats.counts.add(KernelCount::answered);
-    send(question.gid_only ? kernel::encode_address_reply(id, answer.path.dgid)
-                           : kernel::encode_path_reply(id, answer.path, question.constraints.reversible));
+    send(asked.address ? kernel::encode_address_reply(asked.id, answer.path.dgid)
+                       : kernel::encode_path_reply(asked.id, answer.path, asked.reversible));
   }
 
   void refuse(kernel::RequestId id, KernelCount why) {
