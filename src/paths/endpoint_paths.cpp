@@ -34,7 +34,7 @@ void EndpointPaths::abandon() {
 
 void EndpointPaths::on_served(const PathQuery& query, const Choice& choice, Requester requester) {
   const Candidate& served = choice.candidate.value();
-  choice.source->on_served(query, served, requester);
+  choice.source->on_served(served, requester);
   const bool from_map = choice.source == &sources_.map();
   if (choice.judgement.renew_presence && (!from_map || !sources_.map().renew_presence(served.path.dlid))) {
     const Place place{served.path.dgid, served.path.dlid, pkey_};

@@ -33,6 +33,7 @@ struct Candidate {
   TimePoint shown = TimePoint::min();
   // It was not given for this service ID and QoS class, and so is right only while the SA has QoS off.
   bool assumes_no_qos = false;
+  void* entry = nullptr;  // The source's own, for as long as that source does not change.
 };
 
 // What one question asks of the evidence.

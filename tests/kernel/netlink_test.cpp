@@ -22,7 +22,7 @@ class Netlink : public SoftRoce {
  protected:
   KernelSocket::Received next() {
     std::span<const KernelSocket::Received> batch;
-    EXPECT_TRUE(eventually([&] { return !(batch = listener.receive()).empty(); }));
+    EXPECT_TRUE(eventually([&] { return !(batch = listener.receive(Clock::now())).empty(); }));
     return batch.empty() ? KernelSocket::Received{} : batch.front();
   }
 
@@ -68,7 +68,7 @@ TEST_F(Netlink, TheKernelReadsEveryReplyOfADatagramAndFindsNoFault) {
     datagram.insert(datagram.end(), bytes.begin(), bytes.end());
   }
   ASSERT_TRUE(listener.send(datagram));
-  const auto objections = listener.receive();
+  const auto objections = listener.receive(Clock::now());
   ASSERT_EQ(objections.size(), 1U);
   Bytes objection = objections.front().datagram;
   EXPECT_EQ(std::get<kernel::Acknowledgement>(kernel::take_message(objection)).error, EINVAL);
@@ -92,7 +92,7 @@ TEST_F(Netlink, SurvivesAnOverflow) {
   setsockopt(listener.fd(), SOL_SOCKET, SO_RCVBUF, &tiny, sizeof(tiny));
   for (int i = 0; i < 50; ++i) listener.send(unknown);
   EXPECT_EQ(next().kind, Kind::overflow);
-  while (!listener.receive().empty()) {
+  while (!listener.receive(Clock::now()).empty()) {
   }
   ASSERT_TRUE(listener.send(unknown));
   EXPECT_EQ(next_message<kernel::Acknowledgement>().error, EINVAL);

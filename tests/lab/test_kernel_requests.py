@@ -352,6 +352,19 @@ def test_a_sender_in_user_space_is_ignored(lab, kernel):
     assert path_queries(lab) == 1
 
 
+def test_requests_that_follow_each_other_closely_are_checked_like_any(lab, kernel):
+    message = path_request(kernel.host.port, lab.host("node2").gid)
+    expected = kernel.ask(message)
+    with netlink_socket_on(kernel.host) as user:
+        for _ in range(20):
+            multicast(user, message)
+            assert kernel.ask(message) == expected
+            kernel.send(message + bytes(1000))
+            assert kernel.ask(message) == expected
+    assert kernel.counted("kernel_requests") == {"answered": 41}
+    assert kernel.counted("dropped") == {"kernel_wrong_sender": 20, "kernel_malformed": 20}
+
+
 def test_an_overflow_costs_only_the_requests_that_it_lost(lab, kernel):
     daemon = kernel.host.daemon
     daemon.signal(signal.SIGSTOP)

@@ -282,6 +282,19 @@ TEST_F(AutoMap, ABusyHostRenewsAllItsDestinationsWithAHeadAndAQuietOneProbes) {
   EXPECT_LE(rig_.requests, 3s / map::kServedInterval);
 }
 
+TEST_F(AutoMap, ABusyHostSpendsAtMostAThirdOfItsTimeOnASlowServersHeads) {
+  publish();
+  boot();
+  origin(2);
+  rig_.servers.request_time = 400ms * rig_.servers.processes;
+  rig_.requests = 0;
+  for (Duration time{}; time < 12s; time += 100ms, cluster_.pass(100ms)) {
+    for (size_t target = 2; target <= 20; ++target) EXPECT_EQ(origin(target), PathOrigin::fabric_map);
+  }
+  EXPECT_GE(rig_.requests, 5U);
+  EXPECT_LE(rig_.requests, 11U);
+}
+
 TEST_F(AutoMap, AHeadShowsNoPortOnAFabricThatIsReadInTurn) {
   publish();
   EXPECT_TRUE(rig_.map().head().shows_ports);

@@ -85,7 +85,7 @@ bool FabricModel::sets_hosts_apart(const Switch& leaf) const {
     const EndPort& port = ports_[host];
     if (port.node->is_switch()) return false;
     const Node::Port& socket = *leaf.node->port(port.node->ports.front().peer.port);
-    return narrower(port.link, usual_route_) != port.link || socket.info.mtu < widest_own_mtu_;
+    return holds_back(usual_route_, port.link) || socket.info.mtu < widest_own_mtu_;
   });
 }
 

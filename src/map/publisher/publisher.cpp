@@ -115,7 +115,7 @@ void Publisher::check_ports() {
       !found->second.writer.has_version() ||
       began_.time_since_epoch() - found->second.head.uptime >= map::kLease)
     return end_round(kShortInterval);
-  ask({mapper_.tables().find_absent(found->second.ends, absent_)}, &Publisher::show_ports);
+  ask({mapper_.tables().find_absent(default_ends_, absent_)}, &Publisher::show_ports);
 }
 
 void Publisher::show_ports() {
@@ -166,7 +166,7 @@ Result<> Publisher::publish(PKey partition, PartitionPaths& paths) {
   Published& published = published_[partition];
   if (paths.take_change()) {
     map::Content content = paths.content(published.progress);
-    published.ends = content.ends;
+    if (partition == kDefaultPKey) default_ends_ = content.ends;
     const Result<> written = published.writer.update(std::move(content));
     if (!written) published.status = {.problem = written.error()};
   }

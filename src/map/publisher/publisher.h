@@ -68,8 +68,7 @@ class Publisher {
  private:
   struct Published {
     VersionWriter writer;
-    std::vector<map::End> ends;  // Of the writer's version.
-    map::Head head;              // The last that named it, whether or not it could be stored.
+    map::Head head;  // The last that named it, whether or not it could be stored.
     Progress progress;
     Status::Partition status;
   };
@@ -102,6 +101,7 @@ class Publisher {
   PolicyWatch policy_;
   Mapper mapper_;
   std::map<PKey, Published> published_;
+  std::vector<map::End> default_ends_;  // Of the default partition's version.
   PortInfo port_;
   Timer timer_;
   PollResult polled_;

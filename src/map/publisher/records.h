@@ -32,6 +32,7 @@ struct Capacity {
 inline Capacity narrower(Capacity one, Capacity other) {
   return {std::min(one.rank, other.rank), std::min(one.mtu, other.mtu)};
 }
+inline bool holds_back(Capacity cable, Capacity ends) { return narrower(cable, ends) != ends; }
 inline Capacity wider(Capacity one, Capacity other) {
   return {std::max(one.rank, other.rank), std::max(one.mtu, other.mtu)};
 }

@@ -18,8 +18,6 @@ const Switch::Trunk* trunk_at(const Switch& from, uint8_t port) {
   return port < from.trunks.size() && from.trunks[port] ? &from.trunks[port].value() : nullptr;
 }
 
-bool holds_back(Capacity cable, Capacity ends) { return narrower(cable, ends) != ends; }
-
 }  // namespace
 
 Routes::Routes(const FabricTables& tables, const FabricModel& model)

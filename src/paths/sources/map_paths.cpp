@@ -100,7 +100,7 @@ bool MapPaths::renew_presence(Lid lid) {
   return feed_->held()->shown(lid) > env_.now() - kPresenceLease;
 }
 
-void MapPaths::on_served(const PathQuery& /*query*/, const Candidate& /*served*/, Requester /*requester*/) {
+void MapPaths::on_served(const Candidate& /*served*/, Requester /*requester*/) {
   counts_.add(MapCount::answer);
 }
 

@@ -29,7 +29,7 @@ class MapPaths final : public PathSource {
   void start_over();
 
   std::optional<Candidate> find(const PathQuery& query) const override;
-  void on_served(const PathQuery& query, const Candidate& served, Requester requester) override;
+  void on_served(const Candidate& served, Requester requester) override;
   // Fetches the map, or a newer head, where that is due.
   void prefetch(const PathQuery& query, Reason reason) override;
   bool prefetch_pending(const PathQuery& query) const override;

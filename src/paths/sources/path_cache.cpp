@@ -146,11 +146,12 @@ std::optional<Candidate> PathCache::find(const PathQuery& query) const {
   return Candidate{.path = entry->shared_path(*key),
                    .origin = entry->origin,
                    .as_of = entry->as_of,
-                   .assumes_no_qos = entry->given_for() != QosFields::of(query.constraints)};
+                   .assumes_no_qos = entry->given_for() != QosFields::of(query.constraints),
+                   .entry = entry};
 }
 
-void PathCache::on_served(const PathQuery& query, const Candidate& /*served*/, Requester requester) {
-  if (Entry* const entry = match(query).entry) note_use(*entry, requester);
+void PathCache::on_served(const Candidate& served, Requester requester) {
+  note_use(*static_cast<Entry*>(served.entry), requester);
 }
 
 void PathCache::note_use(Entry& entry, Requester requester) const {

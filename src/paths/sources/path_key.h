@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "config/options.h"
@@ -73,12 +74,14 @@ struct PathKey {
 
 template <class Hash>
 Hash AbslHashValue(Hash hash, const PathConstraints& constraints) {
-  const auto byte = [](const auto& selected) { return selected ? selected->byte() : 0; };
+  const auto byte = [](const auto& selected) { return selected ? selected->byte() : uint8_t{0}; };
+  // Each value that is combined costs a multiplication, so the short ones go as one.
+  const std::array<uint8_t, 6> bytes{
+      constraints.sl.value_or(0), constraints.tclass.value_or(0), constraints.hop_limit.value_or(0),
+      byte(constraints.mtu),      byte(constraints.rate),         byte(constraints.lifetime)};
   return Hash::combine(std::move(hash), constraints.service_id.value_or(0),
-                       constraints.flow_label.value_or(0), constraints.qos_class.value_or(0),
-                       constraints.sl.value_or(0), constraints.tclass.value_or(0),
-                       constraints.hop_limit.value_or(0), byte(constraints.mtu), byte(constraints.rate),
-                       byte(constraints.lifetime));
+                       uint64_t{constraints.flow_label.value_or(0)} << 16 | constraints.qos_class.value_or(0),
+                       bytes);
 }
 
 template <class Hash>

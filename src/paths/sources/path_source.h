@@ -35,7 +35,7 @@ class PathSource {
   // The path that the SA would give, as far as this source knows.
   virtual std::optional<Candidate> find(const PathQuery& query) const = 0;
   // A client gets what find() has just given.
-  virtual void on_served(const PathQuery& query, const Candidate& served, Requester requester) = 0;
+  virtual void on_served(const Candidate& served, Requester requester) = 0;
   // The question is about to go to the SA for that reason, or with Reason::fresh, to be renewed.
   virtual void prefetch(const PathQuery& /*query*/, Reason /*reason*/) {}
   // Whether it should rather wait for this source, which announces its news.

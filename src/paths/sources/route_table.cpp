@@ -59,7 +59,7 @@ std::optional<Candidate> RouteTable::find(const PathQuery& query) const {
                    .assumes_no_qos = static_cast<bool>(QosFields::of(query.constraints))};
 }
 
-void RouteTable::on_served(const PathQuery& /*query*/, const Candidate& served, Requester /*requester*/) {
+void RouteTable::on_served(const Candidate& served, Requester /*requester*/) {
   Route& route = routes_.at(served.path.dgid.guid);
   if (!in_steady_use(route)) route.used_since = env_.now();
   route.last_used = env_.now();

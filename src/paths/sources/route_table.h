@@ -27,7 +27,7 @@ class RouteTable final : public PathSource {
   void load(const std::vector<RouteEntry>& routes, TimePoint written);
 
   std::optional<Candidate> find(const PathQuery& query) const override;
-  void on_served(const PathQuery& query, const Candidate& served, Requester requester) override;
+  void on_served(const Candidate& served, Requester requester) override;
   // One question goes to the SA as the file's check, and the others wait for that.
   void prefetch(const PathQuery& query, Reason reason) override;
   bool prefetch_pending(const PathQuery& query) const override;

@@ -87,7 +87,7 @@ struct KernelService::State final : Outbox::Sender {
   // False where there was nothing to read.
   bool read_batch() {
     using enum KernelSocket::Received::Kind;
-    const auto batch = socket->receive();
+    const auto batch = socket->receive(loop.scheduler().now());
     for (const auto& [kind, datagram] : batch) {
       switch (kind) {
         case from_user: stats.drops.add(KernelDrop::wrong_sender); break;

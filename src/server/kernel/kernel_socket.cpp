@@ -18,7 +18,8 @@ constexpr int kKernelReceiveBuffer = 4 << 20;
 // buffers.
 constexpr size_t kLongestKernelDatagram = 320;
 // Looking for a second request in vain costs a third as much as answering the first. So while they come one
-// by one, only one read in so many does.
+// by one and with no longer pause than this, only one read in so many does.
+constexpr Duration kLongestPause = 1ms;
 constexpr unsigned kLoneReads = 8;
 
 Result<Fd> new_rdma_netlink() {
@@ -82,6 +83,7 @@ struct KernelSocket::Batch {
     return size < 0 ? -1 : 1;
   }
 
+  TimePoint lone_until;
   unsigned lone_reads = 0;
   std::array<mmsghdr, kBatch> headers;
   std::array<iovec, kBatch> places;
@@ -118,11 +120,12 @@ Result<KernelSocket> KernelSocket::open(Fd inherited) {
   return KernelSocket{std::move(listener)};
 }
 
-std::span<const KernelSocket::Received> KernelSocket::receive() {
+std::span<const KernelSocket::Received> KernelSocket::receive(TimePoint now) {
   using enum Received::Kind;
   Batch& batch = *batch_;
-  const int count = batch.lone_reads++ % kLoneReads == 0 ? batch.read_all(fd()) : batch.read_one(fd());
-  if (count > 1) batch.lone_reads = 0;
+  const bool lone = now < batch.lone_until && ++batch.lone_reads % kLoneReads != 0;
+  const int count = lone ? batch.read_one(fd()) : batch.read_all(fd());
+  batch.lone_until = count == 1 ? now + kLongestPause : TimePoint{};
   if (count < 0) {
     batch.received[0] = {overflow};
     return std::span{batch.received}.first(errno == ENOBUFS ? 1 : 0);

@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/fd.h"
 #include "base/result.h"
+#include "base/time.h"
 
 namespace acmd {
 
@@ -32,7 +33,7 @@ class KernelSocket {
 
   int fd() const { return socket_.get(); }
   // Neither of these waits, and each is one system call. What is received lasts until the next call.
-  std::span<const Received> receive();
+  std::span<const Received> receive(TimePoint now);
   // The kernel takes any number of messages in one datagram.
   bool send(Bytes messages) const;
 
