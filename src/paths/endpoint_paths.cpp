@@ -92,7 +92,7 @@ void EndpointPaths::on_result(const PathQuery& query, const PathResult& result,
                               std::optional<Requester> user) {
   learner_.learn(query, result, user);
   // An answer that comes late may serve those who have asked again.
-  if (!user && result.ok() && queries_.open(query)) news_.notify();
+  if (!user && result.ok() && queries_.awaited(query)) news_.notify();
   if (result.failure != Failure::sa_silent) table_.note_answer(query, env_.now() - result.said.as_of);
 }
 

@@ -50,6 +50,10 @@ class PathQueries {
   PathHandler to_hook(const PathQuery& query) const { return std::bind_front(late_, query); }
 
   bool open(const PathQuery& query) const { return shareable(query, {}).has_value(); }
+  bool awaited(const PathQuery& query) const {
+    const std::optional<uint64_t> id = shareable(query, {});
+    return id && requests_.awaited(*id);
+  }
   size_t size() const { return requests_.size(); }
 
  private:

@@ -3,6 +3,25 @@
 #include <utility>
 
 namespace acmd {
+namespace {
+
+// Under an LMC, the path that was asked for by LID may be held as the answer to a question by GID.
+std::optional<Candidate> held_by(const PathSource& source, const PathQuery& query, const PathResult& result) {
+  std::optional<Candidate> held = source.find(query);
+  if (held || !query.dlid || !result.ok()) return held;
+  const PathRecord& said = result.said.path;
+  held = source.find({.dgid = said.dgid, .constraints = query.constraints});
+  return held && held->path.dlid == said.dlid && held->path.slid == said.slid ? held : std::nullopt;
+}
+
+// Where a port is, the answer itself shows, so that needs no doubt of older paths. Nor does it speak against
+// another GID at its LID: virtual functions share one.
+bool only_moved(const PathRecord& held, const PathRecord& said) {
+  return held.dgid.guid != said.dgid.guid ||
+         (held.sl == said.sl && held.mtu == said.mtu && held.rate == said.rate);
+}
+
+}  // namespace
 
 void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const TimePoint as_of = result.said.as_of;
@@ -11,28 +30,21 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const bool under_qos = port_.features().last_with_qos();
   std::optional<Gid> contradicted;
   for (PathSource* const source : sources_.all()) {
-    std::optional<Candidate> held = source->find(query);
-    // Under an LMC, the same path may be held as the answer to a question by GID.
-    if (!held && query.dlid && result.ok()) {
-      held = source->find({.dgid = result.said.path.dgid, .constraints = query.constraints});
-      if (held && (held->path.dlid != query.dlid || held->path.slid != result.said.path.slid)) continue;
-    }
+    const std::optional<Candidate> held = held_by(*source, query, result);
     if (!held || held->as_of > as_of || (held->assumes_no_qos && under_qos)) continue;
     const Difference difference = trust.compare(held->path, result.path(), as_of);
-    // Where a port is, the answer itself shows. That older paths to it are wrong in other ways, it does not.
-    const PathRecord& said = result.said.path;
-    // Nor does it speak against another GID at that LID: virtual functions share one.
-    const bool only_moved =
-        difference == Difference::moved &&
-        (held->path.dgid.guid != said.dgid.guid ||
-         (held->path.sl == said.sl && held->path.mtu == said.mtu && held->path.rate == said.rate));
     const Judgement judgement = trust.judge(*held, demand);
-    const bool served = judgement.action() != Action::ask;
-    // Another SL may be chance, but is not worth keeping for an outage.
-    if (difference != Difference::none && !only_moved && (difference != Difference::sl || !served))
-      contradicted = held->path.dgid;
-    // A path that was known to be out of date says nothing of its source.
     const Reason reason = judgement.reason;
+    const bool served = judgement.action() != Action::ask;
+    const bool cached = source == &sources_.cache();  // The cache takes the new path anyway.
+    if (difference == Difference::sl) {
+      // That may be chance, but the old path is not worth keeping for an outage.
+      if (!cached && !served && reason != Reason::contradicted) contradicted = held->path.dgid;
+    } else if (difference == Difference::moved ? !only_moved(held->path, result.said.path)
+                                               : difference != Difference::none) {
+      contradicted = held->path.dgid;
+    }
+    // A path that was known to be out of date says nothing of its source.
     const bool outdated = reason == Reason::moved || reason == Reason::gone ||
                           reason == Reason::contradicted || reason == Reason::trap;
     if (outdated && difference != Difference::none) continue;
@@ -40,8 +52,7 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
       port_.features().doubt(as_of);  // QoS may have been switched on, and both be right.
       continue;
     }
-    if (source == &sources_.cache()) continue;  // It takes the new path anyway.
-    if (difference == Difference::none && dictates_attributes(query.constraints)) continue;
+    if (cached || (difference == Difference::none && dictates_attributes(query.constraints))) continue;
     if (difference == Difference::sl) {
       source->on_compared(*held, difference, as_of);
       // What is not being served can wait for its verdict until hits have paid for that.

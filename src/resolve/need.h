@@ -34,7 +34,7 @@ struct Progress {
   std::optional<OfAddress> address;
   std::unique_ptr<OfPath> path;        // It is large, and those who wait for the map or a probe have none.
   unsigned results = 0;                // How often the SA has answered or failed to.
-  bool answered = false;               // It has answered.
+  bool answered = false;               // Whether it has said what there is.
   std::optional<TimePoint> failed_at;  // When it last left a request unanswered.
   bool lacked_features = false;        // A path has lacked nothing else.
   const Port* features_of = nullptr;   // Whose SA has been asked for its features.

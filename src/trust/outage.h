@@ -18,6 +18,7 @@ class Outage {
   static constexpr Duration kBriefWait = kLongestDetour;
   // An SA that takes longer is too slow.
   static constexpr Duration kLongestWait = 1s;
+  // One that takes less is not what holds a question up.
   static constexpr Duration kPrompt = 100ms;
 
   Outage(const Scheduler& scheduler, const SaClient& sa) : scheduler_(scheduler), sa_(sa) {}
@@ -36,7 +37,6 @@ class Outage {
   Duration worth_waiting(TimePoint asking_since) const {
     const TimePoint now = scheduler_.now();
     if (known()) return {};
-    // Behind the queue of an SA that answers promptly, the wait is ours and not the SA's.
     const bool prompt = sa_.stats().recent.median_since(now - kBriefWait, 1).value_or(kPrompt) < kPrompt;
     return std::max(
         std::max(asking_since, scheduler_.resumed()) + (sa_.out() ? kBriefWait : kLongestWait) - now,

@@ -13,6 +13,23 @@ TEST(Lease, APathPastItIsConfirmedBeforeUse) {
   EXPECT_TRUE(gives(cluster.host(1).resolve(question), cluster.truth(1, 2)));
 }
 
+TEST(Lease, AnotherSlForOneServiceCostsTheOthersNothing) {
+  Cluster cluster{2, {.qos = {{{.service_ids = {{1, 4}}, .sl = 0}}}, .daemons = 1}};
+  uint8_t sl = 0;
+  const auto ask_for_each_service = [&] {
+    cluster.reset_counts();
+    for (uint64_t service = 1; service <= 4; ++service, cluster.pass(1ms)) {
+      cluster.subnet().qos = {{{.service_ids = {{1, 4}}, .sl = ++sl}}};  // As if picked at random.
+      EXPECT_TRUE(cluster.host(1).resolve(with(to(cluster.host(2).gid()), {.service_id = service})).ok());
+    }
+    return cluster.sa().load[Ask::path];
+  };
+  ask_for_each_service();
+  cluster.pass(2min);
+  EXPECT_EQ(ask_for_each_service(), 4U);
+  EXPECT_EQ(ask_for_each_service(), 0U);
+}
+
 TEST(Lease, ItStartsWhenTheQuestionIsSent) {
   Cluster cluster{2, {.options = {.route_refresh = 1s}, .sa = {.reply_delay = 150ms}, .daemons = 1}};
   const Question question = to(cluster.host(2).gid());
