@@ -27,7 +27,11 @@ bool Prober::may_probe(const Place& place) const {
 }
 
 void Prober::probe(const Place& place, uint8_t sl, Requester requester) {
-  if (!may_probe(place) || probes_.find(place) != nullptr) return;
+  if (may_probe(place)) start(place, sl, requester);
+}
+
+void Prober::start(const Place& place, uint8_t sl, Requester requester) {
+  if (probes_.find(place) != nullptr) return;
   probes_.start(place, *this, place, sl, requester);
   // No probe may be able to leave this port. On an mlx4 virtual function, the hypervisor also logs each.
   if (counts_[ProbeResult::answered] == 0 && trust_.fabric_is_mute())
@@ -36,7 +40,7 @@ void Prober::probe(const Place& place, uint8_t sl, Requester requester) {
 
 Ticket Prober::ask(const Place& place, uint8_t sl, Requester requester,
                    std::function<void(const bool&)> done) {
-  probe(place, sl, requester);
+  start(place, sl, requester);
   return probes_.await(place, std::move(done));
 }
 

@@ -32,7 +32,7 @@ class Prober {
   bool may_probe(const Place& place) const;
   // Sends one where it may, unless one is under way.
   void probe(const Place& place, uint8_t sl, Requester requester);
-  // The same, and says whether it was answered. Only where may_probe().
+  // Sends one that may_probe() has allowed, even if others have gone since, and says whether it was answered.
   Ticket ask(const Place& place, uint8_t sl, Requester requester, std::function<void(const bool&)> done);
 
   const Counters<ProbeResult>& counts() const { return counts_; }
@@ -52,6 +52,7 @@ class Prober {
     Timer timer;
   };
 
+  void start(const Place& place, uint8_t sl, Requester requester);
   void advance(const Place& place, Probe& probe);
   void send(const Place& place, uint8_t sl, uint32_t transaction);
   void finish(Place place, bool answered);

@@ -53,6 +53,7 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {44'103'672, "a second request in the background"},
       {43'072'047, "checks of an SL that no hit has paid for"},
       {43'128'419, "a second request, since two messages of a peer have crossed the first"},
+      {53'839'253, "a crash where one question's second probe used up a mute fabric's turn"},
       {45'069'486, "a route file that is loaded between a port's leaving and its return"},
       {45'078'367, "a route file's rate, against an answer from while QoS seemed to have come"},
       {45'091'258, "an awaited address that a flush has dropped"},
