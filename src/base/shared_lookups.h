@@ -30,10 +30,6 @@ class SharedLookups {
     return found != lookups_.end() && !found->second.waiters.empty();
   }
   size_t size() const { return lookups_.size(); }
-  // `visit(key, work)` must neither start nor finish a look-up.
-  void for_each(auto&& visit) {
-    for (auto& [key, lookup] : lookups_) visit(key, lookup.work);
-  }
 
   // The look-up for this key. Where there is none, its Work is made from the arguments.
   Work& start(const Key& key, auto&&... arguments) {

@@ -68,32 +68,32 @@ void Resolver::set_interface_addresses(std::vector<InterfaceAddress> addresses) 
 }
 
 void Resolver::preload_hosts(std::vector<HostEntry> hosts, TimePoint written) {
-  state_->names.hosts_file.load(std::move(hosts), written);
+  const bool lists_ips =
+      std::ranges::any_of(hosts, [](const HostEntry& line) { return line.address.is_ip(); });
+  state_->names.hosts_file = {AddressTable<HostEntry>{std::move(hosts)}, written, lists_ips};
   for (const auto& endpoint : state_->endpoints.all()) endpoint->names().addresses().sync();
 }
 
 void Resolver::preload_routes(const PortId& port, const std::vector<RouteEntry>& routes, TimePoint written) {
   Endpoint* const endpoint = state_->endpoints.find({port, kDefaultPKey});
   if (endpoint == nullptr || !endpoint->usable()) return;
-  endpoint->paths().sources().routes().load(routes, written);
+  endpoint->paths().sources.routes.load(routes, written);
 }
 
 void Resolver::use_map(MapLink* link) {
   state_->env.map_link = link;
-  for (const auto& endpoint : state_->endpoints.all()) endpoint->paths().sources().map().start_over();
+  for (const auto& endpoint : state_->endpoints.all()) endpoint->paths().sources.map.start_over();
 }
 
 void Resolver::fetch_maps() {
   for (const auto& endpoint : state_->endpoints.all()) {
-    MapFeed* const feed = endpoint->paths().sources().map().feed();
+    MapFeed* const feed = endpoint->paths().sources.map.feed();
     if (feed != nullptr && endpoint->usable()) feed->renew();
   }
 }
 
 void Resolver::shut_down(std::function<void()> done) {
   State& state = *state_;
-  state.inquiries.shut_down();
-  state.multipath.shut_down();
   state.endpoints.shut_down();
   for (const auto& port : state.endpoints.ports().all()) {
     port->traps().want(false);
@@ -141,7 +141,7 @@ std::vector<AddressConflict> Resolver::conflicts() const { return state_->names.
 std::optional<MapSignpost> Resolver::map_signpost(Guid port, PKey partition) {
   for (const auto& endpoint : state_->endpoints.all()) {
     if (endpoint->port().info().gid.guid == port && endpoint->id().partition.same_partition(partition))
-      return endpoint->paths().sources().map().signpost();
+      return endpoint->paths().sources.map.signpost();
   }
   return std::nullopt;
 }
@@ -149,7 +149,7 @@ std::optional<MapSignpost> Resolver::map_signpost(Guid port, PKey partition) {
 std::vector<MapView> Resolver::maps() const {
   std::vector<MapView> views;
   for (const auto& endpoint : state_->endpoints.all()) {
-    MapPaths& map = endpoint->paths().sources().map();
+    MapPaths& map = endpoint->paths().sources.map;
     MapView& view = views.emplace_back(map.view());
     view.endpoint = endpoint->id();
     const MapFeed* const feed = map.feed();
@@ -178,19 +178,19 @@ bool Resolver::has_room_for(Requester requester) const { return state_->quota.ha
 
 size_t Resolver::open_questions() const { return state_->quota.total(); }
 
-size_t Resolver::preloaded_hosts() const { return state_->names.hosts_file.lines().size(); }
+size_t Resolver::preloaded_hosts() const { return state_->names.hosts_file.lines.size(); }
 
 std::optional<CachedAddress> Resolver::next_preloaded_host(size_t& position) const {
   const HostNames& names = state_->names;
-  while (const HostEntry* const line = names.hosts_file.lines().next(position)) {
+  while (const HostEntry* const line = names.hosts_file.lines.next(position)) {
     const auto stands = [&](const auto& endpoint) {
-      return endpoint->names().addresses().cache().filed(line->address).has_value();
+      return endpoint->names().addresses().known().filed(line->address).has_value();
     };
     const auto owners = state_->endpoints.owners(line->address);
     if (owners.empty() ? std::ranges::all_of(state_->endpoints.all(), stands)
                        : std::ranges::count(names.own_gids, line->gid) != 0)
       return CachedAddress{line->address, line->gid, AddressOrigin::hosts_file,
-                           state_->env.now() - names.hosts_file.written()};
+                           state_->env.now() - names.hosts_file.written};
   }
   return std::nullopt;
 }
@@ -198,20 +198,17 @@ std::optional<CachedAddress> Resolver::next_preloaded_host(size_t& position) con
 std::optional<CachedAddress> Resolver::next_cached_address(const EndpointId& endpoint,
                                                            size_t& position) const {
   Endpoint* const found = state_->endpoints.find(endpoint);
-  return found == nullptr ? std::nullopt : found->names().addresses().cache().next(position);
+  return found == nullptr ? std::nullopt : found->names().addresses().known().next(position);
 }
 
 std::vector<Gid> Resolver::cached_destinations(const EndpointId& endpoint, Gid after) const {
-  const Endpoint* const found = state_->endpoints.find(endpoint);
-  if (found == nullptr) return {};
-  GidPage page{after};
-  found->list(page);
-  return std::move(page).take();
+  Endpoint* const found = state_->endpoints.find(endpoint);
+  return found == nullptr ? std::vector<Gid>{} : found->paths().sources.destinations(after);
 }
 
 std::vector<CachedPath> Resolver::cached_paths(const EndpointId& endpoint, Gid destination) const {
-  const Endpoint* const found = state_->endpoints.find(endpoint);
-  return found == nullptr ? std::vector<CachedPath>{} : found->dump(destination);
+  Endpoint* const found = state_->endpoints.find(endpoint);
+  return found == nullptr ? std::vector<CachedPath>{} : found->paths().sources.dump(destination);
 }
 
 Resolver::Flushed Resolver::flush() {
@@ -220,11 +217,13 @@ Resolver::Flushed Resolver::flush() {
     port->trust().note(observed::Change{Reason::flushed, state_->env.now()});
     KnownFeatures& features = port->features();
     features.awaited() ? features.start_over({}) : features.distrust();
+    state_->inquiries.on_disruption(*port);
   }
   Flushed flushed;
   for (const auto& endpoint : state_->endpoints.all()) {
     flushed.addresses += endpoint->names().addresses().forget_all();
-    flushed.paths += endpoint->paths().flush() + endpoint->group_paths().clear();
+    endpoint->paths().abandon();
+    flushed.paths += endpoint->paths().sources.clear();
   }
   for (auto& [port, directory] : state_->names.directories) directory.doubt();
   state_->names.conflicts.clear();
@@ -234,13 +233,13 @@ Resolver::Flushed Resolver::flush() {
 Resolver::Flushed Resolver::flush(const Address& destination) {
   std::vector<Gid> gids;
   if (destination.type() == Address::Type::gid) gids.push_back(destination.gid());
-  if (const HostEntry* const line = state_->names.hosts_file.lines().find(destination))
+  if (const HostEntry* const line = state_->names.hosts_file.lines.find(destination))
     gids.push_back(line->gid);
   for (const auto& endpoint : state_->endpoints.all()) {
-    if (const AddressFact* const fact = endpoint->names().addresses().cache().learnt(destination))
-      gids.push_back(fact->value.gid);
+    if (const AddressFact* const fact = endpoint->names().addresses().known().learnt(destination))
+      gids.push_back(fact->owner.gid);
     if (destination.type() == Address::Type::lid)
-      gids.push_back(endpoint->paths().sources().gid_at(destination.lid()));
+      gids.push_back(endpoint->paths().sources.gid_at(destination.lid()));
   }
 
   Flushed flushed;
@@ -248,7 +247,7 @@ Resolver::Flushed Resolver::flush(const Address& destination) {
     endpoint->names().addresses().forget_failures();
     for (const Gid gid : gids) {
       flushed.addresses += endpoint->names().addresses().forget(gid);
-      flushed.paths += endpoint->paths().flush(gid) + endpoint->group_paths().erase(gid);
+      flushed.paths += endpoint->paths().flush(gid);
     }
   }
   state_->names.conflicts.forget(destination);

@@ -25,12 +25,6 @@ std::optional<AddressCache::Candidate> AddressCache::find(const Address& address
   return line ? std::optional{Candidate{*line, Verdict::serve}} : std::nullopt;
 }
 
-const AddressFact* AddressCache::ready(const Address& address) const {
-  const Entry* const entry = entries_.find(address);
-  if (entry == nullptr || !entry->used || entry->compared_in != round_) return nullptr;
-  return verdict(*entry) == Verdict::serve && !disputed(*entry) ? &entry->fact : nullptr;
-}
-
 void AddressCache::note_use(const Address& address, Verdict verdict) {
   Entry* const entry = entries_.find(address);
   if (entry == nullptr || !entry->live()) return;
@@ -40,7 +34,7 @@ void AddressCache::note_use(const Address& address, Verdict verdict) {
 
 bool AddressCache::disputed(const Entry& entry) const {
   const std::optional<AddressFact> line = filed(entry.address, &entry);
-  return line && line->value.gid != entry.fact.value.gid;
+  return line && line->owner.gid != entry.fact.owner.gid;
 }
 
 const AddressFact* AddressCache::learnt(const Address& address) const {
@@ -53,21 +47,21 @@ std::optional<AddressFact> AddressCache::filed(const Address& address) const {
 }
 
 std::optional<AddressFact> AddressCache::filed(const Address& address, const Entry* entry) const {
-  const HostEntry* const line = file_.lines().find(address);
-  if (line == nullptr || given_up_.of(address).hides(file_.written())) return std::nullopt;
+  const HostEntry* const line = file_.lines.find(address);
+  if (line == nullptr || given_up_.of(address).hides(file_.written)) return std::nullopt;
   // The address has changed ports since the file was written. Even if it seems to be back, that may be a
   // delayed message.
-  if (entry != nullptr && entry->other_owner.hides(file_.written())) return std::nullopt;
-  const AddressFact fact{{line->gid}, AddressOrigin::hosts_file, file_.written()};
-  const bool contradicted = entry != nullptr && entry->fact.value.gid && entry->fact.value.gid != line->gid;
-  if (contradicted && entry->fact.replaces(fact)) return std::nullopt;
+  if (entry != nullptr && entry->other_owner.hides(file_.written)) return std::nullopt;
+  const AddressFact fact{{line->gid}, AddressOrigin::hosts_file, file_.written};
+  const bool contradicted = entry != nullptr && entry->fact.owner.gid && entry->fact.owner.gid != line->gid;
+  if (contradicted && entry->fact.as_of >= fact.as_of) return std::nullopt;
   return fact;
 }
 
 Gid AddressCache::last_owner(const Address& address) const {
-  if (const std::optional<AddressFact> line = filed(address)) return line->value.gid;
+  if (const std::optional<AddressFact> line = filed(address)) return line->owner.gid;
   const AddressFact* const fact = learnt(address);
-  return fact == nullptr ? Gid{} : fact->value.gid;
+  return fact == nullptr ? Gid{} : fact->owner.gid;
 }
 
 Horizon AddressCache::horizon(const Address& address) const {
@@ -81,28 +75,29 @@ bool AddressCache::compared(const Address& address) const {
 }
 
 void AddressCache::set_compared(const Address& address) {
-  if (mentions(address) || file_.lines().find(address) != nullptr) entry_for(address).compared_in = round_;
+  if (mentions(address) || file_.lines.find(address) != nullptr) entry_for(address).compared_in = round_;
 }
 
 bool AddressCache::learn(const Address& address, const AddressFact& fact) {
   if (given_up_.of(address).hides(fact.as_of)) return false;
   Entry& entry = entry_for(address);
   AddressFact& held = entry.fact;
-  if (held.value.gid && held.value.gid != fact.value.gid)
+  if (held.owner.gid && held.owner.gid != fact.owner.gid)
     entry.other_owner.move_to(std::min(held.as_of, fact.as_of));
-  if (held.value.gid && !fact.replaces(held)) return false;
-  const bool same = entry.live() && held.value.gid == fact.value.gid;
+  // Evidence that arrives late never undoes newer evidence.
+  if (held.owner.gid && fact.as_of < held.as_of) return false;
+  const bool same = entry.live() && held.owner.gid == fact.owner.gid;
   if (!entry.live()) ++learnt_;
   if (!same || fact.as_of > held.as_of) {
     entry.renewal_asked = false;
     entry.excused_until = {};
   }
 
-  if (same && held.value.lid && !fact.value.lid) {
+  if (same && held.owner.lid && !fact.owner.lid) {
     held.as_of = fact.as_of;
   } else if (same && held.source == AddressOrigin::peer_reply && fact.source == AddressOrigin::overheard) {
     // The origin stays: a reply says more than an overheard request.
-    held = {fact.value, held.source, fact.as_of};
+    held = {fact.owner, held.source, fact.as_of};
   } else {
     held = fact;
   }
@@ -115,12 +110,12 @@ void AddressCache::doubt(const Address& address, TimePoint at) {
 
 void AddressCache::note_daemon(const Address& address, const AddressOwner& owner) {
   Entry* const entry = entries_.find(address);
-  if (entry != nullptr && entry->live() && entry->fact.value.gid == owner.gid && !entry->fact.value.lid)
+  if (entry != nullptr && entry->live() && entry->fact.owner.gid == owner.gid && !entry->fact.owner.lid)
     entry->fact = {owner, AddressOrigin::peer_reply, entry->fact.as_of};
 }
 
 void AddressCache::forget_daemon(const Address& address) {
-  if (Entry* const entry = entries_.find(address)) entry->fact.value = {entry->fact.value.gid};
+  if (Entry* const entry = entries_.find(address)) entry->fact.owner = {entry->fact.owner.gid};
 }
 
 void AddressCache::lapse(const Address& address, TimePoint at) {
@@ -151,7 +146,7 @@ void AddressCache::erase(const Address& address) {
 size_t AddressCache::lapse(Gid gid) {
   const size_t before = learnt_;
   for (size_t position = 0; Entry* const entry = entries_.next(position);) {
-    if (entry->fact.value.gid == gid) lapse(*entry, env_.now());
+    if (entry->fact.owner.gid == gid) lapse(*entry, env_.now());
   }
   return before - learnt_;
 }
@@ -172,7 +167,7 @@ std::optional<CachedAddress> AddressCache::next(size_t& position) const {
   while (const Entry* const entry = entries_.next(position)) {
     if (!entry->live() || disputed(*entry)) continue;
     const AddressFact& fact = entry->fact;
-    return CachedAddress{entry->address, fact.value.gid, fact.source, env_.now() - fact.as_of,
+    return CachedAddress{entry->address, fact.owner.gid, fact.source, env_.now() - fact.as_of,
                          /*suspect=*/!filed(entry->address, entry) && verdict(*entry) == Verdict::confirm};
   }
   return std::nullopt;
@@ -184,7 +179,7 @@ AddressCache::Entry& AddressCache::entry_for(const Address& address) {
 }
 
 bool AddressCache::overrules_file(const Entry& entry) const {
-  return file_.lines().find(entry.address) != nullptr && !filed(entry.address, &entry);
+  return file_.lines.find(entry.address) != nullptr && !filed(entry.address, &entry);
 }
 
 void AddressCache::erase(Entry& entry) {

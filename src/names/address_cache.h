@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "config/entries.h"
 #include "names/address_table.h"
-#include "names/hosts_file.h"
 #include "setup/environment.h"
 #include "status/views.h"
 #include "trust/judge.h"
@@ -20,7 +20,19 @@ struct AddressOwner {
   uint32_t queue_pair = 0;
 };
 
-using AddressFact = Fact<AddressOwner, AddressOrigin>;
+// Who has it, who said so, and when that was true.
+struct AddressFact {
+  AddressOwner owner;
+  AddressOrigin source{};
+  TimePoint as_of;
+};
+
+// What the hosts file says, and when it was written.
+struct HostsFile {
+  AddressTable<HostEntry> lines;
+  TimePoint written;
+  bool lists_ips = false;
+};
 
 class AddressCache {
  public:
@@ -34,8 +46,6 @@ class AddressCache {
 
   // What would be served, if need be after its confirmation.
   std::optional<Candidate> find(const Address& address) const;
-  // For a hit: a learnt fact that is in use and needs nothing more, or null.
-  const AddressFact* ready(const Address& address) const;
   // A question has had that verdict. Facts in use are evicted last, and each is up for renewal only once.
   void note_use(const Address& address, Verdict verdict);
 

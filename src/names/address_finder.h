@@ -21,19 +21,12 @@ struct AddressResult {
   TimePoint as_of;     // Of a look-up: the date of its evidence, or else when it ended.
 };
 
-class AddressFinder {
+class AddressFinder final : private LookupContext {
  public:
-  AddressFinder(HostNames& host, Port& port, PeerChannel& channel, Announcer& own);
+  using LookupContext::LookupContext;
 
   // Questions. `source` is the asker's, or any other address.
 
-  // A hit and nothing else, with no system call and no allocation. An address of this host is never one.
-  std::optional<AddressResult> hit(const Address& address) {
-    const AddressFact* const fact = cache_.ready(address);
-    if (fact == nullptr) return std::nullopt;
-    kernel_.note_use();
-    return result_of(*fact);
-  }
   // What is known now, a failure included. It reads the kernel's table, and starts a renewal, where due.
   // An unknown address behind a gateway is a failure only for an asker who is `impatient`.
   std::optional<AddressResult> find(const Address& address, const Address& source, bool impatient);
@@ -53,11 +46,11 @@ class AddressFinder {
   std::optional<TimePoint> on_reply(const PeerMessage& reply, const PeerSender& sender);
   // Another host has asked everyone for the address.
   void on_request_heard(const Address& address);
-  void on_channel_change() { group_.on_channel_change(); }
+  void on_channel_change() { group.on_channel_change(); }
   // Follows the endpoint's addresses, the options and the hosts file.
   void sync();
   // The endpoint may have missed what peers said.
-  void on_deafness() { cache_.doubt_all(); }
+  void on_deafness() { cache.doubt_all(); }
   // Ends all look-ups. Their waiters are not called.
   void abandon();
 
@@ -65,41 +58,33 @@ class AddressFinder {
 
   // These two return how many learnt addresses went.
   size_t forget_all();
-  size_t forget(Gid gid) { return cache_.lapse(gid); }
+  size_t forget(Gid gid) { return cache.lapse(gid); }
   void forget_failures() { failures_.clear(); }
   // The address is this host's now, or was until now.
   void on_own(const Address& address);
 
-  const AddressCache& cache() const { return cache_; }
+  const AddressCache& known() const { return cache; }
   size_t pending() const { return lookups_.size(); }
 
  private:
   AddressResult result_of(const AddressFact& fact, bool stale = false) const {
-    return {.gid = fact.value.gid, .origin = fact.source, .age = env_.now() - fact.as_of, .stale = stale};
+    return {.gid = fact.owner.gid, .origin = fact.source, .age = env.now() - fact.as_of, .stale = stale};
   }
   AddressLookup& start(const Address& address, const Address& source, std::optional<Requester> waiter);
   void prefetch(const Address& address, const Address& source);
   void compare(const Address& address);
-  void on_neighbour(const Neighbour& neighbour);
-  void learn(const Address& address, const AddressFact& fact);
-  void on_end(const Address& address, Failure failure);
+  void on_neighbour(const Neighbour* neighbour) override;
+  void learn(Address address, const AddressFact& fact) override;
+  void on_end(Address address, Failure failure) override;
   void finish(const Address& address, AddressResult result, std::optional<TimePoint> as_of = {});
   // The waiting questions do, among the host's own addresses first.
   void start_again(const Address& address) { finish(address, {.origin = AddressOrigin::local}); }
-  void check_sa();
+  void check_sa() override;
 
-  Environment& env_;
-  HostNames& host_;
-  Port& port_;
-  AddressCache cache_;
   RecentFailures<Address, Failure> failures_;
   RecentFailures<Address, bool, 60> asked_for_;  // By a prefetch of ours, or by another host.
-  KernelNeighbours kernel_;
-  GroupRequests group_;
-  // Owners that are being asked. Their replies fit any receive queue that a job could work with.
-  FairLimiter owners_{env_.scheduler, {.total = 64, .per_requester = 32}};
-  LookupContext context_;
-  SharedLookups<Address, AddressLookup, AddressResult> lookups_;
+  SharedLookups<Address, AddressLookup, AddressResult> lookups_{
+      env.scheduler, [this](const Address& deserted, AddressLookup&) { finish(deserted, {}); }};
   absl::flat_hash_map<uint64_t, AddressLookup*> by_transaction_;
   Ticket sa_check_;
   TimePoint next_sa_check_;

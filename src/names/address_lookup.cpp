@@ -2,19 +2,19 @@
 
 namespace acmd {
 
-AddressLookup::AddressLookup(const LookupContext& context, const Address& address, const Address& source,
+AddressLookup::AddressLookup(LookupContext& context, const Address& address, const Address& source,
                              std::optional<Requester> waiter)
     : context_(context),
-      options_(context.host.env.options),
+      options_(context.env.options),
       query_{context, address, context.own.has(source) ? source : context.own.address_like(address.type()),
-             waiter, Timer{context.host.env.scheduler, [this] { next_step(); }}},
-      objection_timer_(context.host.env.scheduler, [this] { on_objection_timer(); }) {
+             waiter, Timer{context.env.scheduler, [this] { next_step(); }}},
+      objection_timer_(context.env.scheduler, [this] { on_objection_timer(); }) {
   query_.step_end.start({});
 }
 
 void AddressLookup::make_prefetch() {
   step_.emplace<PrefetchPending>();
-  query_.step_end.start(context_.host.env.scheduler.jitter(context_.port.spread()));
+  query_.step_end.start(context_.env.scheduler.jitter(context_.port.spread()));
 }
 
 void AddressLookup::move_to(Requester waiter) {
@@ -58,13 +58,13 @@ void AddressLookup::ask_owner() {
   if (query_.sa_out()) context_.check_sa();
   if (known->source == AddressOrigin::description && options_.addr_fallback.sa) {
     objection_timer_.start(kObjectionTime);
-    return step_.emplace<DescriptionSearch>(query_).check(known->value.gid, [this](TimePoint asked) {
+    return step_.emplace<DescriptionSearch>(query_).check(known->owner.gid, [this](TimePoint asked) {
       context_.cache.lapse(query_.address, asked);
       query_.step_end.start({});
     });
   }
-  if (!known->value.lid && query_.link == 0) return give_up_owner();
-  OwnerCheck& check = step_.emplace<OwnerCheck>(query_, known->value);
+  if (!known->owner.lid && query_.link == 0) return give_up_owner();
+  OwnerCheck& check = step_.emplace<OwnerCheck>(query_, known->owner);
   turn_.emplace(context_.owners, requester(), [&check] { check.ask(/*first=*/true); });
 }
 

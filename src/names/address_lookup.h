@@ -13,7 +13,7 @@ class AddressLookup {
  public:
   // It starts from a timer. With no waiter it is a renewal, which goes no further than the owner, unless it
   // is made a prefetch.
-  AddressLookup(const LookupContext& context, const Address& address, const Address& source,
+  AddressLookup(LookupContext& context, const Address& address, const Address& source,
                 std::optional<Requester> waiter);
 
   const AddressQuery& query() const { return query_; }
@@ -42,7 +42,7 @@ class AddressLookup {
   void fall_back();
   void on_objection_timer();
 
-  const LookupContext& context_;
+  LookupContext& context_;
   const ResolveOptions& options_;
   AddressQuery query_;
   std::variant<Starting, PrefetchPending, OwnerCheck, PeersFirst, Solicitation, DescriptionSearch, PeersLast>

@@ -15,7 +15,7 @@ struct Solicitation {
   // A broadcast discards the kernel's entry, which it may not get back while the SA is out. So an old entry
   // is then first offered as it is.
   void ask(bool first) {
-    const LookupContext& context = query.context;
+    LookupContext& context = query.context;
     const std::optional<Neighbour> entry = context.kernel.read(query.address);
     std::optional<AddressFact> fact;
     if (entry && entry->valid()) fact = fact_of(*entry, context.port.info());
@@ -31,12 +31,12 @@ struct Solicitation {
       if (sent || !fact) return;
       fact->as_of = query.now();  // We may not solicit: see OwnerCheck.
     }
-    context.on_fact(query.address, *fact);
+    context.learn(query.address, *fact);
   }
 
   AddressQuery& query;
   bool sent = false;
-  Timer second_try{query.context.host.env.scheduler, [this] {
+  Timer second_try{query.context.env.scheduler, [this] {
                      query.excused() ? query.context.on_end(query.address, Failure::no_peer_answered)
                                      : ask(/*first=*/false);
                    }};
@@ -49,7 +49,7 @@ struct DescriptionSearch {
   void search(bool may_fetch) {
     const std::optional<AddressFact> found = directory.find(query.address);
     if (found && query.settled_by(found->as_of)) return accept(*found);
-    if (found) return check(found->value.gid, [this](TimePoint) { search(/*may_fetch=*/true); });
+    if (found) return check(found->owner.gid, [this](TimePoint) { search(/*may_fetch=*/true); });
     at_sa = may_fetch ? directory.update(query.waiter, [this] { search(/*may_fetch=*/false); }) : Ticket{};
     if (!at_sa) query.step_end.start({});
   }
@@ -65,7 +65,7 @@ struct DescriptionSearch {
   }
   void accept(const AddressFact& fact) {
     query.step_end.start({});
-    query.context.on_fact(query.address, fact);
+    query.context.learn(query.address, fact);
   }
 
   AddressQuery& query;

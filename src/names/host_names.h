@@ -7,7 +7,6 @@
 
 #include "base/fair_limiter.h"
 #include "interfaces/ip_stack.h"
-#include "names/hosts_file.h"
 #include "names/node_directory.h"
 #include "peers/conflicts.h"
 #include "port/port.h"

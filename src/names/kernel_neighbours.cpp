@@ -22,7 +22,7 @@ void KernelNeighbours::sync(bool follow_always) {
   if (follow_always_) follow();
   if (interfaces == interfaces_) return;
   interfaces_ = std::move(interfaces);
-  hooks_.on_gap();
+  on_change_(nullptr);
 }
 
 std::optional<Neighbour> KernelNeighbours::read(const Address& address) {
@@ -76,10 +76,10 @@ void KernelNeighbours::follow() {
 
 void KernelNeighbours::on_notice(const Neighbour* neighbour) {
   if (!follow_always_ && env_.now() - last_use_ > kFollowedUnused) following_.reset();
-  if (neighbour == nullptr || !following_) return hooks_.on_gap();
+  if (neighbour == nullptr || !following_) return on_change_(nullptr);
   if (neighbour->state != Neighbour::State::absent &&
       std::ranges::count(interfaces_, neighbour->interface_index) != 0)
-    hooks_.on_change(*neighbour);
+    on_change_(neighbour);
 }
 
 }  // namespace acmd

@@ -1,7 +1,6 @@
 // The kernel's routes and neighbours, on the IPoIB interfaces of one endpoint.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
@@ -19,17 +18,15 @@ inline AddressFact fact_of(const Neighbour& valid, const PortInfo& port) {
 
 class KernelNeighbours {
  public:
-  struct Hooks {
-    std::function<void(const Neighbour&)> on_change;
-    std::function<void()> on_gap;  // Changes were missed, or will be: read entries anew.
-  };
   struct Route {
     IpReach reach = IpReach::unknown;
     int interface_index = 0;
   };
 
-  KernelNeighbours(Environment& env, IpStack& stack, const Announcer& own, Hooks hooks)
-      : env_(env), stack_(stack), own_(own), hooks_(std::move(hooks)) {}
+  // `on_change` gets null where changes were missed, or will be: entries must then be read anew.
+  KernelNeighbours(Environment& env, IpStack& stack, const Announcer& own,
+                   IpStack::NeighbourListener on_change)
+      : env_(env), stack_(stack), own_(own), on_change_(std::move(on_change)) {}
 
   // Follows the endpoint's addresses, and the options.
   void sync(bool follow_always);
@@ -50,7 +47,7 @@ class KernelNeighbours {
   Environment& env_;
   IpStack& stack_;
   const Announcer& own_;
-  Hooks hooks_;
+  IpStack::NeighbourListener on_change_;
   std::vector<int> interfaces_;  // None where the neighbour table is not to be used.
   bool follow_always_ = false;
   TimePoint last_use_;

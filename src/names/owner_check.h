@@ -10,7 +10,7 @@ struct OwnerCheck {
 
   // Two tries, kPromptAnswer apart.
   void ask(bool first) {
-    const LookupContext& context = query.context;
+    LookupContext& context = query.context;
     (first ? second_try : query.step_end).start(kPromptAnswer);
     const bool has_daemon = owner.lid && context.channel.ready();
     if (has_daemon) context.channel.unicast(query.next_request(), {owner.gid, owner.lid, owner.queue_pair});
@@ -27,13 +27,13 @@ struct OwnerCheck {
       if (first || has_daemon) context.kernel.solicit(query.address, query.link, IpStack::Solicit::everyone);
     } else if (!has_daemon && entry->gid.guid == owner.gid.guid) {
       // We may not solicit. The entry is then the best that there is, and is what programs get.
-      context.on_fact(query.address, {{owner.gid}, AddressOrigin::neighbour, query.now()});
+      context.learn(query.address, {{owner.gid}, AddressOrigin::neighbour, query.now()});
     }
   }
 
   AddressQuery& query;
   const AddressOwner owner;
-  Timer second_try{query.context.host.env.scheduler, [this] { ask(/*first=*/false); }};
+  Timer second_try{query.context.env.scheduler, [this] { ask(/*first=*/false); }};
 };
 
 }  // namespace acmd

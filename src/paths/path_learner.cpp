@@ -12,7 +12,7 @@ void PathLearner::learn(const PathQuery& query, const PathResult& result, std::o
     if (std::exchange(foreign_slid_, path.slid) != path.slid)
       port_.trust().note(observed::Change{Reason::port_changed, result.said.as_of});
     port_.trust().note(observed::Change{Reason::contradicted, result.said.as_of, path.dgid});
-    return port_.saw({{path.dgid, path.dlid, sources_.demand().partition}, result.said.as_of});
+    return port_.saw({place_of(path), result.said.as_of});
   }
   if (result.ok()) foreign_slid_ = {};
   if (result.conclusive()) verifier_.check_sources(query, result);
@@ -24,34 +24,26 @@ void PathLearner::learn(const PathQuery& query, const PathResult& result, std::o
     return;
   }
   if (!stands(query, result)) return;
-  env_.stats.activity.add(Activity::path_removed, sources_.cache().erase(query));
-  if (query.dgid && !query.dlid && unconstrained(query))
-    port_.saw({{query.dgid, {}, sources_.demand().partition}, result.said.as_of});
+  env_.stats.activity.add(Activity::path_removed, cache_.erase(query));
+  if (speaks_of_port(query)) port_.saw({{query.dgid, {}, local_.pkey}, result.said.as_of});
 }
 
 void PathLearner::learn_path(const PathQuery& query, const Candidate& said, std::optional<Requester> user) {
   const PathRecord& path = said.path;
-  port_.saw({{path.dgid, path.dlid, sources_.demand().partition}, said.as_of});
+  port_.saw({place_of(path), said.as_of});
   if (!query.constraints.sl) port_.features().saw_sl(path.sl, said.as_of);
   // The port is there, whatever the SA has said to other questions.
   failures_.erase_if(env_.now(), [&](const PathQuery& other) {
     return other.dgid ? other.dgid.guid == path.dgid.guid : other.dlid == path.dlid;
   });
   // What was asked under another prefix would never be found again.
-  if (!query.dgid || query.dgid == path.dgid) sources_.cache().store(query, said, user);
-}
-
-bool PathLearner::unconstrained(const PathQuery& query) const {
-  PathQuery plain = query;
-  QosFields{}.write_to(plain.constraints);
-  plain.constraints.reversible = true;
-  return sources_.cache().key_of(plain).plain();
+  if (!query.dgid || query.dgid == path.dgid) cache_.store(query, said, user);
 }
 
 bool PathLearner::stands(const PathQuery& query, const PathResult& failure) const {
   // That the port is there does not speak against a constraint that cannot be met.
-  const Gid gid = failure.conclusive() && unconstrained(query) && !query.dlid ? query.dgid : Gid{};
-  return port_.trust().judge(Denial{gid, sources_.demand().partition, failure.said.as_of});
+  const Gid gid = failure.conclusive() && speaks_of_port(query) ? query.dgid : Gid{};
+  return port_.trust().judge(Denial{gid, local_.pkey, failure.said.as_of});
 }
 
 std::optional<PathResult> PathLearner::recent_failure(const PathQuery& query) const {

@@ -1,15 +1,14 @@
 // The one door by which the SA's word on a path comes in: to a question, a renewal or a check, or in a table.
 #pragma once
 
-#include "base/recent_failures.h"
 #include "paths/verifier.h"
 
 namespace acmd {
 
-class PathLearner {
+class PathLearner : private PathScope {
  public:
-  PathLearner(Environment& env, Port& port, PathSources& sources, Verifier& verifier)
-      : env_(env), port_(port), sources_(sources), verifier_(verifier) {}
+  PathLearner(const PathScope& scope, PathCache& cache, Verifier& verifier)
+      : PathScope(scope), cache_(cache), verifier_(verifier) {}
 
   // `user` has asked for it.
   void learn(const PathQuery& query, const PathResult& result, std::optional<Requester> user);
@@ -22,11 +21,12 @@ class PathLearner {
  private:
   void learn_path(const PathQuery& query, const Candidate& said, std::optional<Requester> user);
   // Whether "no path" most likely means that the port is out of reach.
-  bool unconstrained(const PathQuery& query) const;
+  bool speaks_of_port(const PathQuery& query) const {
+    return query.dgid && !query.dlid && is_lenient(query.constraints) &&
+           (!query.slid || query.slid == local_.lid);
+  }
 
-  Environment& env_;
-  Port& port_;
-  PathSources& sources_;
+  PathCache& cache_;
   Verifier& verifier_;
   RecentFailures<PathQuery, PathResult> failures_;
   Lid foreign_slid_;  // Of the last answer, where that was not this port's.

@@ -4,23 +4,9 @@
 
 namespace acmd {
 
-PathQueries::PathQueries(Environment& env, Port& port, const PathCache& cache, const QuestionQuota& quota,
-                         ResultHook on_result)
-    : env_(env),
-      port_(port),
-      cache_(cache),
-      quota_(quota),
-      on_result_(std::move(on_result)),
-      requests_(env.scheduler, [this](uint64_t id, const Request& request) {
-        if (request.requester && !request.sent) finish(id, {});
-      }) {}
-
-void PathQueries::start_over(PKey pkey) {
-  pkey_ = pkey;
+void PathQueries::start_over() {
   requests_.clear();
   latest_.clear();
-  takes_late_ = late_.bind(
-      [this](const PathQuery& query, const PathResult& result) { on_result_(query, result, std::nullopt); });
 }
 
 std::optional<uint64_t> PathQueries::shareable(const PathQuery& query, const Sharing& sharing) const {
@@ -67,14 +53,6 @@ void PathQueries::renew(const PathQuery& query) {
   send(id, *requests_.find(id));
 }
 
-void PathQueries::send_again() {
-  requests_.for_each([this](uint64_t id, Request& request) {
-    if (!requests_.awaited(id) || request.sent.value_or(env_.now()) == env_.now()) return;
-    request.sent.reset();
-    send(id, request);
-  });
-}
-
 void PathQueries::send(uint64_t id, Request& request) {
   request.ticket = ask_alone(request.query,
                              {.requester = request.requester.value_or(Requester::daemon()),
@@ -91,7 +69,7 @@ void PathQueries::send(uint64_t id, Request& request) {
 Ticket PathQueries::ask_alone(const PathQuery& query, SaRequest request, PathHandler done) {
   PathQuery whole = query;
   whole.sgid = port_.info().gid;
-  whole.pkey = pkey_;
+  whole.pkey = local_.pkey;
   return ask_sa(port_, whole, std::move(request), std::move(done), to_hook(query));
 }
 

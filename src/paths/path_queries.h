@@ -25,29 +25,28 @@ struct PathWaiter {
   Sharing sharing;
 };
 
-class PathQueries {
+class PathQueries : private PathScope {
  public:
   // Gets every result, before the waiters do. `user` is the one whose question it was, if one still waits.
   using ResultHook = std::function<void(const PathQuery&, const PathResult&, std::optional<Requester> user)>;
 
-  PathQueries(Environment& env, Port& port, const PathCache& cache, const QuestionQuota& quota,
-              ResultHook on_result);
+  PathQueries(const PathScope& scope, const PathCache& cache, const QuestionQuota& quota,
+              ResultHook on_result)
+      : PathScope(scope), cache_(cache), quota_(quota), on_result_(std::move(on_result)) {}
 
-  // Ends all requests, without calling their waiters. Later ones ask with this P_Key.
-  void start_over(PKey pkey);
+  // Ends all requests, without calling their waiters.
+  void start_over();
   // The QoS fields of the open request that this question would share.
   std::optional<QosFields> shared_with(const PathQuery& query, const Sharing& sharing) const;
   // Once nobody waits for it, a request is not sent. One that is at the SA goes on, for the next to ask.
   Ticket ask(const PathQuery& query, const PathWaiter& waiter, PathHandler done);
   // Asks in the background, unless the question is open already.
   void renew(const PathQuery& query);
-  // The answers to those that are at the SA would be too old.
-  void send_again();
   // Shares nothing, and only an answer that comes late goes to the hook.
   Ticket ask_alone(const PathQuery& query, SaRequest request, PathHandler done);
 
   // Passes an answer to this question, such as a late one, on to the hook.
-  PathHandler to_hook(const PathQuery& query) const { return std::bind_front(late_, query); }
+  PathHandler to_hook(const PathQuery& query) const { return std::bind_front(late_, local_, query); }
 
   bool open(const PathQuery& query) const { return shareable(query, {}).has_value(); }
   bool awaited(const PathQuery& query) const {
@@ -71,17 +70,21 @@ class PathQueries {
   void send(uint64_t id, Request& request);
   void finish(uint64_t id, const PathResult& result);
 
-  Environment& env_;
-  Port& port_;
   const PathCache& cache_;
   const QuestionQuota& quota_;
   ResultHook on_result_;
-  PKey pkey_;
   uint64_t next_id_ = 0;
-  SharedLookups<uint64_t, Request, PathResult> requests_;
+  SharedLookups<uint64_t, Request, PathResult> requests_{env_.scheduler,
+                                                         [this](uint64_t id, const Request& deserted) {
+                                                           if (deserted.requester && !deserted.sent)
+                                                             finish(id, {});
+                                                         }};
   absl::flat_hash_map<PathQuery, uint64_t> latest_;  // By query, and by key.
-  Callback<const PathQuery&, const PathResult&> late_;
-  Ticket takes_late_;
+  Callback<const LocalEnd&, const PathQuery&, const PathResult&> late_;
+  Ticket takes_late_ =
+      late_.bind([this](const LocalEnd& from, const PathQuery& query, const PathResult& result) {
+        if (from == local_) on_result_(query, result, std::nullopt);
+      });
 };
 
 }  // namespace acmd

@@ -70,8 +70,8 @@ class SaQuery {
                             !wanted_.rate->accepts(path.rate.value);
       if (too_fast && lowerings_++ < kMostLowerings) {
         query_.constraints.rate = {Selector::less_than, path.rate.value};
-        request_.on_late =
-            nullptr;  // "No path" to the lowered question would pass for the first one's answer.
+        // "No path" to the lowered question would pass for the first one's answer.
+        request_.on_late = nullptr;
         return send();
       }
       result.failure = Failure::constraints_unmet;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "paths/path_request.h"
-
 namespace acmd {
 namespace {
 
@@ -16,18 +14,7 @@ constexpr Duration kLongestTrust = 1min;
 
 }  // namespace
 
-SaTable::SaTable(Environment& env, Port& port, PathCache& cache, PathLearner& learner,
-                 std::function<void()> on_news)
-    : env_(env),
-      port_(port),
-      cache_(cache),
-      learner_(learner),
-      on_news_(std::move(on_news)),
-      cost_(port),
-      load_timer_(env.scheduler, [this] { load_slice(); }) {}
-
-void SaTable::start_over(PKey pkey) {
-  pkey_ = pkey;
+void SaTable::start_over() {
   cost_.stop();
   fetch_.reset();
   load_timer_.stop();
@@ -49,7 +36,7 @@ bool SaTable::worth_counting(const PathConstraints& kind) const {
     return false;
   // OpenSM logs ERR 1F1A for each port that does not share the P_Key (pr_rcv_get_path_parms()). Only a full
   // member of the default partition is sure to share it with all.
-  if (pkey_ != kDefaultPKey) return false;
+  if (local_.pkey != kDefaultPKey) return false;
   if (kind != kind_) return true;
   // What the last table lacked, the next would lack too.
   const Lease lease = shorter(env_.path_lease(), kLongestTrust);
@@ -79,7 +66,7 @@ void SaTable::note_answer(const PathQuery& query, Duration latency) {
   if (!kind || fetch_ || load_timer_.running()) return;
   const auto misses = misses_.find(*kind);
   if (misses == misses_.end() || misses->second < kLeastBurst) return;
-  cost_.search(misses->second, pkey_);
+  cost_.search(misses->second, local_.pkey);
   if (!cost_.reached_by(misses->second)) return;
   const double queries = static_cast<double>(cost_.records()) / TableCost::kRecordsPerQuery;
   chance_ += to_seconds(kSharedTableTime) / (to_seconds(std::max<Duration>(latency, 1us)) * queries);
@@ -90,11 +77,11 @@ void SaTable::note_answer(const PathQuery& query, Duration latency) {
   kind_ = *kind;
   as_of_.reset();
   env_.stats.activity.add(Activity::table_fetch);
-  const PathQuery all{.sgid = port_.info().gid, .pkey = pkey_, .path_count = 1, .constraints = kind_};
+  const PathQuery all{.sgid = port_.info().gid, .pkey = local_.pkey, .path_count = 1, .constraints = kind_};
   fetch_ = port_.sa().send(path_request(SaMethod::get_table, all, {.optional = true}),
                            [this](const SaReply& reply) { on_reply(reply); });
   fetch_began_ = env_.now();
-  on_news_();
+  news_.notify();
 }
 
 void SaTable::on_reply(const SaReply& reply) {
@@ -107,7 +94,7 @@ void SaTable::on_reply(const SaReply& reply) {
     env_.stats.activity.add(Activity::table_failure);
     env_.log.info(Topic::fabric, "{}: the SA gave no usable table of paths; asking for each path instead",
                   port_.info().id);
-    return on_news_();
+    return news_.notify();
   }
   failure_backoff_.reset();
   // Constraints leave out ports that the SA has had to look at all the same.
@@ -136,7 +123,7 @@ void SaTable::load_slice() {
   }
   if (loaded_ < records_.size()) return load_timer_.start({});
   records_ = std::vector<PathRecord>{};
-  on_news_();
+  news_.notify();
 }
 
 }  // namespace acmd

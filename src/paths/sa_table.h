@@ -4,7 +4,6 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <functional>
 #include <optional>
 #include <vector>
 
@@ -13,7 +12,7 @@
 
 namespace acmd {
 
-class SaTable {
+class SaTable : private PathScope {
  public:
   // Below this, finding out what a table costs would itself add too much.
   static constexpr size_t kLeastBurst = 40;
@@ -23,12 +22,11 @@ class SaTable {
   // a chance so small that their tables together add about this much to the SA's queue.
   static constexpr Duration kSharedTableTime = 200ms;
 
-  // `on_news`: a fetch has begun or ended.
-  SaTable(Environment& env, Port& port, PathCache& cache, PathLearner& learner,
-          std::function<void()> on_news);
+  SaTable(const PathScope& scope, PathCache& cache, PathLearner& learner)
+      : PathScope(scope), cache_(cache), learner_(learner) {}
 
-  // Drops a fetch, and allows the next. Later ones ask with this P_Key.
-  void start_over(PKey pkey);
+  // Drops a fetch, and allows the next.
+  void start_over();
   // A question that needs the SA, now or as a renewal. A burst goes on for as long as others are waiting.
   void note_miss(const PathQuery& query, bool others_waiting);
   // The SA has answered one, which may start a fetch.
@@ -46,13 +44,9 @@ class SaTable {
   void on_reply(const SaReply& reply);
   void load_slice();
 
-  Environment& env_;
-  Port& port_;
   PathCache& cache_;
   PathLearner& learner_;
-  std::function<void()> on_news_;
-  PKey pkey_;
-  TableCost cost_;
+  TableCost cost_{port_};
   absl::flat_hash_map<PathConstraints, size_t> misses_;
   double chance_ = 0;  // Starts at random below 1, and grows with each answer. At 1 it is this host's turn.
   TimePoint burst_start_;
@@ -66,7 +60,7 @@ class SaTable {
   std::vector<PathRecord> records_;
   size_t loaded_ = 0;
   std::optional<TimePoint> as_of_;
-  Timer load_timer_;
+  Timer load_timer_{env_.scheduler, [this] { load_slice(); }};
 };
 
 }  // namespace acmd

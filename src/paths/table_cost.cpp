@@ -6,17 +6,6 @@
 #include "paths/path_request.h"
 
 namespace acmd {
-namespace {
-
-// One place without a port may be a host that is off.
-constexpr size_t kHolesToEnd = 3;
-
-}  // namespace
-
-size_t TableCost::last_place() const {
-  constexpr size_t kUnicastLids = 0xC000;
-  return kUnicastLids >> port_.info().lmc;
-}
 
 bool TableCost::reached_by(size_t queries) const {
   constexpr size_t kPrecision = 16;

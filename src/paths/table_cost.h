@@ -29,7 +29,11 @@ class TableCost {
   }
 
  private:
-  size_t last_place() const;
+  static constexpr size_t kUnicastLids = 0xC000;
+  // One place without a port may be a host that is off.
+  static constexpr size_t kHolesToEnd = 3;
+
+  size_t last_place() const { return kUnicastLids >> port_.info().lmc; }
   void sample(size_t place, PKey pkey);
 
   Port& port_;

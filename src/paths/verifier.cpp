@@ -25,18 +25,17 @@ bool only_moved(const PathRecord& held, const PathRecord& said) {
 
 void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const TimePoint as_of = result.said.as_of;
-  const Demand demand = sources_.demand();
   PathTrust& trust = port_.trust();
   const bool under_qos = port_.features().last_with_qos();
   std::optional<Gid> contradicted;
-  for (PathSource* const source : sources_.all()) {
+  for (PathSource* const source : sources_.all) {
     const std::optional<Candidate> held = held_by(*source, query, result);
     if (!held || held->as_of > as_of || (held->assumes_no_qos && under_qos)) continue;
     const Difference difference = trust.compare(held->path, result.path(), as_of);
-    const Judgement judgement = trust.judge(*held, demand);
+    const Judgement judgement = trust.judge(*held, demand());
     const Reason reason = judgement.reason;
     const bool served = judgement.action() != Action::ask;
-    const bool cached = source == &sources_.cache();  // The cache takes the new path anyway.
+    const bool cached = source == &sources_.cache;  // The cache takes the new path anyway.
     if (difference == Difference::sl) {
       // That may be chance, but the old path is not worth keeping for an outage.
       if (!cached && !served && reason != Reason::contradicted) contradicted = held->path.dgid;

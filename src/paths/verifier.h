@@ -10,7 +10,7 @@
 
 namespace acmd {
 
-class Verifier {
+class Verifier : private PathScope {
  public:
   // Where an SA picks one of two SLs at random, so many like answers in a row come once in 256 tries.
   static constexpr unsigned kSlRepeats = 8;
@@ -19,8 +19,8 @@ class Verifier {
 
   using Outcome = std::function<void(Difference)>;
 
-  Verifier(Environment& env, Port& port, PathSources& sources, PathQueries& queries)
-      : env_(env), port_(port), sources_(sources), queries_(queries) {}
+  Verifier(const PathScope& scope, PathSources& sources, PathQueries& queries)
+      : PathScope(scope), sources_(sources), queries_(queries) {}
 
   // Tells each source, and the port's trust, what this answer says about its path.
   void check_sources(const PathQuery& query, const PathResult& result);
@@ -32,8 +32,6 @@ class Verifier {
   void repeat(const PathQuery& query, uint8_t sl, unsigned times, bool changed = false);
   void settle(bool random);
 
-  Environment& env_;
-  Port& port_;
   PathSources& sources_;
   PathQueries& queries_;
   std::vector<Outcome> unsettled_;

@@ -5,10 +5,9 @@ namespace {
 
 // What a client would be given without a request to the SA, if need be after a probe.
 Choice would_serve(Endpoint& endpoint, const PathQuery& query) {
-  const PathSources& sources = endpoint.paths().sources();
-  Demand demand = sources.demand();
+  Demand demand = endpoint.paths().demand();
   demand.no_qos = Verdict::serve;  // Hits would have paid for its renewal.
-  const Choice choice = sources.choose(query, demand);
+  const Choice choice = endpoint.paths().sources.choose(query, demand);
   return choice.judgement.action() == Action::ask ? Choice{} : choice;
 }
 
@@ -23,8 +22,7 @@ Audits::Audits(Environment& env, const Endpoints& endpoints)
 
 void Audits::on_hit(const Need& need, const Answer& answer) {
   const std::optional<Duration> interval = env_.options.audit_interval;
-  if (!interval) return;
-  if (env_.now() < not_before_) return;
+  if (!interval || env_.now() < not_before_) return;
   // These never were the SA's word, or are known to be in doubt.
   if (answer.stale || answer.path_origin == PathOrigin::loopback || answer.path_origin == PathOrigin::group)
     return;
@@ -39,7 +37,7 @@ void Audits::ask() {
   Endpoint* const endpoint = endpoints_.find(endpoint_);
   if (endpoint == nullptr || !endpoint->usable() || endpoint->port().sa().out()) return;
   if (!would_serve(*endpoint, query_).candidate || !endpoint->port().savings().spend()) return;
-  request_ = endpoint->paths().queries().ask_alone(
+  request_ = endpoint->paths().queries.ask_alone(
       query_, {.background = true}, [this, endpoint](const PathResult& result) {
         const std::optional<Candidate> ours = would_serve(*endpoint, query_).candidate;
         if (ours && ours->as_of <= result.said.as_of && result.conclusive()) {
@@ -48,7 +46,7 @@ void Audits::ask() {
                   if (wrong) env_.stats.audits.add(*wrong ? Audited::different : Audited::same);
                 });
         }
-        endpoint->paths().learner().learn(query_, result, std::nullopt);
+        endpoint->paths().learner.learn(query_, result, std::nullopt);
       });
 }
 
@@ -70,7 +68,7 @@ Ticket Audits::ask_uncached(Endpoint& endpoint, const PathQuery& whole, const Qu
     if (choice.judgement.renew_attributes) endpoint.paths().prefetch(query, Reason::fresh);
     if (choice.candidate && choice.judgement.action() == Action::probe) {
       const PathRecord& path = choice.candidate->path;
-      endpoint.port().prober().probe({path.dgid, path.dlid, endpoint.pkey()}, path.sl, question.requester);
+      endpoint.port().prober().probe(endpoint.paths().place_of(path), path.sl, question.requester);
     }
     if (QosFields::of(query.constraints)) endpoint.port().renew_features(/*pressing=*/true);
   }
@@ -79,12 +77,11 @@ Ticket Audits::ask_uncached(Endpoint& endpoint, const PathQuery& whole, const Qu
   const bool cacheable = QosFields::of(query.constraints) == QosFields::of(whole.constraints);
   auto on_result = [=, this, &endpoint, done = std::move(done)](const PathResult& result) {
     if (observes) observe(endpoint, query, result, counts);
-    if (!observes && (cacheable || !result.ok()))
-      endpoint.paths().learner().learn(query, result, std::nullopt);
+    if (!observes && (cacheable || !result.ok())) endpoint.paths().learner.learn(query, result, std::nullopt);
     done(result);
   };
   return ask_sa(endpoint.port(), whole, std::move(request), std::move(on_result),
-                cacheable ? endpoint.paths().queries().to_hook(query) : nullptr);
+                cacheable ? endpoint.paths().queries.to_hook(query) : nullptr);
 }
 
 void Audits::observe(Endpoint& endpoint, const PathQuery& query, const PathResult& result, bool counts) {
@@ -96,20 +93,20 @@ void Audits::observe(Endpoint& endpoint, const PathQuery& query, const PathResul
   const PathTrust& trust = endpoint.port().trust();
   const auto [ours, judgement, source] = would_serve(endpoint, query);
   const bool hit = ours && (judgement.action() == Action::serve ||
-                            trust.answers_probes({ours->path.dgid, ours->path.dlid, endpoint.pkey()}));
+                            trust.answers_probes(endpoint.paths().place_of(ours->path)));
   hit ? judge(endpoint, query, *ours, result, "observe_only has kept back a wrong path", count)
       : count(std::nullopt);
   // A hit would have left the path as old as it was, until its renewal.
   if (hit && !judgement.renew_attributes &&
       trust.compare(ours->path, result.path(), env_.now()) == Difference::none)
-    return endpoint.paths().verifier().check_sources(query, result);
-  endpoint.paths().learner().learn(query, result, std::nullopt);
+    return endpoint.paths().verifier.check_sources(query, result);
+  endpoint.paths().learner.learn(query, result, std::nullopt);
 }
 
 void Audits::judge(Endpoint& endpoint, const PathQuery& query, const Candidate& ours,
                    const PathResult& result, std::string_view what,
                    std::function<void(std::optional<bool>)> done) {
-  endpoint.paths().verifier().compare(
+  endpoint.paths().verifier.compare(
       query, ours.path, result, [=, this, &endpoint, done = std::move(done)](Difference difference) {
         if (difference == Difference::moved || difference == Difference::gone) return done(std::nullopt);
         if (difference != Difference::none) {
@@ -124,12 +121,6 @@ void Audits::judge(Endpoint& endpoint, const PathQuery& query, const Candidate& 
 
 void Audits::on_disruption(const Port& port) {
   if (port.info().id != endpoint_.port) return;
-  request_.reset();
-  timer_.stop();
-}
-
-void Audits::shut_down() {
-  not_before_ = TimePoint::max();
   request_.reset();
   timer_.stop();
 }

@@ -21,7 +21,6 @@ class Audits {
   Ticket ask_uncached(Endpoint& endpoint, const PathQuery& whole, const Question& question,
                       std::optional<TimePoint> send_by, PathHandler done);
   void on_disruption(const Port& port);
-  void shut_down();
 
  private:
   void ask();

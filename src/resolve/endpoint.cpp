@@ -1,6 +1,5 @@
 #include "resolve/endpoint.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace acmd {
@@ -13,28 +12,26 @@ Endpoint::Endpoint(HostNames& host, Port& port, PKey partition)
              [this](const PeerSender& peer, const MemberRecord* group, TimePoint as_of) {
                port_.saw({{peer.gid, peer.lid, partition_}, env_.now(), /*hearsay=*/true});
                if (group != nullptr && env_.options.route_prot == RouteProtocol::acm)
-                 group_paths_.hear(peer.gid, peer.lid, group->mgid, as_of);
+                 paths_.sources.groups.hear(peer.gid, peer.lid, group->mgid, as_of);
              }),
-      paths_(env_, port, host.quota),
-      group_paths_(env_, port, [this](Gid mgid) {
+      paths_(env_, port, local_, host.quota, [this](Gid mgid) {
         return names_.channel().best_common({&mgid, 1});
       }) {}
 
 bool Endpoint::sync(unsigned number, std::vector<LocalAddress> addresses, const PortChange& change) {
   number_ = number;
   const PortInfo& port = port_.info();
-  const Identity before = identity_;
+  const LocalEnd before = local_;
   if (const auto index = port.pkey_index(partition_); index && port.active()) {
-    identity_ = {port.gid, port.lid, port.lmc, port.pkeys[*index]};
+    local_ = {port.gid, port.lid, port.lmc, port.pkeys[*index]};
   }
 
-  const bool abandons = change.went_down || identity_ != before;
+  const bool abandons = change.went_down || local_ != before;
   if (abandons) paths_.abandon();
-  if (identity_ != before) paths_.follow_source(identity_.pkey);
-  if (identity_.gid.prefix != before.gid.prefix || env_.options.route_prot != RouteProtocol::acm)
-    group_paths_.clear();
+  if (local_ != before) paths_.sources.follow_source(before);
+  if (env_.options.route_prot != RouteProtocol::acm) paths_.sources.groups.clear();
 
-  names_.sync(std::move(addresses), change, identity_ != before);
+  names_.sync(std::move(addresses), change, local_ != before);
   return abandons;
 }
 
@@ -53,22 +50,10 @@ EndpointView Endpoint::view() const {
           .error = names_.channel().error(),
           .addresses = names_.own().addresses(),
           .groups = names_.channel().view(),
-          .cached_addresses = names_.addresses().cache().size(),
-          .cached_paths = paths_.sources().size() + group_paths_.size(),
-          .pending = names_.addresses().pending() + paths_.queries().size(),
+          .cached_addresses = names_.addresses().known().size(),
+          .cached_paths = paths_.sources.size(),
+          .pending = names_.addresses().pending() + paths_.queries.size(),
           .counters = counters_};
-}
-
-void Endpoint::list(GidPage& page) const {
-  paths_.sources().list(page);
-  group_paths_.list(page);
-}
-
-std::vector<CachedPath> Endpoint::dump(Gid destination) const {
-  std::vector<CachedPath> paths = paths_.sources().dump(destination);
-  if (const auto path = group_paths_.dump(destination, pkey()))
-    paths.push_back(paths_.sources().judged(*path));
-  return paths;
 }
 
 }  // namespace acmd

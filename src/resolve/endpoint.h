@@ -5,7 +5,6 @@
 
 #include "names/endpoint_names.h"
 #include "paths/endpoint_paths.h"
-#include "paths/sources/group_paths.h"
 #include "port/port.h"
 
 namespace acmd {
@@ -21,39 +20,26 @@ class Endpoint {
   EndpointId id() const { return {port_.info().id, partition_}; }
   unsigned number() const { return number_; }
   Port& port() const { return port_; }
-  PKey pkey() const { return identity_.pkey; }
+  PKey pkey() const { return local_.pkey; }
   bool usable() const { return port_.info().active(); }
   EndpointNames& names() { return names_; }
   const Announcer& own() const { return names_.own(); }
   EndpointPaths& paths() { return paths_; }
-  GroupPaths& group_paths() { return group_paths_; }
   void count(ClientCounter counter) {
     counters_.add(counter);
     env_.stats.counters.add(counter);
   }
 
   EndpointView view() const;
-  void list(GidPage& page) const;
-  std::vector<CachedPath> dump(Gid destination) const;
 
  private:
-  struct Identity {
-    bool operator==(const Identity&) const = default;
-
-    Gid gid;
-    Lid lid;
-    uint8_t lmc = 0;
-    PKey pkey;
-  };
-
   Environment& env_;
   Port& port_;
   PKey partition_;
   unsigned number_ = 0;
-  Identity identity_;
+  LocalEnd local_;
   EndpointNames names_;
   EndpointPaths paths_;
-  GroupPaths group_paths_;
   Counters<ClientCounter> counters_;
 };
 

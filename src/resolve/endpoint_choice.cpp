@@ -40,95 +40,70 @@ Endpoint* best_of(const auto& candidates, const Question& question, auto&& allow
   return best;
 }
 
-// This and the next fill in `chosen`.
-void choose_by_address(const Endpoints& endpoints, const Question& question, ChosenEndpoint& chosen) {
-  const auto fits = [&](const Endpoint& endpoint) { return on_named_port(endpoint, question); };
-  const auto choose = [&](Endpoint* endpoint, EndpointChoice why, const Address& source, Failure otherwise) {
-    if (endpoint == nullptr) {
-      chosen.failure = otherwise;
-      return false;
-    }
-    chosen.for_path = chosen.for_address = endpoint;
-    chosen.why = why;
-    chosen.source = source;
-    return true;
-  };
-  const auto choose_owner = [&](const Address& address, EndpointChoice why, Failure otherwise) {
-    const auto* const owned = endpoints.ownership(address);
-    if (owned == nullptr) return choose(nullptr, why, kNoAddress, otherwise);
-    chosen.source_is_shared = owned->second.size() > 1;
-    // The routing table's answer does not last. A name is given back as it was spelt.
-    return choose(best_of(owned->second, question, fits), why,
-                  why == EndpointChoice::routing_table ? owned->first : address, otherwise);
+ChosenEndpoint choose_by_address(const Endpoints& endpoints, const Question& question) {
+  const auto among = [&](const auto& candidates, EndpointChoice why, const Address& source,
+                         Failure otherwise) {
+    Endpoint* const best =
+        best_of(candidates, question, [&](const Endpoint& each) { return on_named_port(each, question); });
+    return best == nullptr ? ChosenEndpoint{otherwise}
+                           : ChosenEndpoint{Failure::none, best, best, why, source};
   };
   const Address& source = question.source;
   const Address& destination = question.destination;
 
-  if (source.is_ip() || source.type() == Address::Type::name) {
-    choose_owner(source, EndpointChoice::source, Failure::unknown_source);
-    return;
+  if (needs_lookup(source))
+    return among(endpoints.owners(source), EndpointChoice::source, source, Failure::unknown_source);
+  if (source || question.source_lid)
+    return among(endpoints.all(), EndpointChoice::source, source, Failure::unknown_source);
+  if (needs_lookup(destination)) {
+    const ChosenEndpoint own =
+        among(endpoints.owners(destination), EndpointChoice::own_address, destination, {});
+    if (own.for_path != nullptr) return own;
   }
-  if (source || question.source_lid) {
-    choose(best_of(endpoints.all(), question, fits), EndpointChoice::source, source, Failure::unknown_source);
-    return;
-  }
-  const bool by_address = destination.is_ip() || destination.type() == Address::Type::name;
-  if (by_address && choose_owner(destination, EndpointChoice::own_address, Failure::none)) return;
   const bool port_named = question.port || question.interface_index != 0;
   if (destination.is_ip() && !port_named) {
+    // The routing table's answer does not last, so the source is our own copy of it.
     const Address* const routed = endpoints.names().ip_stack.source_for(destination);
-    choose_owner(routed != nullptr ? *routed : kNoAddress, EndpointChoice::routing_table,
-                 Failure::no_ip_route);
-    return;
+    const auto* const owned = endpoints.ownership(routed != nullptr ? *routed : kNoAddress);
+    if (owned == nullptr) return {Failure::no_ip_route};
+    return among(owned->second, EndpointChoice::routing_table, owned->first, Failure::no_ip_route);
   }
   const EndpointChoice why =
       port_named || question.pkey ? EndpointChoice::port_or_pkey : EndpointChoice::by_default;
-  choose(best_of(endpoints.all(), question, fits), why, source, Failure::no_endpoint);
+  return among(endpoints.all(), why, source, Failure::no_endpoint);
 }
 
 // librdmacm leaves out the P_Key and the scope, which the kernel knows and will ask with.
 bool is_ambiguous(const Endpoints& endpoints, const Question& question, const ChosenEndpoint& chosen) {
-  const Address& source = chosen.source;
-  if (source.is_ip() || source.type() == Address::Type::name) return chosen.source_is_shared;
+  if (needs_lookup(chosen.source)) return endpoints.owners(chosen.source).size() > 1;
   const auto on_its_port = [&](const auto& other) { return &other->port() == &chosen.for_path->port(); };
   return !question.pkey && std::ranges::count_if(endpoints.all(), on_its_port) > 1;
-}
-
-void choose_partition(const Endpoints& endpoints, const Question& question, ChosenEndpoint& chosen) {
-  const Port* const port = &chosen.for_path->port();
-  if (question.pkey && !chosen.for_path->pkey().same_partition(question.pkey)) {
-    chosen.for_path = best_of(endpoints.all(), question, [&](const Endpoint& other) {
-      return &other.port() == port && other.pkey().same_partition(question.pkey);
-    });
-    if (chosen.for_path == nullptr) {
-      chosen = {Failure::no_endpoint};
-      return;
-    }
-  }
-  // Hosts are set up alike: in a partition where we have no address, the peers have none either.
-  if (chosen.for_address->own().addresses().empty()) {
-    Endpoint* const named = best_of(endpoints.all(), question, [&](const Endpoint& other) {
-      return &other.port() == port && !other.own().addresses().empty();
-    });
-    if (named != nullptr) chosen.for_address = named;
-  }
-  if (!chosen.source.get())
-    chosen.source = chosen.for_address->own().address_like(question.destination.type());
 }
 
 }  // namespace
 
 ChosenEndpoint choose_endpoint(const Endpoints& endpoints, const Question& question) {
-  ChosenEndpoint chosen;
-  if (endpoints.all().empty()) {
-    chosen.failure = endpoints.ports().all().empty() ? Failure::no_endpoint : Failure::port_down;
-  } else {
-    choose_by_address(endpoints, question, chosen);
-  }
-  if (chosen.for_path != nullptr && question.asker == Asker::librdmacm &&
-      is_ambiguous(endpoints, question, chosen))
-    chosen = {Failure::declined};
-  if (chosen.for_path != nullptr) choose_partition(endpoints, question, chosen);
+  if (endpoints.is_shut_down()) return {Failure::shutting_down};
+  if (endpoints.all().empty())
+    return {endpoints.ports().all().empty() ? Failure::no_endpoint : Failure::port_down};
+  ChosenEndpoint chosen = choose_by_address(endpoints, question);
+  if (chosen.for_path == nullptr) return chosen;
+  if (question.asker == Asker::librdmacm && is_ambiguous(endpoints, question, chosen))
+    return {Failure::declined};
+
+  const auto on_same_port = [&, port = &chosen.for_path->port()](auto&& allowed) {
+    return best_of(endpoints.all(), question,
+                   [&](const Endpoint& other) { return &other.port() == port && allowed(other); });
+  };
+  const auto in_partition = [&](const Endpoint& other) { return other.pkey().same_partition(question.pkey); };
+  if (question.pkey && !in_partition(*chosen.for_path)) chosen.for_path = on_same_port(in_partition);
+  if (chosen.for_path == nullptr) return {Failure::no_endpoint};
+  // Hosts are set up alike: in a partition where we have no address, the peers have none either.
+  const auto has_address = [](const Endpoint& other) { return !other.own().addresses().empty(); };
+  if (Endpoint* const named = has_address(*chosen.for_address) ? nullptr : on_same_port(has_address))
+    chosen.for_address = named;
+  if (!chosen.source.get())
+    chosen.source = chosen.for_address->own().address_like(question.destination.type());
   return chosen;
 }
 

@@ -16,8 +16,12 @@ struct ChosenEndpoint {
   EndpointChoice why = EndpointChoice::none;
   // It lasts as long as the question does, and the endpoints stay as they are.
   std::reference_wrapper<const Address> source = kNoAddress;
-  bool source_is_shared = false;  // By several endpoints.
 };
+
+// Whether it is a name or an IP address, which any port may have.
+inline bool needs_lookup(const Address& address) {
+  return address.is_ip() || address.type() == Address::Type::name;
+}
 
 ChosenEndpoint choose_endpoint(const Endpoints& endpoints, const Question& question);
 

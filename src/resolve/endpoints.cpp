@@ -61,6 +61,7 @@ void Endpoints::shut_down() {
   shut_down_ = true;
   report_timer_.stop();
   for (const auto& endpoint : endpoints_) endpoint->shut_down();
+  for (const auto& port : ports_.all()) on_disruption_(*port);
 }
 
 void Endpoints::sync(const Port* changed, const PortChange& change) {

@@ -28,8 +28,9 @@ class Endpoints {
   void update_port(const PortInfo& info, PortEvent event);
   void remove_device(std::string_view device);
   void set_interface_addresses(std::vector<InterfaceAddress> addresses);
-  // Leaves the peers' groups, and follows no more changes.
+  // Abandons what is under way, leaves the peers' groups, and follows no more changes.
   void shut_down();
+  bool is_shut_down() const { return shut_down_; }
 
   const Ports& ports() const { return ports_; }
   // In order of their numbers.

@@ -21,8 +21,8 @@ bool awaits_ip_stack(const Answer& answer, IpStack& stack) {
 }
 
 bool under_way(const Question& question, const Need& need) {
-  if (need.address) return asking_since(*need.endpoint, question).has_value();
-  if (need.sa == Need::Sa::shared) return need.endpoint->paths().queries().open(need.query);
+  if (need.address) return need.endpoint->names().addresses().asking_since(question.destination).has_value();
+  if (need.sa == Need::Sa::shared) return need.joins.has_value();
   return need.sa == Need::Sa::no && need.features && need.endpoint->port().features().awaited();
 }
 
@@ -53,7 +53,7 @@ struct Inquiries::Inquiry {
   Question question;
   Waiters<const Answer&> asker{[this] { wake(); }};
   std::list<Inquiry>::iterator self;
-  bool admitted = false;
+  QuestionQuota::Seat seat;  // Empty where it must not wait.
   bool caught_up = false;
   bool background = false;  // Its no-delay question has had its answer.
   Progress progress;
@@ -85,22 +85,13 @@ Inquiries::~Inquiries() = default;
 std::optional<Answer> Inquiries::answer_now(const Question& question) {
   std::optional<Answer> result{std::in_place};
   Answer& answer = *result;
-  if (shut_down_) {
-    answer.failure = Failure::shutting_down;
-    record(question, {}, answer, {});
-    return result;
-  }
   const Need need = attempt(env_, endpoints_, question, kNoProgress, answer);
   // A no-delay question does wait for a probe, or one that comes less than once a second would never succeed.
   const bool waits = question.no_delay ? need.only_probe()
                                        : need.any() || (!answer.ok() &&
                                                         awaits_ip_stack(answer, endpoints_.names().ip_stack));
-  if (waits) {
-    result.reset();
-    return result;
-  }
-  if (need.any()) go_on_behind(question, need, answer);
-  record(question, need, answer, {});
+  if (!waits && need.any()) go_on_behind(question, need, answer);
+  waits ? result.reset() : record(question, need, answer, {});
   return result;
 }
 
@@ -113,9 +104,9 @@ void Inquiries::record(const Question& question, const Need& need, const Answer&
 void Inquiries::go_on_behind(const Question& question, const Need& need, Answer& answer) {
   // A client that polls must not pile up work, nor cause any that is of no use to its next question.
   const bool cacheable = !question.force_sa && need.sa != Need::Sa::uncached;
-  if (cacheable && !under_way(question, need) && quota_.take(question.requester)) {
+  if (cacheable && !under_way(question, need) && quota_.has_room(question.requester)) {
     Inquiry& inquiry = admit(question);
-    inquiry.admitted = inquiry.background = true;
+    inquiry.background = true;
     wait_for(inquiry, need, answer);
   }
   answer.failure = Failure::not_cached;
@@ -125,12 +116,12 @@ void Inquiries::go_on_behind(const Question& question, const Need& need, Answer&
 Inquiries::Inquiry& Inquiries::admit(const Question& question) {
   Inquiry& inquiry = inquiries_.emplace_back(*this, question);
   inquiry.self = std::prev(inquiries_.end());
+  inquiry.seat = quota_.take(question.requester);
   return inquiry;
 }
 
 Ticket Inquiries::resolve(const Question& question, std::function<void(const Answer&)> done) {
   Inquiry& inquiry = admit(question);
-  inquiry.admitted = quota_.take(question.requester);
   client_stats_.note_waiting(question);
   inquiry.wake();
   return inquiry.asker.add(std::move(done));
@@ -140,14 +131,11 @@ void Inquiries::advance(Inquiry& inquiry) {
   const Question& question = inquiry.question;
   if (!inquiry.background && inquiry.asker.empty()) {
     client_stats_.note_given_up(question, inquiry.awaited);
-    return remove(inquiry);
+    inquiries_.erase(inquiry.self);
+    return;
   }
 
   Answer answer;
-  if (shut_down_) {
-    answer.failure = Failure::shutting_down;
-    return finish(inquiry, {}, answer);
-  }
   const Need need = attempt(env_, endpoints_, question, inquiry.progress, answer);
   if (IpStack& stack = endpoints_.names().ip_stack; !inquiry.caught_up && awaits_ip_stack(answer, stack)) {
     inquiry.caught_up = true;
@@ -159,13 +147,12 @@ void Inquiries::advance(Inquiry& inquiry) {
       need.sa == Need::Sa::uncached || (need.sa == Need::Sa::shared && inquiry.progress.answered);
   if (!need.any() || (inquiry.background && spent)) return finish(inquiry, need, answer);
   if (question.no_delay && !inquiry.background && !need.only_probe()) {
-    // Its place goes to the work that it may start.
-    if (std::exchange(inquiry.admitted, false)) quota_.give_back(question.requester);
+    inquiry.seat.reset();  // It goes to the work that the question may start.
     go_on_behind(question, need, answer);
     return finish(inquiry, need, answer);
   }
-  inquiry.admitted = inquiry.admitted || quota_.take(question.requester);
-  if (inquiry.admitted) return wait_for(inquiry, need, answer);
+  if (!inquiry.seat) inquiry.seat = quota_.take(question.requester);
+  if (inquiry.seat) return wait_for(inquiry, need, answer);
   answer.failure = Failure::over_limit;
   answer.stale = false;
   finish(inquiry, need, answer);
@@ -200,7 +187,10 @@ void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Addre
                 .cost_a_request = progress.cost_a_request};
     inquiry.wake();
   };
-  inquiry.waits = {.address = ask_for_address(endpoint, inquiry.question, source, on_address)};
+  const Question& question = inquiry.question;
+  if (!under_way(question, need)) endpoint.count(ClientCounter::addr_query);
+  inquiry.waits = {
+      endpoint.names().addresses().ask(question.destination, source, question.requester, on_address)};
 }
 
 // The last tickets go only once the next are there, or a look-up that both wait for would end.
@@ -220,7 +210,7 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
 
   Inquiry::Waits next;
   if (need.until_outage) next.outage = port.outage().await(wake);
-  if (need.news) next.news = endpoint.paths().await_news(wake);
+  if (need.news) next.news = endpoint.paths().news.add(wake);
   if (need.features) {
     next.features = port.features().confirm(
         [this, &inquiry, &port] {
@@ -266,28 +256,21 @@ Ticket Inquiries::ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimeP
   if (!under_way(inquiry.question, need)) count_query(env_, endpoint, progress.reason);
   if (need.sa == Need::Sa::uncached)
     return audits_.ask_uncached(endpoint, need.query, inquiry.question, send_by, on_path);
-  const QosFields fields = QosFields::of(need.query.constraints);
-  progress.path->of_other_service =
-      endpoint.paths().queries().shared_with(need.query, need.sharing).value_or(fields) != fields;
-  return endpoint.paths().ask(need.query, {inquiry.question.requester, send_by, need.sharing}, on_path);
+  EndpointPaths& paths = endpoint.paths();
+  if (!need.joins) paths.table.note_miss(need.query, /*others_waiting=*/paths.queries.size() > 0);
+  progress.path->of_other_service = need.joins && need.joins != QosFields::of(need.query.constraints);
+  return paths.queries.ask(need.query, {inquiry.question.requester, send_by, need.sharing}, on_path);
 }
 
 void Inquiries::finish(Inquiry& inquiry, const Need& need, Answer& answer) {
-  if (std::exchange(inquiry.admitted, false)) quota_.give_back(inquiry.question.requester);
+  inquiry.seat.reset();
+  answer.address_wait = inquiry.address_wait;
+  answer.path_wait = env_.now() - inquiry.progress.path_since.value_or(env_.now());
   const bool waited = inquiry.awaited != Awaited::turn;
-  if (waited) {
-    answer.address_wait = inquiry.address_wait;
-    if (inquiry.progress.path_since) answer.path_wait = env_.now() - *inquiry.progress.path_since;
-  }
   if (!inquiry.background)
     record(inquiry.question, need, answer,
            waited ? std::optional{env_.now() - inquiry.started} : std::nullopt);
   inquiry.asker.notify(answer);
-  remove(inquiry);
-}
-
-void Inquiries::remove(Inquiry& inquiry) {
-  if (inquiry.admitted) quota_.give_back(inquiry.question.requester);
   inquiries_.erase(inquiry.self);
 }
 
@@ -308,12 +291,6 @@ void Inquiries::on_disruption(const Port& port) {
     inquiry.waits = {};
     inquiry.wake();
   }
-}
-
-void Inquiries::shut_down() {
-  shut_down_ = true;
-  audits_.shut_down();
-  for (Inquiry& inquiry : inquiries_) inquiry.wake();
 }
 
 }  // namespace acmd

@@ -21,7 +21,6 @@ class Inquiries {
   Ticket resolve(const Question& question, std::function<void(const Answer&)> done);
   // Those that wait on this port start again.
   void on_disruption(const Port& port);
-  void shut_down();
 
   ClientStats& client_stats() { return client_stats_; }
   // Oldest first.
@@ -40,7 +39,6 @@ class Inquiries {
   void record(const Question& question, const Need& need, const Answer& answer,
               std::optional<Duration> waited);
   void finish(Inquiry& inquiry, const Need& need, Answer& answer);
-  void remove(Inquiry& inquiry);
 
   Environment& env_;
   const Endpoints& endpoints_;
@@ -48,7 +46,6 @@ class Inquiries {
   ClientStats client_stats_;
   Audits audits_;
   std::list<Inquiry> inquiries_;
-  bool shut_down_ = false;
 };
 
 }  // namespace acmd

@@ -28,7 +28,6 @@ class MultipathSearches::Search {
 
   Ticket start(std::list<Search>::iterator self, std::function<void(const MultipathAnswer&)> done) {
     self_ = self;
-    admitted_ = all_.quota_.take(question_.requester);
     restart();
     return asker_.add(std::move(done));
   }
@@ -43,10 +42,10 @@ class MultipathSearches::Search {
 
  private:
   void begin() {
-    if (all_.shut_down_ || asker_.empty()) return finish({Failure::shutting_down});
+    if (asker_.empty()) return finish({});
     const std::vector<Address>& sources = question_.sources;
     if (question_.destinations.empty()) return finish({Failure::bad_destination});
-    if (!admitted_ ||
+    if (!seat_ ||
         std::max<size_t>(sources.size(), 1) + question_.destinations.size() > MultipathQuery::kMaxGids) {
       return finish({Failure::over_limit});
     }
@@ -164,7 +163,7 @@ class MultipathSearches::Search {
   }
 
   void finish(const MultipathAnswer& answer) {
-    if (admitted_) all_.quota_.give_back(question_.requester);
+    seat_.reset();
     asker_.notify(answer);
     all_.searches_.erase(self_);
   }
@@ -173,7 +172,7 @@ class MultipathSearches::Search {
   MultipathQuestion question_;
   std::list<Search>::iterator self_;
   Waiters<const MultipathAnswer&> asker_{[this] { timer_.start({}); }};
-  bool admitted_ = false;
+  QuestionQuota::Seat seat_ = all_.quota_.take(question_.requester);
   Endpoint* endpoint_ = nullptr;
   MultipathQuery query_;
   std::vector<std::vector<PathRecord>> tables_;
@@ -198,11 +197,6 @@ void MultipathSearches::on_disruption(const Port& port) {
   for (Search& search : searches_) {
     if (search.waits_on(port)) search.restart();
   }
-}
-
-void MultipathSearches::shut_down() {
-  shut_down_ = true;
-  for (Search& search : searches_) search.restart();
 }
 
 }  // namespace acmd

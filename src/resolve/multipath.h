@@ -16,7 +16,6 @@ class MultipathSearches {
   Ticket start(MultipathQuestion question, std::function<void(const MultipathAnswer&)> done);
   // Those that wait on this port start again.
   void on_disruption(const Port& port);
-  void shut_down();
 
  private:
   class Search;
@@ -26,7 +25,6 @@ class MultipathSearches {
   Inquiries& inquiries_;
   QuestionQuota& quota_;
   std::list<Search> searches_;
-  bool shut_down_ = false;
 };
 
 }  // namespace acmd

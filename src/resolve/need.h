@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "resolve/address_step.h"
+#include "resolve/endpoint_choice.h"
 
 namespace acmd {
 
@@ -63,6 +63,7 @@ struct Need {
   bool news = false;  // Of a table, the map or the route file's check.
   Sa sa = Sa::no;
   Sharing sharing;
+  std::optional<QosFields> joins;  // Those of the open request that it would share.
   // It may do without: try again after this long, or once the SA is found to be out.
   std::optional<Duration> at_most;
   bool until_outage = false;

@@ -1,19 +1,6 @@
 #include "resolve/outcomes.h"
 
 namespace acmd {
-namespace {
-
-void log_failed_question(Log& log, const Question& question, Failure failure) {
-  log.verbose({Topic::failure, question.requester}, "{}: not resolved: {}", question.destination,
-              name_of(failure));
-}
-
-void log_miss(Log& log, const Question& question, const Answer& answer, Duration waited) {
-  log.verbose({Topic::miss, question.requester}, "{}: resolved to {}, LID {}, in {}", question.destination,
-              answer.path.dgid, answer.path.dlid, human(waited));
-}
-
-}  // namespace
 
 void record_outcome(Environment& env, ClientStats& client_stats, const Question& question,
                     const Answer& answer, Endpoint* endpoint, std::optional<Duration> waited) {
@@ -35,7 +22,8 @@ void record_outcome(Environment& env, ClientStats& client_stats, const Question&
     stats.outcomes.add(Outcome::failure);
     stats.failures.add(failure);
     client_stats.note_failure(question, failure);
-    return log_failed_question(env.log, question, failure);
+    return env.log.verbose({Topic::failure, question.requester}, "{}: not resolved: {}", question.destination,
+                           name_of(failure));
   }
 
   const bool hit = answer.address_cached && (answer.path_cached || answer.path_origin == PathOrigin::none);
@@ -52,7 +40,9 @@ void record_outcome(Environment& env, ClientStats& client_stats, const Question&
   if (hit) return;
   if (question.constraints.service_id && !answer.path_cached && answer.path_origin == PathOrigin::sa_query)
     stats.service_ids.add(*question.constraints.service_id, answer.path, env.now());
-  log_miss(env.log, question, answer, waited.value_or(Duration{}));
+  env.log.verbose({Topic::miss, question.requester}, "{}: resolved to {}, LID {}, in {}",
+                  question.destination, answer.path.dgid, answer.path.dlid,
+                  human(waited.value_or(Duration{})));
 }
 
 }  // namespace acmd

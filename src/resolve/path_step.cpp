@@ -1,6 +1,6 @@
-#include "resolve/path_step.h"
-
+// The part of a question that leads from a GID or LID to a path: it does what the port's trust says.
 #include "paths/sources/local_paths.h"
+#include "resolve/attempt.h"
 
 namespace acmd {
 namespace {
@@ -86,7 +86,7 @@ class PathStep : private Pass {
       return true;
     }
 
-    const std::optional<Candidate> path = endpoint_.group_paths().find(query_.dgid, endpoint_.pkey());
+    const std::optional<Candidate> path = paths_.sources.groups.find(query_);
     const Judgement judgement = path ? port_.trust().judge(*path, demand()) : Judgement{};
     if (!path || judgement.action() == Action::ask) {
       const bool is_peer = path || origin == AddressOrigin::peer_reply || origin == AddressOrigin::overheard;
@@ -97,8 +97,8 @@ class PathStep : private Pass {
     if (judgement.action() == Action::probe) return wait_for_probe(path->path);
     if (judgement.renew_attributes) endpoint_.names().addresses().renew(question.destination, answer.source);
     if (judgement.renew_presence)
-      port_.prober().probe(place_of(path->path), path->path.sl, question.requester);
-    endpoint_.group_paths().on_served(query_.dgid);
+      port_.prober().probe(paths_.place_of(path->path), path->path.sl, question.requester);
+    paths_.sources.groups.on_served(*path, question.requester);
     serve_fitted(*path);
     return true;
   }
@@ -111,8 +111,8 @@ class PathStep : private Pass {
     const Action action = choice.judgement.action();
     answer.reason = choice.judgement.reason;
     if (action == Action::serve) return serve(choice.candidate.value(), choice);
-    if (action == Action::probe && choice.source == &paths_.sources().map())
-      paths_.sources().map().renew_presence(choice.candidate.value().path.dlid);
+    if (action == Action::probe && choice.source == &paths_.sources.map)
+      paths_.sources.map.renew_presence(choice.candidate.value().path.dlid);
     const bool probes = action == Action::probe && wait_for_probe(choice.candidate.value().path);
     if (!hands_back(choice.candidate ? kLongestDetour : Duration{})) {
       if (probes && !has_request()) return;
@@ -150,7 +150,7 @@ class PathStep : private Pass {
     // The probe that a stale path needs goes beside the brief wait.
     if (const PathRecord& path = choice.candidate->path;
         need.until_outage && port_.sa().out() && !progress.asked_sa)
-      port_.prober().probe(place_of(path), path.sl, question.requester);
+      port_.prober().probe(paths_.place_of(path), path.sl, question.requester);
     if (need.until_outage) return choice;
     port_.outage().on_silence();
     demanded.sa_unavailable = true;
@@ -168,7 +168,7 @@ class PathStep : private Pass {
   }
 
   Choice choose(const Demand& demanded, bool loopback) const {
-    const Choice choice = paths_.sources().choose(query_, demanded, hides_service());
+    const Choice choice = paths_.sources.choose(query_, demanded, hides_service());
     // The SA alone knows a policy's SL, and the site's hop limit.
     const bool needs_grh = port_.info().grh_required;
     if (!loopback || !port_.features().last_without_qos() || (needs_grh && choice.candidate)) return choice;
@@ -204,7 +204,7 @@ class PathStep : private Pass {
 
   // Returns whether the question is dealt with.
   bool take_failure(const PathResult& result) {
-    if (result.conclusive() && !paths_.learner().stands(query_, result)) return false;
+    if (result.conclusive() && !paths_.learner.stands(query_, result)) return false;
     if (assumes_no_qos(result)) {
       if (!port_.features().last_without_qos()) return false;
       need.features = demand().no_qos == Verdict::confirm && progress.features_of != &port_;
@@ -214,11 +214,9 @@ class PathStep : private Pass {
     return true;
   }
 
-  Place place_of(const PathRecord& path) const { return {path.dgid, path.dlid, endpoint_.pkey()}; }
-
   // Returns whether that is all that the question should wait for.
   bool wait_for_probe(const PathRecord& path) {
-    const Place place = place_of(path);
+    const Place place = paths_.place_of(path);
     answer.reason = Reason::probe_unanswered;
     if (progress.silent == place || !port_.prober().may_probe(place)) return false;
     need.probe = place;
@@ -231,7 +229,7 @@ class PathStep : private Pass {
   // Returns whether the question may still wait for something else than the SA, and bounds that wait.
   bool within_detour() {
     const Duration left =
-        std::max(since_ + progress.detour, paths_.sources().map().turn() + kLongestDetour) - env.now();
+        std::max(since_ + progress.detour, paths_.sources.map.turn() + kLongestDetour) - env.now();
     // Behind a slow request of its own, a probe costs the question nothing that the SA would not.
     if (left <= Duration::zero()) return need.probe && progress.asked_sa && !progress.silent;
     wait_at_most(left);
@@ -247,12 +245,12 @@ class PathStep : private Pass {
     // it, and so would a path that is refuted meanwhile: hence the bound on the wait.
     if (reason == Reason::qos_unconfirmed && choice.candidate &&
         (choice.source == nullptr ||
-         (!has_request() && port_.trust().answers_probes(place_of(choice.candidate->path)) &&
+         (!has_request() && port_.trust().answers_probes(paths_.place_of(choice.candidate->path)) &&
           within_detour()))) {
       need.features = true;
       return;
     }
-    if (const std::optional<PathResult> failed = paths_.learner().recent_failure(query_)) {
+    if (const std::optional<PathResult> failed = paths_.learner.recent_failure(query_)) {
       need = {.endpoint = need.endpoint, .query = query_};
       answer.path_cached = true;
       return fail(*failed);
@@ -266,7 +264,7 @@ class PathStep : private Pass {
       if (!brief && paths_.prefetch_pending(query_) && within_detour()) return;
       if (progress.path_since && !progress.asked_sa && progress.reason == reason &&
           env.now() >= since_ + progress.detour)
-        paths_.sources().map().count_late();
+        paths_.sources.map.count_late();
     }
     need.sa = Need::Sa::shared;
     if (progress.failed_at && env.now() < since_ + port_.sa().timeout())
@@ -275,16 +273,16 @@ class PathStep : private Pass {
                              port_.trust().last_change(query_.dgid, endpoint_.pkey())),
                     // It has waited for one answer in vain, and does not risk that again.
                     /*other_services=*/!progress.answered};
+    need.joins = paths_.queries.shared_with(query_, need.sharing);
 
     // The SA's features go along where they let this question share an answer, now or next time.
     const QosFields fields = QosFields::of(query_.constraints);
     if (!features.last()) {
       need.features = (fields || loopback) && !features.unanswered();
     } else if (!features.last_without_qos()) {
-      if (fields || loopback) port_.renew_features(/*pressing=*/paths_.queries().size() >= kManyRequests);
+      if (fields || loopback) port_.renew_features(/*pressing=*/paths_.queries.size() >= kManyRequests);
     } else if (demand().no_qos == Verdict::confirm) {
-      const auto shared = paths_.queries().shared_with(query_, need.sharing);
-      need.features = progress.lacked_features || hides_service() || shared.value_or(fields) != fields;
+      need.features = progress.lacked_features || hides_service() || need.joins.value_or(fields) != fields;
       // Where the SA is slow, the next question should not have to wait for them.
       const Duration left = progress.asked_sa.value_or(env.now()) + kSlowAnswer - env.now();
       if (fields && !need.features)
@@ -308,15 +306,13 @@ class PathStep : private Pass {
     const bool remembered = answer.address_cached && answer.address_age >= kFreshAddress &&
                             origin != AddressOrigin::given && origin != AddressOrigin::local &&
                             origin != AddressOrigin::hosts_file;
-    PathConstraints lenient{.reversible = query_.constraints.reversible};
-    QosFields::of(query_.constraints).write_to(lenient);
-    return remembered && query_.constraints == lenient && chosen.for_path == chosen.for_address;
+    return remembered && is_lenient(query_.constraints) && chosen.for_path == chosen.for_address;
   }
 
   // Returns whether the question has to wait.
   bool wait_for_new_owner() {
-    const Duration left =
-        asking_since(endpoint_, question).value_or(env.now()) + kWaitForNewOwner - env.now();
+    const auto since = endpoint_.names().addresses().asking_since(question.destination);
+    const Duration left = since.value_or(env.now()) + kWaitForNewOwner - env.now();
     if (left <= Duration::zero()) return false;
     need.at_most = left;
     wait_for_address();

@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <memory>
+
 #include "base/requester.h"
 #include "setup/limits.h"
 
@@ -9,7 +11,19 @@ namespace acmd {
 
 // How many questions each requester has open.
 class QuestionQuota {
+  struct GiveBack {
+    void operator()(QuestionQuota* quota) const {
+      --quota->total_;
+      if (--quota->open_[requester] == 0) quota->open_.erase(requester);
+    }
+
+    Requester requester;
+  };
+
  public:
+  // One open question, for as long as it is held. It must not outlive the quota.
+  using Seat = std::unique_ptr<QuestionQuota, GiveBack>;
+
   explicit QuestionQuota(const ResolveLimits& limits) : limits_(limits) {}
 
   bool has_room(Requester requester) const {
@@ -18,16 +32,12 @@ class QuestionQuota {
            (total_ < limits_.questions || held < limits_.questions_assured);
   }
 
-  bool take(Requester requester) {
-    if (!has_room(requester)) return false;
+  // Empty where there is no room.
+  Seat take(Requester requester) {
+    if (!has_room(requester)) return {nullptr, {}};
     ++open_[requester];
     ++total_;
-    return true;
-  }
-
-  void give_back(Requester requester) {
-    --total_;
-    if (--open_[requester] == 0) open_.erase(requester);
+    return {this, {requester}};
   }
 
   size_t open(Requester requester) const {

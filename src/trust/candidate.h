@@ -2,9 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
-#include "base/counters.h"
+#include "base/requester.h"
 #include "ib/path.h"
 #include "trust/judge.h"
 #include "trust/sources.h"
@@ -18,6 +17,17 @@ inline constexpr Duration kPresenceLease = 1s;
 // Whatever is tried first, be it the map, a table, a probe or a place in the queue, a question is at the SA
 // this long after it needed a path. The promise is 250 ms, and a busy host may wake us late.
 inline constexpr Duration kLongestDetour = 240ms;
+
+// When a client last had a path, and who that was.
+struct Use {
+  explicit operator bool() const { return last != TimePoint{}; }
+  void note(Requester requester, TimePoint now) {
+    *this = {now, !*this || owner == requester ? requester : Requester::daemon()};
+  }
+
+  TimePoint last;
+  Requester owner;  // The daemon, once more than one requester has had it.
+};
 
 struct Candidate {
   PathRecord path;
@@ -33,7 +43,7 @@ struct Candidate {
   TimePoint shown = TimePoint::min();
   // It was not given for this service ID and QoS class, and so is right only while the SA has QoS off.
   bool assumes_no_qos = false;
-  void* entry = nullptr;  // The source's own, for as long as that source does not change.
+  Use* use = nullptr;  // In a source that keeps track of that, for as long as the source does not change.
 };
 
 // What one question asks of the evidence.

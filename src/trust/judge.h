@@ -44,15 +44,4 @@ inline Verdict judge(TimePoint as_of, Horizon horizon, const Term& term, TimePoi
   return age < term.end ? Verdict::renew : Verdict::confirm;
 }
 
-// Something learnt, with who said it and when it was true.
-template <class Value, class Source>
-struct Fact {
-  // Evidence that arrives late never undoes newer evidence.
-  bool replaces(const Fact& other) const { return as_of >= other.as_of; }
-
-  Value value{};
-  Source source{};
-  TimePoint as_of;
-};
-
 }  // namespace acmd

@@ -7,28 +7,22 @@
 
 namespace acmd {
 
-MapPaths::MapPaths(Environment& env, Port& port, std::function<void()> on_news)
-    : env_(env), port_(port), on_news_(std::move(on_news)) {}
-
-void MapPaths::follow_source(PKey pkey) {
-  const bool same = pkey.same_partition(pkey_) && port_.info().gid == source_;
-  pkey_ = pkey;
-  source_ = port_.info().gid;
-  if (!same) return start_over();
+void MapPaths::follow_source(const LocalEnd& before) {
+  if (!local_.pkey.same_partition(before.pkey) || local_.gid != before.gid) return start_over();
   if (feed_) feed_->greet(/*had_publisher=*/false);
 }
 
 void MapPaths::start_over() {
   const bool had_publisher = feed_ && feed_->finder().expected();
   feed_.reset();
-  if (env_.map_link == nullptr || !pkey_) return;
-  feed_.emplace(env_, port_, pkey_, counts_, [this] { on_feed_news(); }).greet(had_publisher);
+  if (env_.map_link == nullptr || !local_.pkey) return;
+  feed_.emplace(env_, port_, local_.pkey, counts_, [this] { on_feed_news(); }).greet(had_publisher);
 }
 
 void MapPaths::on_feed_news() {
   if (const MapFeed::Held* const held = feed_.value().held(); held != nullptr && held->head.random_sls)
     port_.trust().note(observed::SlChoice{/*random=*/true, env_.now()});
-  on_news_();
+  news_.notify();
 }
 
 bool MapPaths::current() const {
@@ -41,18 +35,20 @@ bool MapPaths::current() const {
 // IPoIB's questions have no service ID.
 bool MapPaths::leads_to_publisher(const PathQuery& query) const {
   const PublisherFinder::Found* const found = feed_ ? feed_->finder().found() : nullptr;
-  return found != nullptr && query.dgid == Gid{source_.prefix, found->offer.publisher} &&
+  return found != nullptr && query.dgid == Gid{local_.gid.prefix, found->offer.publisher} &&
          !QosFields::of(query.constraints);
 }
 
 std::optional<Candidate> MapPaths::find_in_offer(const PathQuery& query) const {
   const PublisherFinder::Found& found = *feed_.value().finder().found();
-  PathRecord path{
-      .dgid = query.dgid, .sgid = source_, .dlid = found.lid, .slid = port_.info().lid, .pkey = pkey_};
-  if (!found.offer.path || (query.dlid && query.dlid != path.dlid) || (query.slid && query.slid != path.slid))
-    return std::nullopt;
+  PathRecord path{.dgid = query.dgid,
+                  .sgid = local_.gid,
+                  .dlid = found.lid,
+                  .slid = port_.info().lid,
+                  .pkey = local_.pkey};
+  if (!found.offer.path) return std::nullopt;
   found.offer.path->write_to(path);
-  if (!already_meets(path, query.constraints)) return std::nullopt;
+  if (!already_meets(path, query)) return std::nullopt;
   const TimePoint as_of = found.local_time(found.offer.uptime - found.offer.path_age);
   return Candidate{
       .path = path, .origin = PathOrigin::fabric_map, .as_of = as_of, .expires = as_of + map::kLease};
@@ -73,11 +69,11 @@ std::optional<Candidate> MapPaths::find_in_version(const PathQuery& query) const
                                                              .slid = query.slid ? query.slid : port.lid,
                                                              .dgid = query.dgid,
                                                              .dlid = query.dlid,
-                                                             .pkey = pkey_,
-                                                             .full_member = pkey_.is_full(),
+                                                             .pkey = local_.pkey,
+                                                             .full_member = local_.pkey.is_full(),
                                                              .service_id = query.constraints.service_id,
                                                              .qos_class = query.constraints.qos_class});
-  if (!path || !already_meets(*path, query.constraints)) return std::nullopt;
+  if (!path || !already_meets(*path, query)) return std::nullopt;
   return Candidate{.path = *path,
                    .origin = PathOrigin::fabric_map,
                    .as_of = held->lease.since,
@@ -98,10 +94,6 @@ bool MapPaths::renew_presence(Lid lid) {
   if (!count_unseen() || !feed_ || !current()) return false;
   feed_->renew_presence();
   return feed_->held()->shown(lid) > env_.now() - kPresenceLease;
-}
-
-void MapPaths::on_served(const Candidate& /*served*/, Requester /*requester*/) {
-  counts_.add(MapCount::answer);
 }
 
 bool MapPaths::take_check() {

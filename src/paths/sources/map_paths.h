@@ -1,7 +1,6 @@
 // The fabric map as a source of one endpoint's paths. One fresh head renews them all.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
@@ -21,15 +20,15 @@ class MapPaths final : public PathSource {
   // A head costs about as much as so many probes.
   static constexpr size_t kWorthAHead = 16;
 
-  MapPaths(Environment& env, Port& port, std::function<void()> on_news);
+  using PathSource::PathSource;
 
   // Follows the port's GID and the endpoint's partition.
-  void follow_source(PKey pkey);
+  void follow_source(const LocalEnd& before);
   // Forgets everything but whether there was a publisher, and takes up the environment's link.
   void start_over();
 
   std::optional<Candidate> find(const PathQuery& query) const override;
-  void on_served(const Candidate& served, Requester requester) override;
+  void on_served(const Candidate&, Requester) override { counts_.add(MapCount::answer); }
   // Fetches the map, or a newer head, where that is due.
   void prefetch(const PathQuery& query, Reason reason) override;
   bool prefetch_pending(const PathQuery& query) const override;
@@ -63,11 +62,6 @@ class MapPaths final : public PathSource {
   // Counts a question that lacks evidence, and returns whether there have been many within a second.
   bool count_unseen();
 
-  Environment& env_;
-  Port& port_;
-  std::function<void()> on_news_;
-  PKey pkey_;
-  Gid source_;
   Counters<MapCount> counts_;
   std::optional<MapFeed> feed_;
   std::vector<std::pair<Gid, Lid>> wanted_;  // The first few destinations since the last fetch began.

@@ -23,10 +23,10 @@ QosFields PathCache::Entry::given_for() const {
           for_qos_class ? std::optional{path.qos_class} : std::nullopt};
 }
 
-PathRecord PathCache::Entry::shared_path(const PathKey& key) const {
-  PathRecord shared = path;
-  if (!key.constraints.service_id || !echoes_service_id) shared.service_id = 0;
-  if (!key.constraints.qos_class || !echoes_qos_class) shared.qos_class = 0;
+Candidate PathCache::Entry::candidate(const PathKey& key) const {
+  Candidate shared{.path = path, .origin = origin, .as_of = as_of, .use = &use};
+  if (!key.constraints.service_id || !echoes_service_id) shared.path.service_id = 0;
+  if (!key.constraints.qos_class || !echoes_qos_class) shared.path.qos_class = 0;
   return shared;
 }
 
@@ -57,19 +57,15 @@ size_t PathCache::erase_if(auto&& matches) {
   return erased;
 }
 
-void PathCache::follow_source() {
-  const PortInfo& port = port_.info();
-  if (port.gid != source_gid_ || port.lmc != lmc_) clear();
-  source_gid_ = port.gid;
-  lmc_ = port.lmc;
-  const Lid before = std::exchange(source_, port.lid);
-  if (before == source_) return;
+void PathCache::follow_source(const LocalEnd& before) {
+  if (local_.gid != before.gid || local_.lmc != before.lmc) clear();
+  if (local_.lid == before.lid) return;
   erase_if(
       [](const PathKey& key, const Entry& entry) { return key.slid || entry.path.dgid == entry.path.sgid; });
   for (auto& [dgid, destination] : destinations_) {
     each_path(destination, [&](const PathKey&, Entry& entry) {
       Lid& slid = entry.path.slid;
-      slid.value = static_cast<uint16_t>(source_.value + slid.value - before.value);
+      slid.value = static_cast<uint16_t>(local_.lid.value + slid.value - before.lid.value);
     });
   }
 }
@@ -82,8 +78,9 @@ PathQuery PathCache::shared_form(PathQuery query) const {
 PathKey PathCache::key_of(const PathQuery& query) const {
   // Under an LMC the SA starts with the base LIDs, but a constraint may lead it on to others.
   const bool unconstrained = query.constraints == PathConstraints{.reversible = query.constraints.reversible};
-  const bool base_lids = query.dlid == query.dlid.base(lmc_) && (!query.slid || query.slid == source_);
-  if (lmc_ == 0 || (unconstrained && base_lids)) return {.constraints = query.constraints};
+  const bool base_lids =
+      query.dlid == query.dlid.base(local_.lmc) && (!query.slid || query.slid == local_.lid);
+  if (local_.lmc == 0 || (unconstrained && base_lids)) return {.constraints = query.constraints};
   return {query.dlid, query.slid, query.constraints};
 }
 
@@ -94,7 +91,7 @@ PathCache::Node* PathCache::node_of(Gid gid) const {
 
 PathCache::Node* PathCache::node_at(Lid lid) const {
   auto found = by_lid_.find(lid);
-  if (found == by_lid_.end()) found = by_lid_.find(lid.base(lmc_));
+  if (found == by_lid_.end()) found = by_lid_.find(lid.base(local_.lmc));
   return found == by_lid_.end() ? nullptr : found->second;
 }
 
@@ -105,12 +102,7 @@ Gid PathCache::gid_at(Lid lid) const {
 
 // The path was given to a question with the same QoS fields and nothing else.
 bool PathCache::serves_too(const PathRecord& path, const PathQuery& query) const {
-  if (query.dlid || query.slid) {
-    if (path.slid != source_ || (query.slid && query.slid != source_) ||
-        (query.dlid && query.dlid != path.dlid))
-      return false;
-  }
-  return already_meets(path, query.constraints);
+  return ((!query.dlid && !query.slid) || path.slid == local_.lid) && already_meets(path, query);
 }
 
 PathCache::Match PathCache::match(const PathQuery& asked) const {
@@ -143,20 +135,9 @@ PathCache::Match PathCache::match(const PathQuery& asked) const {
 std::optional<Candidate> PathCache::find(const PathQuery& query) const {
   const auto [entry, key] = match(query);
   if (entry == nullptr) return std::nullopt;
-  return Candidate{.path = entry->shared_path(*key),
-                   .origin = entry->origin,
-                   .as_of = entry->as_of,
-                   .assumes_no_qos = entry->given_for() != QosFields::of(query.constraints),
-                   .entry = entry};
-}
-
-void PathCache::on_served(const Candidate& served, Requester requester) {
-  note_use(*static_cast<Entry*>(served.entry), requester);
-}
-
-void PathCache::note_use(Entry& entry, Requester requester) const {
-  entry.owner = entry.last_used == TimePoint{} || entry.owner == requester ? requester : Requester::daemon();
-  entry.last_used = env_.now();
+  std::optional<Candidate> found = entry->candidate(*key);
+  found->assumes_no_qos = entry->given_for() != QosFields::of(query.constraints);
+  return found;
 }
 
 PathQuery PathCache::renewal_of(const PathQuery& query) const {
@@ -188,7 +169,7 @@ void PathCache::store(const PathQuery& query, const Candidate& said, std::option
 
   if (!key.plain() && !destination.variants) destination.variants = std::make_unique<Variants>();
   Entry& entry = key.plain() ? destination.plain : (*destination.variants)[key];
-  if (user) note_use(entry, *user);
+  if (user) entry.use.note(*user, env_.now());
   if (!entry) {
     ++size_;
   } else if (said.as_of < entry.as_of) {
@@ -205,19 +186,20 @@ void PathCache::store(const PathQuery& query, const Candidate& said, std::option
            said.path.service_id != 0,
            said.path.qos_class != 0,
            said.as_of,
-           entry.last_used,
-           entry.owner};
+           entry.use};
   file_by_lid(node, key, path.dlid);
 }
 
 void PathCache::file_by_lid(Node& node, const PathKey& key, Lid dlid) {
   const Lid before = node.second.lid;
   // A switch has one LID whatever the LMC, which only the plain path is sure to show.
-  const Lid lid = key.plain() ? dlid : before.base(lmc_) != dlid.base(lmc_) ? dlid.base(lmc_) : before;
+  const Lid lid = key.plain()                                        ? dlid
+                  : before.base(local_.lmc) != dlid.base(local_.lmc) ? dlid.base(local_.lmc)
+                                                                     : before;
   if (lid != before) unfile(node);
   node.second.lid = lid;
   // All that lies behind a router has the router's LID.
-  if (node.first.prefix == source_gid_.prefix) by_lid_[lid] = &node;
+  if (node.first.prefix == local_.gid.prefix) by_lid_[lid] = &node;
 }
 
 void PathCache::unfile(const Node& node) {
@@ -252,14 +234,14 @@ size_t PathCache::prune() {
   std::map<Requester, std::vector<TimePoint>> uses;
   for (const auto& [gid, destination] : destinations_) {
     each_path(destination,
-              [&](const PathKey&, const Entry& entry) { uses[entry.owner].push_back(entry.last_used); });
+              [&](const PathKey&, const Entry& entry) { uses[entry.use.owner].push_back(entry.use.last); });
   }
   if (uses.empty()) return 0;
   auto& largest = *std::ranges::max_element(uses, {}, [](const auto& both) { return both.second.size(); });
   const auto median = largest.second.begin() + std::ssize(largest.second) / 2;
   std::ranges::nth_element(largest.second, median);
   return erase_if([&](const PathKey&, const Entry& entry) {
-    return entry.owner == largest.first && entry.last_used <= *median;
+    return entry.use.owner == largest.first && entry.use.last <= *median;
   });
 }
 
@@ -272,16 +254,10 @@ void PathCache::list(GidPage& page) const {
   for (const auto& [gid, destination] : destinations_) page.offer(gid);
 }
 
-std::vector<Listed> PathCache::dump(Gid dgid) const {
-  std::vector<Listed> paths;
-  const auto found = destinations_.find(dgid);
-  if (found == destinations_.end()) return paths;
-  each_path(found->second, [&](const PathKey& key, const Entry& entry) {
-    paths.push_back({key.constraints,
-                     {entry.shared_path(key), entry.origin, entry.as_of},
-                     entry.last_used != TimePoint{}});
-  });
-  return paths;
+void PathCache::visit(Gid dgid,
+                      const std::function<void(const PathConstraints&, const Candidate&)>& visit) const {
+  if (const Node* const node = node_of(dgid))
+    each_path(node->second, [&](auto& key, auto& entry) { visit(key.constraints, entry.candidate(key)); });
 }
 
 }  // namespace acmd

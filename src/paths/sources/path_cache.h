@@ -5,21 +5,19 @@
 #include <absl/container/node_hash_map.h>
 
 #include <memory>
-#include <vector>
 
 #include "paths/sources/gid_page.h"
 #include "paths/sources/path_key.h"
 #include "paths/sources/path_source.h"
-#include "port/port.h"
 
 namespace acmd {
 
 class PathCache final : public PathSource {
  public:
-  PathCache(Environment& env, Port& port) : env_(env), port_(port) {}
+  using PathSource::PathSource;
 
   // Follows the port. Paths take a new base LID; a new GID or LMC drops them all.
-  void follow_source();
+  void follow_source(const LocalEnd& before);
   // Without the QoS fields unless QoS was last known to be on: all services may then share a path.
   PathQuery shared_form(PathQuery query) const;
   // Without the LIDs that the SA would choose anyway.
@@ -27,7 +25,6 @@ class PathCache final : public PathSource {
 
   // Of the paths that the SA would have given to this question too, the newest.
   std::optional<Candidate> find(const PathQuery& query) const override;
-  void on_served(const Candidate& served, Requester requester) override;
   // The question that fetches find()'s path again.
   PathQuery renewal_of(const PathQuery& query) const;
   // The SA's answer to that question, unless a newer one is here. `user` has asked for it.
@@ -45,14 +42,14 @@ class PathCache final : public PathSource {
   // Zero where no cached path leads to that LID.
   Gid gid_at(Lid lid) const;
   void list(GidPage& page) const;
-  std::vector<Listed> dump(Gid dgid) const;
+  void visit(Gid dgid, const std::function<void(const PathConstraints&, const Candidate&)>& visit) const;
 
  private:
   struct Entry {
     explicit operator bool() const { return origin != PathOrigin::none; }
     QosFields given_for() const;
     // Without the QoS fields that its key lacks: the SA may echo them, and other services must not get them.
-    PathRecord shared_path(const PathKey& key) const;
+    Candidate candidate(const PathKey& key) const;
 
     // Its service ID and QoS class are those that were asked. The next five members fit into its padding.
     [[no_unique_address]] PathRecord path;
@@ -62,8 +59,7 @@ class PathCache final : public PathSource {
     bool echoes_service_id = false;
     bool echoes_qos_class = false;
     TimePoint as_of;
-    TimePoint last_used;  // Zero until a client has had it.
-    Requester owner;      // The daemon, once more than one requester has had it.
+    mutable Use use;
   };
   using Variants = absl::node_hash_map<PathKey, Entry>;
   // Most destinations only ever have the plain path, so that one needs no key and no table.
@@ -79,13 +75,12 @@ class PathCache final : public PathSource {
   using Destinations = absl::node_hash_map<Gid, Destination, ByGuid>;
   using Node = Destinations::value_type;
   struct Match {
-    Entry* entry = nullptr;
+    const Entry* entry = nullptr;
     const PathKey* key = nullptr;
   };
 
   Match match(const PathQuery& asked) const;
   bool serves_too(const PathRecord& path, const PathQuery& query) const;
-  void note_use(Entry& entry, Requester requester) const;
   void file_by_lid(Node& node, const PathKey& key, Lid dlid);
   Node* node_of(Gid gid) const;
   Node* node_at(Lid lid) const;
@@ -94,14 +89,9 @@ class PathCache final : public PathSource {
   size_t erase_if(Node& node, auto&& matches);
   size_t erase_if(auto&& matches);
 
-  Environment& env_;
-  Port& port_;
   Destinations destinations_;
   absl::flat_hash_map<Lid, Node*> by_lid_;
   size_t size_ = 0;
-  Gid source_gid_;
-  Lid source_;
-  uint8_t lmc_ = 0;
 };
 
 }  // namespace acmd

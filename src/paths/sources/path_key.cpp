@@ -22,7 +22,9 @@ bool breaks_bound(const PathRecord& path, const PathConstraints& constraints) {
          breaks(constraints.lifetime, path.lifetime);
 }
 
-bool already_meets(const PathRecord& path, const PathConstraints& constraints) {
+bool already_meets(const PathRecord& path, const PathQuery& query) {
+  if ((query.dlid && query.dlid != path.dlid) || (query.slid && query.slid != path.slid)) return false;
+  const PathConstraints& constraints = query.constraints;
   const auto accepts = [](const auto& constraint, const auto& field) {
     return !constraint || constraint->accepts(field.value);
   };

@@ -50,6 +50,12 @@ inline void drop_neutral(PathConstraints& constraints, const ResolveOptions& opt
   }
 }
 
+// Whether it asks for any path of its service, so that "no path" speaks of the port.
+inline bool is_lenient(PathConstraints constraints) {
+  QosFields{}.write_to(constraints);
+  return constraints == PathConstraints{.reversible = constraints.reversible};
+}
+
 // Whether the SA's answer may only repeat what was asked.
 inline bool dictates_attributes(const PathConstraints& constraints) {
   return constraints.sl || constraints.mtu || constraints.rate;
@@ -58,9 +64,9 @@ inline bool dictates_attributes(const PathConstraints& constraints) {
 // Whether the path's MTU, rate or lifetime is outside what was asked. Codes that we do not know pass.
 bool breaks_bound(const PathRecord& path, const PathConstraints& constraints);
 
-// Whether the SA, having given `path` to a question with the same QoS fields and no other constraint, would
-// give it to this one too. Where the path would have to be lowered, only the SA knows how.
-bool already_meets(const PathRecord& path, const PathConstraints& constraints);
+// Whether the SA, having given `path` to a question with the same QoS fields and nothing else, would give it
+// to this one too. Where the path would have to be lowered, only the SA knows how.
+bool already_meets(const PathRecord& path, const PathQuery& query);
 
 // Tells the cached paths to one destination apart. A LID is zero unless it picks one of a port's several.
 struct PathKey {

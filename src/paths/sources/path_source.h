@@ -4,8 +4,7 @@
 
 #include <optional>
 
-#include "base/requester.h"
-#include "trust/candidate.h"
+#include "paths/sources/path_scope.h"
 
 namespace acmd {
 
@@ -20,22 +19,18 @@ constexpr bool refutes_source(Difference difference) {
   return difference == Difference::attributes || difference == Difference::moved;
 }
 
-// For `acmctl cache list`.
-struct Listed {
-  PathConstraints constraints;
-  Candidate candidate;
-  bool used = false;
-};
-
 // Questions have no SGID and no P_Key, which are the endpoint's, and have been through drop_neutral().
-class PathSource {
+class PathSource : protected PathScope {
  public:
+  explicit PathSource(const PathScope& scope) : PathScope(scope) {}
   virtual ~PathSource() = default;
 
   // The path that the SA would give, as far as this source knows.
   virtual std::optional<Candidate> find(const PathQuery& query) const = 0;
   // A client gets what find() has just given.
-  virtual void on_served(const Candidate& served, Requester requester) = 0;
+  virtual void on_served(const Candidate& served, Requester requester) {
+    served.use->note(requester, env_.now());
+  }
   // The question is about to go to the SA for that reason, or with Reason::fresh, to be renewed.
   virtual void prefetch(const PathQuery& /*query*/, Reason /*reason*/) {}
   // Whether it should rather wait for this source, which announces its news.

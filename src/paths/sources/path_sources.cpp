@@ -5,25 +5,21 @@
 
 namespace acmd {
 
-void PathSources::follow_source(PKey pkey) {
+void PathSources::follow_source(const LocalEnd& before) {
   // With another kind of membership, other ports are in reach.
-  if (pkey_ && pkey_ != pkey) port_.trust().note(observed::Change{Reason::port_changed, env_.now()});
-  pkey_ = pkey;
-  cache_.follow_source();
-  map_.follow_source(pkey);
-  routes_.follow_source(pkey);
-}
-
-Demand PathSources::demand() const {
-  return {
-      .partition = pkey_, .at = env_.now(), .no_qos = port_.features().verdict(env_.options.route_refresh)};
+  if (before.pkey && before.pkey != local_.pkey)
+    port_.trust().note(observed::Change{Reason::port_changed, env_.now()});
+  cache.follow_source(before);
+  map.follow_source(before);
+  routes.follow_source(before);
+  if (local_.gid.prefix != before.gid.prefix) groups.clear();
 }
 
 Choice PathSources::choose(const PathQuery& query, const Demand& demand, bool any_service) const {
   const PathTrust& trust = port_.trust();
   Choice best;
   TimePoint newest = TimePoint::min();
-  for (PathSource* const source : all_) {
+  for (PathSource* const source : all) {
     std::optional<Candidate> found = source->find(query);
     if (!found) continue;
     found->assumes_no_qos = found->assumes_no_qos || any_service;
@@ -46,43 +42,40 @@ Choice PathSources::choose(const PathQuery& query, const Demand& demand, bool an
 }
 
 size_t PathSources::clear() {
-  map_.start_over();
-  return cache_.clear() + routes_.clear();
+  map.start_over();
+  return cache.clear() + routes.clear() + groups.clear();
 }
 
 Gid PathSources::gid_at(Lid lid) const {
   const std::optional<Candidate> known = choose({.dlid = lid}, demand()).candidate;
-  return known ? known->path.dgid : cache_.gid_at(lid);
+  return known ? known->path.dgid : cache.gid_at(lid);
 }
 
-void PathSources::list(GidPage& page) const {
-  cache_.list(page);
-  routes_.list(page);
-}
-
-CachedPath PathSources::judged(const Listed& listed) const {
-  const Candidate& candidate = listed.candidate;
-  const Judgement judgement = port_.trust().judge(candidate, demand());
-  return {listed.constraints, candidate.path,
-          candidate.origin,   env_.now() - candidate.as_of,
-          judgement.reason,   judgement.action() == Action::ask,
-          listed.used};
+std::vector<Gid> PathSources::destinations(Gid after) const {
+  GidPage page{after};
+  cache.list(page);
+  routes.list(page);
+  groups.list(page);
+  return std::move(page).take();
 }
 
 std::vector<CachedPath> PathSources::dump(Gid dgid) const {
-  std::vector<Listed> listed = cache_.dump(dgid);
-  if (const std::optional<Listed> route = routes_.dump(dgid)) {
-    // Of the two plain paths, the one that would be served.
-    const auto plain = std::ranges::find(listed, PathConstraints{}, &Listed::constraints);
-    if (plain == listed.end()) {
-      listed.push_back(*route);
-    } else if (choose({.dgid = dgid}, demand()).source == &routes_) {
-      *plain = *route;
-    }
-  }
   std::vector<CachedPath> paths;
-  paths.reserve(listed.size());
-  for (const Listed& each : listed) paths.push_back(judged(each));
+  const auto add = [&](const PathConstraints& constraints, const Candidate& held) {
+    const Judgement judgement = port_.trust().judge(held, demand());
+    paths.push_back({constraints, held.path, held.origin, env_.now() - held.as_of, judgement.reason,
+                     judgement.action() == Action::ask, static_cast<bool>(*held.use)});
+  };
+  // Of two plain paths, the one that would be served.
+  const PathQuery plain{.dgid = dgid};
+  std::optional<Candidate> route = routes.find(plain);
+  if (route && cache.find(plain) && choose(plain, demand()).source != &routes) route.reset();
+  cache.visit(dgid, [&](const PathConstraints& constraints, const Candidate& held) {
+    if (!route || constraints != plain.constraints) add(constraints, held);
+  });
+  for (const std::optional<Candidate>& other : {route, groups.find(plain)}) {
+    if (other) add({}, *other);
+  }
   return paths;
 }
 

@@ -1,10 +1,10 @@
-// One endpoint's sources of the SA's paths, and the choice among them.
+// One endpoint's sources of paths, and the choice among them.
 #pragma once
 
 #include <array>
-#include <functional>
 #include <vector>
 
+#include "paths/sources/group_paths.h"
 #include "paths/sources/map_paths.h"
 #include "paths/sources/path_cache.h"
 #include "paths/sources/route_table.h"
@@ -18,45 +18,35 @@ struct Choice {
   PathSource* source = nullptr;
 };
 
-class PathSources {
+class PathSources : private PathScope {
  public:
-  // `on_news`: a prefetch has ended, well or badly.
-  PathSources(Environment& env, Port& port, const std::function<void()>& on_news)
-      : env_(env), port_(port), cache_(env, port), map_(env, port, on_news), routes_(env, port, on_news) {}
+  PathSources(const PathScope& scope, GroupPaths::GroupFinder joined)
+      : PathScope(scope), groups(scope, std::move(joined)) {}
 
-  // Follows the port's GID and LID, and the endpoint's P_Key.
-  void follow_source(PKey pkey);
+  // The local end has changed.
+  void follow_source(const LocalEnd& before);
 
-  // What a question demands that has not waited.
-  Demand demand() const;
-  // The path that needs least before it can be served. An older one counts only while it agrees with the
-  // newest. `any_service`: the asker has left out QoS fields that it has.
+  // Of the SA's paths, the one that needs least before it can be served. An older one counts only while it
+  // agrees with the newest. `any_service`: the asker has left out QoS fields that it has.
   Choice choose(const PathQuery& query, const Demand& demand, bool any_service = false) const;
 
-  const std::array<PathSource*, 3>& all() const { return all_; }
-  PathCache& cache() { return cache_; }
-  MapPaths& map() { return map_; }
-  RouteTable& routes() { return routes_; }
-
   // Each of these returns how many paths went.
-  size_t erase(Gid dgid) { return cache_.erase(dgid) + routes_.erase(dgid); }
+  size_t erase(Gid dgid) { return cache.erase(dgid) + routes.erase(dgid) + groups.erase(dgid); }
   size_t clear();
 
-  size_t size() const { return cache_.size() + routes_.size(); }
+  size_t size() const { return cache.size() + routes.size() + groups.size(); }
   // Zero where no known path leads to that LID.
   Gid gid_at(Lid lid) const;
-  void list(GidPage& page) const;
+  // One page of them, in order.
+  std::vector<Gid> destinations(Gid after) const;
   std::vector<CachedPath> dump(Gid dgid) const;
-  CachedPath judged(const Listed& listed) const;
 
- private:
-  Environment& env_;
-  Port& port_;
-  PKey pkey_;
-  PathCache cache_;
-  MapPaths map_;
-  RouteTable routes_;
-  std::array<PathSource*, 3> all_{&cache_, &map_, &routes_};
+  PathCache cache{*this};
+  MapPaths map{*this};
+  RouteTable routes{*this};
+  GroupPaths groups;
+  // Those whose paths are the SA's.
+  const std::array<PathSource*, 3> all{&cache, &map, &routes};
 };
 
 }  // namespace acmd

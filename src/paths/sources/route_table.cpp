@@ -7,21 +7,15 @@
 
 namespace acmd {
 
-RouteTable::RouteTable(Environment& env, Port& port, std::function<void()> on_news)
-    : env_(env), port_(port), on_news_(std::move(on_news)) {}
-
-void RouteTable::follow_source(PKey pkey) {
-  const PortInfo& port = port_.info();
-  if (port.gid != source_gid_ || port.lid != source_lid_) clear();
-  if (pkey != pkey_) checked_ = TimePoint::min();
-  source_gid_ = port.gid;
-  source_lid_ = port.lid;
-  pkey_ = pkey;
+void RouteTable::follow_source(const LocalEnd& before) {
+  if (local_.gid != before.gid || local_.lid != before.lid) clear();
+  if (local_.pkey != before.pkey) checked_ = TimePoint::min();
 }
 
 void RouteTable::load(const std::vector<RouteEntry>& routes, TimePoint written) {
   const auto before = std::exchange(routes_, {});
   by_lid_ = {};
+  if (found_wrong_.hides(written)) return;
   routes_.reserve(routes.size());
   by_lid_.reserve(routes.size());
   for (const RouteEntry& entry : routes) {
@@ -37,32 +31,31 @@ void RouteTable::load(const std::vector<RouteEntry>& routes, TimePoint written) 
 }
 
 bool RouteTable::in_steady_use(const Route& route) const {
-  return route.last_used != TimePoint{} && env_.now() - route.last_used < env_.path_term.end;
+  return route.use && env_.now() - route.use.last < env_.path_term.end;
 }
 
 std::optional<Candidate> RouteTable::find(const PathQuery& query) const {
-  if (routes_.empty() || found_wrong_.hides(written_)) return std::nullopt;
-  const Gid dgid = query.dgid ? query.dgid : gid_at(query.dlid);
-  const auto found = routes_.find(dgid.guid);
+  if (routes_.empty()) return std::nullopt;
+  const auto at_lid = by_lid_.find(query.dlid);
+  const auto found = routes_.find(query.dgid || at_lid == by_lid_.end() ? query.dgid.guid : at_lid->second);
   if (found == routes_.end()) return std::nullopt;
   const Route& route = found->second;
-  const PathRecord path = route_file_path(port_.info(), pkey_, route.entry);
-  const bool as_asked = path.dgid == dgid && (!query.dlid || query.dlid == path.dlid) &&
-                        (!query.slid || query.slid == path.slid) && already_meets(path, query.constraints);
-  if (!as_asked) return std::nullopt;
+  const PathRecord path = route_file_path(port_.info(), local_.pkey, route.entry);
+  if ((query.dgid && query.dgid != path.dgid) || !already_meets(path, query)) return std::nullopt;
   const bool ages = in_steady_use(route) && env_.path_lease();
   return Candidate{.path = path,
                    .origin = PathOrigin::route_file,
                    .as_of = written_ - kOverlap,
                    .vouched = checked_,
                    .renew_from = ages ? route.used_since + env_.path_term.renew_at : TimePoint::max(),
-                   .assumes_no_qos = static_cast<bool>(QosFields::of(query.constraints))};
+                   .assumes_no_qos = static_cast<bool>(QosFields::of(query.constraints)),
+                   .use = &route.use};
 }
 
-void RouteTable::on_served(const Candidate& served, Requester /*requester*/) {
+void RouteTable::on_served(const Candidate& served, Requester requester) {
   Route& route = routes_.at(served.path.dgid.guid);
   if (!in_steady_use(route)) route.used_since = env_.now();
-  route.last_used = env_.now();
+  route.use.note(requester, env_.now());
 }
 
 bool RouteTable::take_renewal(const Candidate& served) {
@@ -89,16 +82,13 @@ void RouteTable::on_compared(const Candidate& held, Difference difference, TimeP
   if (difference == Difference::none) checked_ = std::max(checked_, as_of);
   if (refutes_source(difference) && as_of > written_ && !found_wrong_.hides(written_)) {
     found_wrong_.move_to(as_of);
+    clear();
     env_.log.warning({Topic::fabric, Requester::daemon()},
                      "{}: the route file is out of date, and is not used until it is written anew: the SA "
                      "has another path to {}",
                      port_.info().id, held.path.dgid);
   }
-  if (env_.now() < std::exchange(check_ends_, {})) on_news_();
-}
-
-size_t RouteTable::erase(Gid dgid) {
-  return dgid.prefix == source_gid_.prefix ? routes_.erase(dgid.guid) : 0;
+  if (env_.now() < std::exchange(check_ends_, {})) news_.notify();
 }
 
 size_t RouteTable::clear() {
@@ -106,25 +96,8 @@ size_t RouteTable::clear() {
   return std::exchange(routes_, {}).size();
 }
 
-Gid RouteTable::gid_at(Lid lid) const {
-  const auto found = by_lid_.find(lid);
-  return found == by_lid_.end() ? Gid{} : Gid{source_gid_.prefix, found->second};
-}
-
 void RouteTable::list(GidPage& page) const {
-  for (const auto& [guid, route] : routes_) page.offer({source_gid_.prefix, guid});
-}
-
-std::optional<Listed> RouteTable::dump(Gid dgid) const {
-  const auto found = routes_.find(dgid.guid);
-  // A port that is down can have another GID already.
-  if (found == routes_.end() || dgid.prefix != source_gid_.prefix || port_.info().gid != source_gid_)
-    return std::nullopt;
-  const PathRecord path = route_file_path(port_.info(), pkey_, found->second.entry);
-  const TimePoint vouched = found_wrong_.hides(written_) ? TimePoint::min() : checked_;
-  return Listed{{},
-                {path, PathOrigin::route_file, written_ - kOverlap, vouched},
-                found->second.last_used != TimePoint{}};
+  for (const auto& [guid, route] : routes_) page.offer({local_.gid.prefix, guid});
 }
 
 }  // namespace acmd

@@ -4,13 +4,11 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <functional>
 #include <vector>
 
 #include "config/entries.h"
 #include "paths/sources/gid_page.h"
 #include "paths/sources/path_source.h"
-#include "port/port.h"
 
 namespace acmd {
 
@@ -19,11 +17,11 @@ class RouteTable final : public PathSource {
   // The SA's answers are dated by their questions. One from this shortly before the file may be the newer.
   static constexpr Duration kOverlap = 250ms;
 
-  RouteTable(Environment& env, Port& port, std::function<void()> on_news);
+  using PathSource::PathSource;
 
   // Follows the port. The routes are for one GID and LID of it.
-  void follow_source(PKey pkey);
-  // Replaces those of an earlier call.
+  void follow_source(const LocalEnd& before);
+  // Replaces those of an earlier call. A file that the SA has contradicted gives none.
   void load(const std::vector<RouteEntry>& routes, TimePoint written);
 
   std::optional<Candidate> find(const PathQuery& query) const override;
@@ -37,30 +35,21 @@ class RouteTable final : public PathSource {
   bool take_renewal(const Candidate& served);
 
   // Each of these returns how many routes went.
-  size_t erase(Gid dgid);
+  size_t erase(Gid dgid) { return dgid.prefix == local_.gid.prefix ? routes_.erase(dgid.guid) : 0; }
   size_t clear();
 
   size_t size() const { return routes_.size(); }
-  // Zero where no route leads to that LID.
-  Gid gid_at(Lid lid) const;
   void list(GidPage& page) const;
-  std::optional<Listed> dump(Gid dgid) const;
 
  private:
   struct Route {
     RouteEntry entry;
     TimePoint used_since;
-    TimePoint last_used;
+    mutable Use use;
   };
 
   bool in_steady_use(const Route& route) const;
 
-  Environment& env_;
-  Port& port_;
-  std::function<void()> on_news_;
-  PKey pkey_;
-  Gid source_gid_;
-  Lid source_lid_;
   absl::flat_hash_map<Guid, Route> routes_;
   absl::flat_hash_map<Lid, Guid> by_lid_;
   TimePoint written_;
