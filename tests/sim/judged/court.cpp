@@ -267,6 +267,8 @@ void Court::ask_kernel(size_t number, Gid destination, PKey pkey, const PathCons
                              .asker = Asker::kernel,
                              .requester = Requester::kernel()},
                             timeout);
+  // Once the daemon has ended, its keeper has stopped listening: see KernelGuard::release_requests().
+  if (!host(number).running()) return trial.kernel->ask_sa();
   if (!trial.kernel->ask_listener()) return;
   history_.present().node(number).daemon ? put_to_daemon(trial) : guard(trial);
 }

@@ -30,7 +30,7 @@ struct Caseload {
 
 class Court {
  public:
-  // While a daemon hangs or is dead, its guard refuses the kernel's requests within this.
+  // Where a daemon hangs, or ends with requests of the kernel open, its guard ends them within this.
   static constexpr Duration kGuardDelay = 290ms;
 
   // No daemon runs yet, whatever the layout says. What happens is told to `trace`, unless that is null.
