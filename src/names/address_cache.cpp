@@ -21,8 +21,10 @@ std::optional<AddressCache::Candidate> AddressCache::find(const Address& address
     if (judged == Verdict::renew && (line || entry->renewal_asked)) judged = Verdict::serve;
     if (judged != Verdict::confirm || !line) return Candidate{entry->fact, judged};
   }
+  if (!line) return std::nullopt;
   // A line has no lease: the site wrote it so that nobody need be asked.
-  return line ? std::optional{Candidate{*line, Verdict::serve}} : std::nullopt;
+  return Candidate{*line,
+                   entry != nullptr && entry->failed > line->as_of ? Verdict::confirm : Verdict::serve};
 }
 
 void AddressCache::note_use(const Address& address, Verdict verdict) {
@@ -75,7 +77,7 @@ bool AddressCache::compared(const Address& address) const {
 }
 
 void AddressCache::set_compared(const Address& address) {
-  if (mentions(address) || file_.lines.find(address) != nullptr) entry_for(address).compared_in = round_;
+  if (concerns(address)) entry_for(address).compared_in = round_;
 }
 
 bool AddressCache::learn(const Address& address, const AddressFact& fact) {
@@ -88,6 +90,7 @@ bool AddressCache::learn(const Address& address, const AddressFact& fact) {
   if (held.owner.gid && fact.as_of < held.as_of) return false;
   const bool same = entry.live() && held.owner.gid == fact.owner.gid;
   if (!entry.live()) ++learnt_;
+  if (fact.as_of >= entry.failed) entry.failed = TimePoint::min();
   if (!same || fact.as_of > held.as_of) {
     entry.renewal_asked = false;
     entry.excused_until = {};
@@ -105,7 +108,10 @@ bool AddressCache::learn(const Address& address, const AddressFact& fact) {
 }
 
 void AddressCache::doubt(const Address& address, TimePoint at) {
-  if (Entry* const entry = entries_.find(address)) entry->horizon.move_to(at);
+  if (!concerns(address)) return;
+  Entry& entry = entry_for(address);
+  if (entry.horizon.at() < at) entry.failed = at;
+  entry.horizon.move_to(at);
 }
 
 void AddressCache::note_daemon(const Address& address, const AddressOwner& owner) {
@@ -123,6 +129,7 @@ void AddressCache::lapse(const Address& address, TimePoint at) {
 }
 
 void AddressCache::lapse(Entry& entry, TimePoint at) {
+  entry.failed = TimePoint::min();
   if (!entry.live()) return;
   --learnt_;
   entry.fact.source = AddressOrigin::none;
@@ -174,7 +181,7 @@ std::optional<CachedAddress> AddressCache::next(size_t& position) const {
 }
 
 AddressCache::Entry& AddressCache::entry_for(const Address& address) {
-  if (entries_.size() >= env_.limits.addresses && !mentions(address)) prune();
+  if (entries_.size() >= env_.limits.addresses && entries_.find(address) == nullptr) prune();
   return entries_.find_or_add(address);
 }
 

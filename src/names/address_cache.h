@@ -55,7 +55,10 @@ class AddressCache {
   std::optional<AddressFact> filed(const Address& address) const;
   // Who has it by the newer of those two, trusted or not. Zero where there is neither.
   Gid last_owner(const Address& address) const;
-  bool mentions(const Address& address) const { return entries_.find(address) != nullptr; }
+  // Whether it has an entry or a line.
+  bool concerns(const Address& address) const {
+    return entries_.find(address) != nullptr || file_.lines.find(address) != nullptr;
+  }
   Horizon horizon(const Address& address) const;
   bool trusts(const Address& address, TimePoint as_of) const {
     return judge(as_of, horizon(address), env_.address_term, env_.now()) != Verdict::confirm;
@@ -68,6 +71,7 @@ class AddressCache {
 
   // Returns whether the fact was new enough to count.
   bool learn(const Address& address, const AddressFact& fact);
+  // The kernel has found no owner. That may hide a move, so even a line of the hosts file is confirmed once.
   void doubt(const Address& address, TimePoint at);
   void doubt_all() { horizon_.move_to(env_.now()); }
   // Whether the owner has a daemon that can be asked by unicast.
@@ -101,6 +105,7 @@ class AddressCache {
     Horizon horizon;
     Horizon other_owner;  // When a port other than the fact's last had it.
     TimePoint excused_until;
+    TimePoint failed = TimePoint::min();  // See doubt(), until a look-up has ended.
   };
 
   Verdict verdict(const Entry& entry) const {

@@ -136,7 +136,7 @@ void AddressFinder::on_neighbour(const Neighbour* neighbour) {
     cache.doubt(address, neighbour->confirmed + Duration{1});
     if (lookup != nullptr && neighbour->confirmed >= lookup->query().started)
       lookup->on_solicitation_failed();
-  } else if (lookup != nullptr || cache.mentions(address) || cache.filed(address)) {
+  } else if (lookup != nullptr || cache.concerns(address)) {
     // Other entries are read when somebody asks. One that contradicts the hosts file may be gone by then.
     learn(address, fact_of(*neighbour, port.info()));
   }

@@ -40,15 +40,17 @@ void PathLearner::learn_path(const PathQuery& query, const Candidate& said, std:
   if (!query.dgid || query.dgid == path.dgid) cache_.store(query, said, user);
 }
 
-bool PathLearner::stands(const PathQuery& query, const PathResult& failure) const {
+bool PathLearner::stands(const PathQuery& query, const PathResult& failure, TimePoint asked) const {
   // That the port is there does not speak against a constraint that cannot be met.
   const Gid gid = failure.conclusive() && speaks_of_port(query) ? query.dgid : Gid{};
-  return port_.trust().judge(Denial{gid, local_.pkey, failure.said.as_of});
+  return port_.trust().judge(Denial{gid, local_.pkey, failure.said.as_of}, asked);
 }
 
 std::optional<PathResult> PathLearner::recent_failure(const PathQuery& query) const {
   std::optional<PathResult> failure = failures_.find(query, env_.now());
-  if (failure && !stands(query, *failure)) failure.reset();
+  // As all facts, it is as old as its request. A slow SA itself keeps a client's loop from turning quickly.
+  if (failure && (env_.now() - failure->said.as_of >= failures_.kMemory || !stands(query, *failure)))
+    failure.reset();
   return failure;
 }
 

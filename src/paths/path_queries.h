@@ -49,6 +49,10 @@ class PathQueries : private PathScope {
   PathHandler to_hook(const PathQuery& query) const { return std::bind_front(late_, local_, query); }
 
   bool open(const PathQuery& query) const { return shareable(query, {}).has_value(); }
+  bool at_sa(const PathQuery& query) const {
+    const std::optional<uint64_t> id = shareable(query, {});
+    return id && requests_.find(*id)->sent;
+  }
   bool awaited(const PathQuery& query) const {
     const std::optional<uint64_t> id = shareable(query, {});
     return id && requests_.awaited(*id);
@@ -83,7 +87,7 @@ class PathQueries : private PathScope {
   Callback<const LocalEnd&, const PathQuery&, const PathResult&> late_;
   Ticket takes_late_ =
       late_.bind([this](const LocalEnd& from, const PathQuery& query, const PathResult& result) {
-        if (from == local_) on_result_(query, result, std::nullopt);
+        if (from.gid == local_.gid && from.pkey == local_.pkey) on_result_(query, result, std::nullopt);
       });
 };
 

@@ -5,15 +5,6 @@
 namespace acmd {
 namespace {
 
-// Under an LMC, the path that was asked for by LID may be held as the answer to a question by GID.
-std::optional<Candidate> held_by(const PathSource& source, const PathQuery& query, const PathResult& result) {
-  std::optional<Candidate> held = source.find(query);
-  if (held || !query.dlid || !result.ok()) return held;
-  const PathRecord& said = result.said.path;
-  held = source.find({.dgid = said.dgid, .constraints = query.constraints});
-  return held && held->path.dlid == said.dlid && held->path.slid == said.slid ? held : std::nullopt;
-}
-
 // Where a port is, the answer itself shows, so that needs no doubt of older paths. Nor does it speak against
 // another GID at its LID: virtual functions share one.
 bool only_moved(const PathRecord& held, const PathRecord& said) {
@@ -24,43 +15,51 @@ bool only_moved(const PathRecord& held, const PathRecord& said) {
 }  // namespace
 
 void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
-  const TimePoint as_of = result.said.as_of;
-  PathTrust& trust = port_.trust();
-  const bool under_qos = port_.features().last_with_qos();
+  const PathRecord& said = result.said.path;
+  // Under an LMC, one path can be held twice: as the answer to a question by GID, and to one by LID.
+  const PathQuery other_form{
+      .dgid = said.dgid, .dlid = query.dlid ? Lid{} : said.dlid, .constraints = query.constraints};
   std::optional<Gid> contradicted;
   for (PathSource* const source : sources_.all) {
-    const std::optional<Candidate> held = held_by(*source, query, result);
-    if (!held || held->as_of > as_of || (held->assumes_no_qos && under_qos)) continue;
-    const Difference difference = trust.compare(held->path, result.path(), as_of);
-    const Judgement judgement = trust.judge(*held, demand());
-    const Reason reason = judgement.reason;
-    const bool served = judgement.action() != Action::ask;
-    const bool cached = source == &sources_.cache;  // The cache takes the new path anyway.
-    if (difference == Difference::sl) {
-      // That may be chance, but the old path is not worth keeping for an outage.
-      if (!cached && !served && reason != Reason::contradicted) contradicted = held->path.dgid;
-    } else if (difference == Difference::moved ? !only_moved(held->path, result.said.path)
-                                               : difference != Difference::none) {
+    const std::optional<Candidate> held = source->find(query);
+    if (held && contradicts(*source, *held, query, result, /*replaced=*/source == &sources_.cache))
       contradicted = held->path.dgid;
-    }
-    // A path that was known to be out of date says nothing of its source.
-    const bool outdated = reason == Reason::moved || reason == Reason::gone ||
-                          reason == Reason::contradicted || reason == Reason::trap;
-    if (outdated && difference != Difference::none) continue;
-    if (held->assumes_no_qos && (difference == Difference::sl || difference == Difference::attributes)) {
-      port_.features().doubt(as_of);  // QoS may have been switched on, and both be right.
-      continue;
-    }
-    if (cached || (difference == Difference::none && dictates_attributes(query.constraints))) continue;
-    if (difference == Difference::sl) {
-      source->on_compared(*held, difference, as_of);
-      // What is not being served can wait for its verdict until hits have paid for that.
-      if (!served && !port_.savings().spend(kSlRepeats)) continue;
-    }
-    compare(query, held->path, result,
-            [source, held = *held, as_of](Difference settled) { source->on_compared(held, settled, as_of); });
+    const std::optional<Candidate> twice =
+        result.ok() && (query.dlid || local_.lmc != 0) ? source->find(other_form) : std::nullopt;
+    if (twice && (!held || held->use != twice->use) && twice->path.dlid == said.dlid &&
+        twice->path.slid == said.slid && contradicts(*source, *twice, query, result, /*replaced=*/false))
+      contradicted = said.dgid;
   }
-  if (contradicted) trust.note(observed::Change{Reason::contradicted, as_of, contradicted});
+  if (contradicted)
+    port_.trust().note(observed::Change{Reason::contradicted, result.said.as_of, contradicted});
+}
+
+bool Verifier::contradicts(PathSource& source, const Candidate& held, const PathQuery& query,
+                           const PathResult& result, bool replaced) {
+  const TimePoint as_of = result.said.as_of;
+  if (held.as_of > as_of || (held.assumes_no_qos && port_.features().last_with_qos())) return false;
+  const Difference difference = port_.trust().compare(held.path, result.path(), as_of);
+  const Judgement judgement = port_.trust().judge(held, demand());
+  const Reason reason = judgement.reason;
+  const bool served = judgement.action() != Action::ask;
+  const bool cached = &source == &sources_.cache;
+  // A path that was known to be out of date says nothing of its source.
+  const bool outdated = difference != Difference::none && (is_hint(reason) || reason == Reason::gone);
+  // QoS may have been switched on, and both be right.
+  const bool by_qos =
+      held.assumes_no_qos && (difference == Difference::sl || difference == Difference::attributes);
+  if (!outdated && by_qos) port_.features().doubt(as_of);
+  if (!outdated && !by_qos && !cached &&
+      (difference != Difference::none || !dictates_attributes(query.constraints))) {
+    if (difference == Difference::sl) source.on_compared(held, as_of, difference);
+    // What is not being served can wait for its verdict until hits have paid for that.
+    if (difference != Difference::sl || served || port_.savings().spend(kSlRepeats))
+      compare(query, held.path, result, std::bind_front(&PathSource::on_compared, &source, held, as_of));
+  }
+  // Another SL may be chance. But the old path is then not worth keeping, unless a whole source hangs on it.
+  if (difference == Difference::sl) return !replaced && (cached || !served) && reason != Reason::contradicted;
+  return difference == Difference::moved ? !only_moved(held.path, result.said.path)
+                                         : difference != Difference::none;
 }
 
 void Verifier::compare(const PathQuery& query, const PathRecord& held, const PathResult& result,

@@ -29,6 +29,9 @@ class Verifier : private PathScope {
   void abandon();
 
  private:
+  // Tells the source too. `replaced`: the answer is about to take the place of that path.
+  bool contradicts(PathSource& source, const Candidate& held, const PathQuery& query,
+                   const PathResult& result, bool replaced);
   void repeat(const PathQuery& query, uint8_t sl, unsigned times, bool changed = false);
   void settle(bool random);
 

@@ -44,8 +44,13 @@ void GroupRequests::Request::begin() {
 
 void GroupRequests::Request::send() {
   const Duration try_time = all_.try_time();
-  Duration wait = began_ + try_time * ++tries_ - all_.env_.now();
-  if (tries_ == 1 && all_.env_.options.retries > 0 && all_.quiet()) wait = std::min(wait, kEarlySecondTry);
+  const unsigned retries = all_.env_.options.retries;
+  Duration wait = began_ + try_time * std::min(++tries_, retries + 1) - all_.env_.now();
+  // A host that has only just joined may have come up with its peers, and be the first in the group.
+  const bool may_repeat = retries > 0 || began_ < all_.joined_ + kEarlySecondTry;
+  const bool early = tries_ == 1 && may_repeat && all_.quiet();
+  last_try_ = tries_ > retries && !early;
+  if (early) wait = std::min(wait, kEarlySecondTry);
   // Hosts whose requests overran the peer together must not try again together.
   try_timer_.start(std::max(wait, Duration::zero()) +
                    all_.env_.scheduler.jitter(std::min(wait, try_time) / 8));
@@ -53,7 +58,7 @@ void GroupRequests::Request::send() {
 }
 
 void GroupRequests::Request::on_try_timer() {
-  if (!queued()) return tries_ > all_.env_.options.retries ? fail(Failure::no_peer_answered) : send();
+  if (!queued()) return last_try_ ? fail(Failure::no_peer_answered) : send();
   if (!all_.channel_.ready()) return fail(Failure::group_not_joined);
   const Duration left = queueing_ends_ - all_.env_.now();
   left > Duration::zero() ? try_timer_.start(left) : fail(Failure::over_limit);
@@ -92,6 +97,7 @@ void GroupRequests::on_answered(bool overheard) {
 }
 
 void GroupRequests::on_channel_change() {
+  joined_ = env_.now();
   if (channel_.refused()) join_refused_.notify();
   limiter_.wake();
 }

@@ -50,6 +50,7 @@ class GroupRequests {
     TimePoint queueing_ends_;
     TimePoint began_;
     unsigned tries_ = 0;
+    bool last_try_ = false;
     Failure failure_ = Failure::none;
     Timer try_timer_;
     Timer release_timer_;
@@ -80,6 +81,7 @@ class GroupRequests {
   Pacer heard_;
   Pacer hurried_;
   TimePoint last_answer_;
+  TimePoint joined_;  // Or when the endpoint last changed.
 };
 
 }  // namespace acmd

@@ -14,7 +14,7 @@ constexpr std::array kTraps{GidTrap::went, GidTrap::came};
 
 TrapSubscription::TrapSubscription(Scheduler& scheduler, Log& log, SaLink& link, SaClient& client)
     : scheduler_(scheduler), log_(log), link_(link), client_(client), timer_(scheduler, [this] {
-        subscribe(0);
+        subscribe(next_);
       }) {}
 
 void TrapSubscription::start_over(Duration spread) {
@@ -26,6 +26,7 @@ void TrapSubscription::suspend() {
   request_.reset();
   timer_.stop();
   backoff_.reset();
+  next_ = 0;
   state_ = wanted_ ? Subscription::pending : Subscription::off;
 }
 
@@ -33,6 +34,7 @@ void TrapSubscription::want(bool wanted) {
   if (std::exchange(wanted_, wanted) == wanted) return;
   request_.reset();
   timer_.stop();
+  next_ = 0;
   state_ = wanted ? Subscription::pending : Subscription::off;
   if (client_.port().active() && (wanted || may_be_subscribed_)) timer_.start({});
 }
@@ -52,6 +54,7 @@ void TrapSubscription::subscribe(size_t trap) {
   }
 
   may_be_subscribed_ = true;
+  next_ = trap;
   const auto answered = [this, trap](const SaReply& reply) {
     request_.reset();
     if (reply.ok() || !wanted_) return subscribe(trap + 1);

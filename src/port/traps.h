@@ -29,6 +29,7 @@ class TrapSubscription {
   Log& log_;
   SaLink& link_;
   SaClient& client_;
+  size_t next_ = 0;  // The trap to go on with after a failure.
   bool may_be_subscribed_ = false;
   bool wanted_ = false;
   Subscription state_ = Subscription::off;

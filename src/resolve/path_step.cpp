@@ -185,7 +185,7 @@ class PathStep : private Pass {
     return hides_service() || result.given_for != QosFields::of(query_.constraints);
   }
 
-  // Nothing where it has to be asked for again, or its destination probed.
+  // Nothing where it has to be asked for again.
   Choice judge_awaited(const PathResult& result) const {
     Candidate said = result.said;
     said.assumes_no_qos = assumes_no_qos(result);
@@ -198,13 +198,13 @@ class PathStep : private Pass {
     Demand demanded = demand();
     demanded.at = progress.path->since;
     const Judgement judgement = port_.trust().judge(said, demanded);
-    const bool stands = judgement.reason == Reason::fresh || judgement.reason == Reason::qos_unconfirmed;
+    const bool stands = judgement.action() != Action::ask || judgement.reason == Reason::qos_unconfirmed;
     return stands ? Choice{said, judgement} : Choice{};
   }
 
   // Returns whether the question is dealt with.
   bool take_failure(const PathResult& result) {
-    if (result.conclusive() && !paths_.learner.stands(query_, result)) return false;
+    if (result.conclusive() && !paths_.learner.stands(query_, result, since_)) return false;
     if (assumes_no_qos(result)) {
       if (!port_.features().last_without_qos()) return false;
       need.features = demand().no_qos == Verdict::confirm && progress.features_of != &port_;
@@ -261,7 +261,9 @@ class PathStep : private Pass {
       if (!progress.asked_sa) paths_.prefetch(query_, reason);
       // An SA that is out gets only a brief try, which must begin now.
       const bool brief = need.until_outage && port_.sa().out();
-      if (!brief && paths_.prefetch_pending(query_) && within_detour()) return;
+      // Nor is anything saved by giving up a request that has left.
+      const bool sent = has_request() && paths_.queries.at_sa(query_);
+      if (!brief && !sent && paths_.prefetch_pending(query_) && within_detour()) return;
       if (progress.path_since && !progress.asked_sa && progress.reason == reason &&
           env.now() >= since_ + progress.detour)
         paths_.sources.map.count_late();

@@ -8,6 +8,9 @@ namespace {
 
 // Above the time that a full queue takes at a healthy SA, so that a crowd does not ask everything twice.
 constexpr Duration kLeastWait = 200ms;
+// An answer is overdue after twice the round trip, or this much more than it. So the silence of an SA that
+// took 5 s is still noticed before the kernel's request ends.
+constexpr Duration kLongestMargin = 3s;
 constexpr unsigned kRoundsUntilOut = 4;
 // While the SA is silent, a new request need not sit out a long pause: the SA may be back.
 constexpr Duration kDemandSpacing = 1s;
@@ -20,6 +23,7 @@ constexpr Duration kDeadSpacing = 100ms;
 constexpr Duration kRoundTripMemory = 5min;
 constexpr Duration kCrowdMemory = 10s;
 constexpr unsigned kLossesInCrowd = 3;
+constexpr uint64_t kTriesPerAnswerInCrowd = 3;
 // A queue for a slow SA is worth its wait. Once a request has used up its tries, one this long is not.
 constexpr Duration kLongLossyQueue = 40s;
 
@@ -32,13 +36,13 @@ constexpr size_t kOptionalTries = 3;
 constexpr Duration kOptionalHold = 250ms;
 constexpr unsigned kTurnsBeforeBackground = 8;
 
-bool answers(const SaMessage& message, const SaRequest& request) {
+bool answers(const SaMessage& message, const SaTries::Try& request) {
   const SaHeader& header = message.header;
   if (header.method != response_to(request.method)) return false;
   if (request.method == SaMethod::get_multi) return true;  // Path records, unless it is refused.
   if (header.attribute != request.attribute) return false;
   return header.status != SaStatus::ok || request.method == SaMethod::get_table ||
-         message.payload.size() >= request.record.size();
+         message.payload.size() >= request.record_size;
 }
 
 // Where no SA listens, its host's kernel answers in this way. It ignores tables and MultiPathRecords, so for
@@ -88,6 +92,7 @@ struct SaClient::Call {
   unsigned unanswered = 0;  // To any.
   bool refused = false;     // Its latest try got BUSY.
   uint64_t last_serial = 0;
+  Counters<SaCount> counts_before;  // The port's, at its first try.
   TimePoint submitted;
   TimePoint first_sent;
   TimePoint last_sent;
@@ -182,7 +187,7 @@ void SaClient::hasten(const void* owner, TimePoint send_by) {
 Duration SaClient::least_wait() const { return std::min(kLeastWait, timeout() / (kRoundsUntilOut + 2)); }
 
 Duration SaClient::answer_wait() const {
-  return std::max(least_wait(), std::min(2 * round_trip_, timeout()));
+  return std::max(least_wait(), std::min(round_trip_ + std::min(round_trip_, kLongestMargin), timeout()));
 }
 
 Duration SaClient::next_round() {
@@ -391,6 +396,7 @@ SaClient::Call* SaClient::pop(QueueClass queue_class) {
   }
   dequeued(*call);
   call->first_sent = now;
+  call->counts_before = stats_.counts;
   call->deadline = in_doubt() ? queue_deadline(*call) : now + timeout();
   flying_.splice(flying_.end(), waiting_, call->self);
   return call;
@@ -436,7 +442,8 @@ void SaClient::transmit(Call& call) {
                    ? std::max(lifetime, kPatientTry)
                    : std::min(lifetime, std::max({kBriefTry, 2 * answer_wait(), 2 * (*round_ends_ - now)}));
   }
-  tries_.add({call.last_serial, call.id, kind, now, now + lifetime, request.on_late});
+  tries_.add({call.last_serial, call.id, kind, now, now + lifetime, request.method, request.attribute,
+              request.record.size(), request.on_late});
   const SaHeader header{.method = request.method,
                         .transaction = static_cast<uint32_t>(call.last_serial),
                         .attribute = request.attribute,
@@ -521,14 +528,16 @@ void SaClient::on_silent_round() {
 }
 
 // A short outage loses all requests once, and a bad cable some of them again. More than a window of them that
-// are lost time after time show an SA whose queue is full, as when all hosts of a job pass their windows at
-// once. They go back into the queue, which is the shorter way then.
+// are lost time after time, while few others are answered, show an SA whose queue is full, as when all hosts
+// of a job pass their windows at once. They go back into the queue, which is the shorter way then.
 void SaClient::watch_for_crowd() {
   const TimePoint now = scheduler_.now();
   if (now < crowded_until_ && !waiting_.empty()) crowded_until_ = now + kCrowdMemory;
   if (flying_.size() <= SaWindow::kLargest) return;
   const auto lost = [&](const Call& call) {
-    return call.tries >= kLossesInCrowd && missed(call) && now >= resend_time(call);
+    const auto since = [&](SaCount count) { return stats_.counts[count] - call.counts_before[count]; };
+    return call.tries >= kLossesInCrowd && missed(call) && now >= resend_time(call) &&
+           since(SaCount::requests) > kTriesPerAnswerInCrowd * since(SaCount::answers);
   };
   if (std::cmp_less_equal(std::ranges::count_if(flying_, lost), SaWindow::kLargest)) return;
   crowded_until_ = now + kCrowdMemory;
@@ -556,15 +565,16 @@ void SaClient::receive(Bytes bytes, Lid sender) {
   const auto found = std::ranges::find(flying_, answered->call, &Call::id);
   // Without its call, a late answer still shows how slow the SA is.
   Call* const call = found == flying_.end() ? nullptr : &*found;
-  if (!header.is_response() || (call != nullptr && !answers(*message, call->request))) {
-    return stats_.drops.add(SaDrop::malformed);
-  }
+  if (!answers(*message, *answered)) return stats_.drops.add(SaDrop::malformed);
 
   tries_.remove(answered->serial);
   if (answered->serial < first_serial_) {
     stats_.drops.add(SaDrop::unexpected);
     // It may be the old SM's last word, but just as well a sign that the SA is not out.
     if (!says_dead(header) && header.status != SaStatus::busy && !out()) silent_rounds_ = 0;
+    // It is too old to be served, but newer than what is kept for an outage.
+    if (header.status == SaStatus::ok && answered->on_late)
+      answered->on_late({.message = message, .sent = answered->sent});
   } else {
     if (call != nullptr) --call->unanswered;
     said_dead_ = says_dead(header);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "ib/mad.h"
 #include "interfaces/sa_link.h"
 
 namespace acmd {
@@ -32,6 +33,10 @@ class SaTries {
     Kind kind{};
     TimePoint sent;
     TimePoint expires;
+    // What its answer must look like, also once the request has ended.
+    SaMethod method{};
+    SaAttribute attribute{};
+    size_t record_size = 0;
     std::function<void(const SaReply&)> on_late;
   };
 

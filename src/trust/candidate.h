@@ -88,6 +88,13 @@ constexpr auto names(Reason) {
                                           "port_changed", "qos_changed", "forgotten"});
 }
 
+// Such news of one destination speaks against older answers, but not against the one that a question has
+// waited for: with no daemon, that would be the answer. A trap that comes before it also left the SA before
+// it.
+constexpr bool is_hint(Reason reason) {
+  return reason == Reason::contradicted || reason == Reason::moved || reason == Reason::trap;
+}
+
 // From the best to the worst.
 enum class Action : uint8_t { serve, probe, ask };
 

@@ -85,7 +85,9 @@ Difference PathTrust::compare(const PathRecord& held, const std::optional<PathRe
 // Why its attributes are not trusted.
 std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const Demand& demand,
                                                const Doubt& doubt, const Evidence& evidence) const {
-  if (evidence.at > candidate.as_of && evidence.lid != candidate.path.dlid.base(port_.lmc))
+  // A peer's message may be older than the answer that it has crossed. A probe settles that for its question.
+  const bool crossed = evidence.hearsay && candidate.as_of >= demand.at;
+  if (!crossed && evidence.at > candidate.as_of && evidence.lid != candidate.path.dlid.base(port_.lmc))
     return evidence.lid ? Reason::moved : Reason::gone;
   if (doubt.horizon.hides(candidate.as_of)) return doubt.reason;
   if (candidate.vouched == TimePoint::min()) return Reason::unchecked;
@@ -100,10 +102,7 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
   const PathRecord& path = candidate.path;
   const Evidence evidence = evidence_of(path.dgid, demand.partition);
   Doubt doubt = doubt_of(path.dgid);
-  // A path from after the question stands against hints that others have been wrong: with no daemon it would
-  // be the answer.
-  if ((doubt.reason == Reason::contradicted || doubt.reason == Reason::moved) && candidate.as_of >= demand.at)
-    doubt = {};
+  if (is_hint(doubt.reason) && candidate.as_of >= demand.at) doubt = {};
   const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
   const bool refuted = std::max(doubt.refuted, qos_changed_).hides(candidate.as_of) ||
                        (distrust != Reason::unchecked && all_.refuted.hides(candidate.vouched));
@@ -129,10 +128,11 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
           .renew_qos = no_qos == Verdict::renew};
 }
 
-bool PathTrust::judge(const Denial& denial) const {
+bool PathTrust::judge(const Denial& denial, TimePoint asked) const {
   const Evidence evidence = evidence_of(denial.gid, denial.partition);
   const bool seen_since = evidence.lid && evidence.at > denial.as_of;
-  const Horizon came = denial.gid ? doubt_of(denial.gid).horizon : arrival_;
+  const Doubt doubt = denial.gid ? doubt_of(denial.gid) : Doubt{arrival_, Reason::trap};
+  const Horizon came = is_hint(doubt.reason) && denial.as_of >= asked ? Horizon{} : doubt.horizon;
   // The SA may have said the same again since.
   const TimePoint as_of = denial.gid && !evidence.lid ? std::max(denial.as_of, evidence.at) : denial.as_of;
   return !seen_since && !std::max(all_.horizon, came).hides(as_of);

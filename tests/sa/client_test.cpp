@@ -393,6 +393,48 @@ TEST_F(SaTest, AnAnswerIsKeptThoughNobodyWaitsForItAnyMore) {
   EXPECT_EQ(dated, link.sent[0].when);
 }
 
+TEST_F(SaTest, ALateAnswerMustBeAsWellFormedAsAnyOther) {
+  int late = 0;
+  send({.on_late = [&](const SaReply&) { ++late; }}).ticket.reset();
+  scheduler.advance(5s);
+  ASSERT_EQ(client.in_flight(), 0U);
+  const std::vector<uint8_t> reply = reply_to(0);
+  client.receive(Bytes{reply}.first(SaHeader::kSize + PathRecord::kSize - 1), kSm);
+  EXPECT_EQ(late, 0);
+  client.receive(reply, kSm);
+  EXPECT_EQ(late, 1);
+}
+
+TEST_F(SaTest, AnAnswerFromBeforeTheNewLidOfOurPortIsALateOne) {
+  int late = 0;
+  const Call& call = send({.on_late = [&](const SaReply&) { ++late; }});
+  port.lid = {10};
+  client.set_port(port, PortEvent::changed);
+  answer(0);
+  EXPECT_EQ(call.replies, 0);
+  EXPECT_EQ(late, 1);
+}
+
+TEST_F(SaTest, TheSilenceOfAVerySlowSaIsNoticedBeforeTheKernelGivesUp) {
+  client.configure({.retries = 5});
+  send();
+  serve(5s);
+  send({.send_by = scheduler.now()});
+  scheduler.advance(11500ms);
+  EXPECT_TRUE(client.out());
+}
+
+TEST_F(SaTest, ACableThatLosesEveryOtherTryIsNoCrowd) {
+  for (int i = 0; i < 160; ++i) send({.send_by = scheduler.now()});
+  const TimePoint start = scheduler.now();
+  for (size_t next = 1; !all_answered(); next += 2) {
+    while (link.sent.size() <= next) await_send();
+    scheduler.advance(std::max(link.sent[next].when + 100ms - scheduler.now(), Duration{}));
+    answer(next);
+  }
+  EXPECT_LT(scheduler.now() - start, 3s);
+}
+
 TEST_F(SaTest, PausesAfterBusy) {
   const Call& call = send();
   answer(0, SaStatus::busy);
@@ -565,6 +607,17 @@ TEST_F(SessionTest, SubscribesToBothTrapsAndEndsBoth) {
     EXPECT_EQ(traps.state(), wanted ? Subscription::active : Subscription::off);
     EXPECT_FALSE(traps.under_way());
   }
+}
+
+TEST_F(SessionTest, AfterAFailureOnlyTheMissingTrapIsAskedFor) {
+  traps.want(true);
+  await_send();
+  answer(0);
+  answer(1, SaStatus::attribute_unsupported);
+  await_send();
+  answer(2);
+  EXPECT_EQ(link.sent.at(2).payload, link.sent.at(1).payload);
+  EXPECT_EQ(traps.state(), Subscription::active);
 }
 
 TEST_F(SessionTest, DoesNotSubscribeWhereAnotherProgramHasTheReports) {

@@ -114,6 +114,25 @@ TEST(Overtaken, WhatTheKernelLearnsWhileNobodyAsksCountsAgainstTheHostsFile) {
   EXPECT_FALSE(host.kernel.followed()) << "the kernel knows no names";
 }
 
+TEST(Overtaken, ALineOfTheHostsFileIsConfirmedOnceAfterTheKernelHasFoundNoOwner) {
+  Cluster cluster{3, {.daemons = 1}};
+  Host& host = cluster.host(1);
+  cluster.host(2).add_ip(roaming_ip());
+  host.resolver().preload_hosts({{roaming_ip(), cluster.host(2).gid()}}, cluster.scheduler().now());
+  cluster.pass(1s);
+  cluster.host(2).remove_ip(roaming_ip());
+  host.kernel.ping(roaming_ip());
+  EXPECT_EQ(host.resolve(to(roaming_ip())).address_origin, AddressOrigin::hosts_file);
+  const size_t broadcasts = host.kernel.broadcasts;
+  EXPECT_TRUE(host.resolve(to(roaming_ip())).address_cached);
+  EXPECT_EQ(host.kernel.broadcasts, broadcasts);
+
+  cluster.pass(1min);
+  host.kernel.ping(roaming_ip());
+  cluster.host(3).add_ip(roaming_ip());
+  EXPECT_TRUE(gives(host.resolve(to(roaming_ip())), cluster.truth(1, 3)));
+}
+
 TEST(Overtaken, AVerifiedPathCountsAgainstARouteFileThatIsReadLater) {
   Cluster cluster{3, {.daemons = 1}};
   const auto load = route_file_of(cluster);

@@ -57,6 +57,15 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {45'069'486, "a route file that is loaded between a port's leaving and its return"},
       {45'078'367, "a route file's rate, against an answer from while QoS seemed to have come"},
       {45'091'258, "an awaited address that a flush has dropped"},
+      {53'423'631, "the route file's SL for this port, once it is back at an earlier LID"},
+      {53'904'018, "an SL by LID that an answer by GID has contradicted, under an LMC"},
+      {44'072'439, "a stale rate, against an answer that this port's new LID has overtaken"},
+      {48'026'840, "a third round trip, after traps that came before the answers"},
+      {53'274'832, "a refusal, after traps that came before each \"no path\""},
+      {53'002'605, "a request that was given up for the map, though it had left"},
+      {53'127'353, "a slow SA's \"no path\", remembered from its arrival"},
+      {53'226'209, "a second request, since an old message of a peer has crossed the first"},
+      {53'282'319, "the only multicast under `retries 0`, before the peers have joined"},
       {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }

@@ -125,7 +125,7 @@ bool MapPaths::prefetch_pending(const PathQuery& query) const {
   return !port_.trust().horizon().hides(env_.now() - map::kMaxSkew) && env_.path_term.end > map::kMaxSkew;
 }
 
-void MapPaths::on_compared(const Candidate& held, Difference difference, TimePoint as_of) {
+void MapPaths::on_compared(const Candidate& held, TimePoint as_of, Difference difference) {
   // The map may know of a change that came after the SA's answer, and a lapsed one promises nothing.
   if (!refutes_source(difference) || !current() || as_of < feed_.value().held()->arrived) return;
   counts_.add(MapCount::mismatch);

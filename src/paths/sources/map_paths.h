@@ -38,7 +38,7 @@ class MapPaths final : public PathSource {
   // Where the publisher is at work for a crowd or on this host's fetch, and the SA would take longer still:
   // this host's turn. A question's detour counts from then.
   TimePoint turn() const { return feed_ && wanted_.size() >= kWorthATurn ? feed_->turn() : TimePoint::min(); }
-  void on_compared(const Candidate& held, Difference difference, TimePoint as_of) override;
+  void on_compared(const Candidate& held, TimePoint as_of, Difference difference) override;
   // Whether chance has it that this host holds the path that was just served against the SA. A folder or a
   // URL may have anybody's map. A publisher that signs its heads compares them with this fabric's SA itself.
   bool take_check();

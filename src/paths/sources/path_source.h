@@ -36,7 +36,7 @@ class PathSource : protected PathScope {
   // Whether it should rather wait for this source, which announces its news.
   virtual bool prefetch_pending(const PathQuery& /*query*/) const { return false; }
   // An answer of the SA from `as_of` has been held against what find() gave.
-  virtual void on_compared(const Candidate& /*held*/, Difference /*difference*/, TimePoint /*as_of*/) {}
+  virtual void on_compared(const Candidate& /*held*/, TimePoint /*as_of*/, Difference /*difference*/) {}
 };
 
 }  // namespace acmd

@@ -9,6 +9,9 @@ void PathSources::follow_source(const LocalEnd& before) {
   // With another kind of membership, other ports are in reach.
   if (before.pkey && before.pkey != local_.pkey)
     port_.trust().note(observed::Change{Reason::port_changed, env_.now()});
+  // The cache drops the path to this port, so no older one may take its place.
+  if (before.lid && before.lid != local_.lid)
+    port_.trust().note(observed::Change{Reason::contradicted, env_.now(), local_.gid});
   cache.follow_source(before);
   map.follow_source(before);
   routes.follow_source(before);

@@ -78,7 +78,7 @@ bool RouteTable::prefetch_pending(const PathQuery& query) const {
   return env_.now() < check_ends_ && query != check_ && find(query);
 }
 
-void RouteTable::on_compared(const Candidate& held, Difference difference, TimePoint as_of) {
+void RouteTable::on_compared(const Candidate& held, TimePoint as_of, Difference difference) {
   if (difference == Difference::none) checked_ = std::max(checked_, as_of);
   if (refutes_source(difference) && as_of > written_ && !found_wrong_.hides(written_)) {
     found_wrong_.move_to(as_of);

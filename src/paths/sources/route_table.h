@@ -29,7 +29,7 @@ class RouteTable final : public PathSource {
   // One question goes to the SA as the file's check, and the others wait for that.
   void prefetch(const PathQuery& query, Reason reason) override;
   bool prefetch_pending(const PathQuery& query) const override;
-  void on_compared(const Candidate& held, Difference difference, TimePoint as_of) override;
+  void on_compared(const Candidate& held, TimePoint as_of, Difference difference) override;
   // Whether the path that was just served should be renewed. One speaks for the whole file, so of those that
   // are not in steady use, only the first is.
   bool take_renewal(const Candidate& served);
