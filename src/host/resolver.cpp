@@ -215,8 +215,7 @@ Resolver::Flushed Resolver::flush() {
   // For replies that are on their way, and the SA's features.
   for (const auto& port : state_->endpoints.ports().all()) {
     port->trust().note(observed::Change{Reason::flushed, state_->env.now()});
-    KnownFeatures& features = port->features();
-    features.awaited() ? features.start_over({}) : features.distrust();
+    port->features().distrust();
     state_->inquiries.on_disruption(*port);
   }
   Flushed flushed;

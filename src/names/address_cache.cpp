@@ -23,8 +23,9 @@ std::optional<AddressCache::Candidate> AddressCache::find(const Address& address
   }
   if (!line) return std::nullopt;
   // A line has no lease: the site wrote it so that nobody need be asked.
-  return Candidate{*line,
-                   entry != nullptr && entry->failed > line->as_of ? Verdict::confirm : Verdict::serve};
+  const bool doubted =
+      entry != nullptr && entry->failed > std::max({line->as_of, entry->fact.as_of, entry->excused_until});
+  return Candidate{*line, doubted ? Verdict::confirm : Verdict::serve};
 }
 
 void AddressCache::note_use(const Address& address, Verdict verdict) {
@@ -90,7 +91,6 @@ bool AddressCache::learn(const Address& address, const AddressFact& fact) {
   if (held.owner.gid && fact.as_of < held.as_of) return false;
   const bool same = entry.live() && held.owner.gid == fact.owner.gid;
   if (!entry.live()) ++learnt_;
-  if (fact.as_of >= entry.failed) entry.failed = TimePoint::min();
   if (!same || fact.as_of > held.as_of) {
     entry.renewal_asked = false;
     entry.excused_until = {};
@@ -110,7 +110,7 @@ bool AddressCache::learn(const Address& address, const AddressFact& fact) {
 void AddressCache::doubt(const Address& address, TimePoint at) {
   if (!concerns(address)) return;
   Entry& entry = entry_for(address);
-  if (entry.horizon.at() < at) entry.failed = at;
+  entry.failed = at;
   entry.horizon.move_to(at);
 }
 
@@ -129,7 +129,6 @@ void AddressCache::lapse(const Address& address, TimePoint at) {
 }
 
 void AddressCache::lapse(Entry& entry, TimePoint at) {
-  entry.failed = TimePoint::min();
   if (!entry.live()) return;
   --learnt_;
   entry.fact.source = AddressOrigin::none;

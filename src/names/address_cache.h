@@ -79,7 +79,8 @@ class AddressCache {
   void forget_daemon(const Address& address);
   // Its owner no longer had it at that time. The fact is not served again, but still overrules an older file.
   void lapse(const Address& address, TimePoint at);
-  // Its owner was silent while the SA is out. For a few seconds, the fact is served without asking again.
+  // Nobody has answered for it. For a few seconds, its line is served without asking again, and while the SA
+  // is out, so is its fact.
   void excuse(const Address& address);
   bool excused(const Address& address) const;
 
@@ -105,7 +106,7 @@ class AddressCache {
     Horizon horizon;
     Horizon other_owner;  // When a port other than the fact's last had it.
     TimePoint excused_until;
-    TimePoint failed = TimePoint::min();  // See doubt(), until a look-up has ended.
+    TimePoint failed;  // See doubt().
   };
 
   Verdict verdict(const Entry& entry) const {

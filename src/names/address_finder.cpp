@@ -198,6 +198,7 @@ void AddressFinder::on_end(Address address, Failure failure) {
     return start_again(address);
   if (const std::optional<AddressFact> line = cache.filed(address)) {
     cache.lapse(address, env.now());
+    cache.excuse(address);
     return finish(address, result_of(*line));
   }
   if (query.excused()) {

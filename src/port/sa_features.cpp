@@ -42,7 +42,9 @@ Ticket KnownFeatures::confirm(std::function<void()> done, bool urgent, TimePoint
   // A request that nobody waited for may be resting between its tries.
   // And one that has long been the last may be lost.
   const bool lost = scheduler_.now() - client_.last_sent() >= 1s && client_.queued() == 0;
-  if (!request_ || asked_ < sent_since || lost || (waiters_.empty() && client_.out())) ask(urgent);
+  if (!request_ || asked_ < std::max(sent_since, horizon_.at()) || lost ||
+      (waiters_.empty() && client_.out()))
+    ask(urgent);
   if (urgent && !std::exchange(urgent_, true)) client_.hasten(this, scheduler_.now());
   return waiters_.add(std::move(done));
 }

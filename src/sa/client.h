@@ -132,8 +132,8 @@ class SaClient {
   // The SA is dead, or has been silent or busy through four rounds, which take a second unless it was slow
   // before. Only an answer or a new SM ends that, so somebody must go on asking.
   bool out() const { return health_ == SaHealth::silent || health_ == SaHealth::busy; }
-  // Its host has said that no SA runs there, and requests fail at once.
-  bool dead() const { return out() && said_dead_; }
+  // Its host has just said that no SA runs there, and requests fail at once.
+  bool dead() const { return out() && scheduler_.now() < dead_until_; }
   TimePoint health_since() const { return health_since_; }
   TimePoint last_sent() const { return last_sent_; }
   // How long a request waits for a silent SA: longer where that is known to be slow.
@@ -224,7 +224,7 @@ class SaClient {
 
   SaHealth health_ = SaHealth::untried;
   TimePoint health_since_;
-  bool said_dead_ = false;  // In the last answer.
+  TimePoint dead_until_;
   bool error_logged_ = false;
   Timer timer_;
   SaStats stats_;

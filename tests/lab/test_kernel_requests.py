@@ -313,6 +313,7 @@ def test_the_keeper_restores_the_time_out_of_a_killed_daemon(lab, kernel):
     waiting_request(lab, kernel)
     kernel.host.daemon.kill()
     kernel.wait_for_timeout(SHORT)
+    assert kernel.unread_by_listeners() == [], "the kernel would wait for a listener before each request"
     kernel.wait_for_timeout(DEFAULT)
 
 

@@ -426,13 +426,12 @@ TEST_F(SaTest, TheSilenceOfAVerySlowSaIsNoticedBeforeTheKernelGivesUp) {
 
 TEST_F(SaTest, ACableThatLosesEveryOtherTryIsNoCrowd) {
   for (int i = 0; i < 160; ++i) send({.send_by = scheduler.now()});
-  const TimePoint start = scheduler.now();
-  for (size_t next = 1; !all_answered(); next += 2) {
-    while (link.sent.size() <= next) await_send();
-    scheduler.advance(std::max(link.sent[next].when + 100ms - scheduler.now(), Duration{}));
-    answer(next);
+  const TimePoint end = scheduler.now() + 3s;
+  for (size_t next = 1; scheduler.now() < end; scheduler.advance(1ms)) {
+    for (; next < link.sent.size() && link.sent[next].when + 100ms <= scheduler.now(); next += 2)
+      answer(next);
   }
-  EXPECT_LT(scheduler.now() - start, 3s);
+  EXPECT_TRUE(all_answered());
 }
 
 TEST_F(SaTest, PausesAfterBusy) {

@@ -124,6 +124,7 @@ TEST(Overtaken, ALineOfTheHostsFileIsConfirmedOnceAfterTheKernelHasFoundNoOwner)
   host.kernel.ping(roaming_ip());
   EXPECT_EQ(host.resolve(to(roaming_ip())).address_origin, AddressOrigin::hosts_file);
   const size_t broadcasts = host.kernel.broadcasts;
+  cluster.pass(10s);  // Its own solicitation fails too.
   EXPECT_TRUE(host.resolve(to(roaming_ip())).address_cached);
   EXPECT_EQ(host.kernel.broadcasts, broadcasts);
 

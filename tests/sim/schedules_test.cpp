@@ -66,6 +66,9 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {53'127'353, "a slow SA's \"no path\", remembered from its arrival"},
       {53'226'209, "a second request, since an old message of a peer has crossed the first"},
       {53'282'319, "the only multicast under `retries 0`, before the peers have joined"},
+      {54'225'262, "a question that fails early, since the SA was dead before it was silent"},
+      {54'019'086, "a line of the hosts file, after a fact and the kernel's entry have both failed"},
+      {54'473'969, "a wait for features that were asked for before a flush"},
       {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }
