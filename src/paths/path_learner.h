@@ -20,11 +20,6 @@ class PathLearner : private PathScope {
 
  private:
   void learn_path(const PathQuery& query, const Candidate& said, std::optional<Requester> user);
-  // Whether "no path" most likely means that the port is out of reach.
-  bool speaks_of_port(const PathQuery& query) const {
-    return query.dgid && !query.dlid && is_lenient(query.constraints) &&
-           (!query.slid || query.slid == local_.lid);
-  }
 
   PathCache& cache_;
   Verifier& verifier_;

@@ -577,7 +577,7 @@ void SaClient::receive(Bytes bytes, Lid sender) {
       answered->on_late({.message = message, .sent = answered->sent});
   } else {
     if (call != nullptr) --call->unanswered;
-    dead_until_ = says_dead(header) ? scheduler_.now() + kDemandSpacing : TimePoint{};
+    dead_until_ = says_dead(header) ? answered->sent + kDemandSpacing : TimePoint{};
     if (says_dead(header)) {
       on_dead(*answered);
     } else if ((static_cast<uint16_t>(header.status) & UMAD_STATUS_BUSY) != 0) {

@@ -130,9 +130,10 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
 
 bool PathTrust::judge(const Denial& denial, TimePoint asked) const {
   const Evidence evidence = evidence_of(denial.gid, denial.partition);
-  const bool seen_since = evidence.lid && evidence.at > denial.as_of;
+  const bool awaited = denial.as_of >= asked;
+  const bool seen_since = evidence.lid && evidence.at > denial.as_of && !(evidence.hearsay && awaited);
   const Doubt doubt = denial.gid ? doubt_of(denial.gid) : Doubt{arrival_, Reason::trap};
-  const Horizon came = is_hint(doubt.reason) && denial.as_of >= asked ? Horizon{} : doubt.horizon;
+  const Horizon came = is_hint(doubt.reason) && awaited ? Horizon{} : doubt.horizon;
   // The SA may have said the same again since.
   const TimePoint as_of = denial.gid && !evidence.lid ? std::max(denial.as_of, evidence.at) : denial.as_of;
   return !seen_since && !std::max(all_.horizon, came).hides(as_of);

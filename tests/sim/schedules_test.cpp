@@ -69,6 +69,9 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {54'225'262, "a question that fails early, since the SA was dead before it was silent"},
       {54'019'086, "a line of the hosts file, after a fact and the kernel's entry have both failed"},
       {54'473'969, "a wait for features that were asked for before a flush"},
+      {54'775'955, "a question that fails for a dead SA's word that was long on its way"},
+      {54'642'395, "a second request, since a message of a peer has crossed \"no path\""},
+      {54'711'846, "a second request, since the port has left another partition"},
       {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }

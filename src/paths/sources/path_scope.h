@@ -1,6 +1,7 @@
 // What all parts of one endpoint's paths work with. Each part has a copy.
 #pragma once
 
+#include "paths/sources/path_key.h"
 #include "port/port.h"
 
 namespace acmd {
@@ -21,6 +22,11 @@ class PathScope {
       : env_(env), port_(port), local_(local), news_(news) {}
 
   Place place_of(const PathRecord& path) const { return {path.dgid, path.dlid, local_.pkey}; }
+  // Whether "no path" to that question most likely means that the port is out of this partition's reach.
+  bool speaks_of_port(const PathQuery& query) const {
+    return query.dgid && !query.dlid && is_lenient(query.constraints) &&
+           (!query.slid || query.slid == local_.lid);
+  }
   // What a question demands that has not waited.
   Demand demand() const {
     return {local_.pkey, env_.now(), TimePoint::min(), port_.features().verdict(env_.options.route_refresh)};
