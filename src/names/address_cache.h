@@ -53,6 +53,13 @@ class AddressCache {
   const AddressFact* learnt(const Address& address) const;
   // The hosts file's, unless newer evidence has contradicted it.
   std::optional<AddressFact> filed(const Address& address) const;
+  // The same, where it would be served but for doubt().
+  std::optional<AddressFact> doubted_line(const Address& address) const {
+    const std::optional<Candidate> found = find(address);
+    const bool doubted =
+        found && found->fact.source == AddressOrigin::hosts_file && found->verdict == Verdict::confirm;
+    return doubted ? std::optional{found->fact} : std::nullopt;
+  }
   // Who has it by the newer of those two, trusted or not. Zero where there is neither.
   Gid last_owner(const Address& address) const;
   // Whether it has an entry or a line.

@@ -53,8 +53,9 @@ void AddressLookup::next_step() {
 
 void AddressLookup::ask_owner() {
   query_.link = context_.kernel.link_of(query_.address, query_.source);
-  const AddressFact* const known = context_.cache.learnt(query_.address);
-  if (known == nullptr) return give_up_owner();
+  const AddressFact* const known =
+      query_.doubted_line ? &*query_.doubted_line : context_.cache.learnt(query_.address);
+  if (known == nullptr || (query_.doubted_line && query_.sa_out())) return give_up_owner();
   if (query_.sa_out()) context_.check_sa();
   if (known->source == AddressOrigin::description && options_.addr_fallback.sa) {
     objection_timer_.start(kObjectionTime);
@@ -70,7 +71,8 @@ void AddressLookup::ask_owner() {
 
 void AddressLookup::give_up_owner() {
   // While the SA is out, the owners of a whole job may be silent, and asking everyone would be a storm.
-  if (!query_.waiter || query_.excused()) return context_.on_end(query_.address, Failure::no_peer_answered);
+  if (!query_.waiter || query_.excused() || query_.doubted_line)
+    return context_.on_end(query_.address, Failure::no_peer_answered);
   ask_everyone();
 }
 

@@ -66,6 +66,8 @@ struct AddressQuery {
   Timer step_end;                   // A step starts it to say that it is over, or when it will be.
   TimePoint started = now();
   bool confirming = context.cache.learnt(address) != nullptr;
+  // The kernel alone is asked about it, as it would be by any program. The site wrote it to spare the peers.
+  const std::optional<AddressFact> doubted_line = context.cache.doubted_line(address);
   uint64_t transaction = context.env.scheduler.random();
   int link = 0;                   // The interface on which the kernel can solicit the address.
   unsigned requests = 0;          // To the owner, and then anew to everyone.

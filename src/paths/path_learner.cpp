@@ -23,9 +23,8 @@ void PathLearner::learn(const PathQuery& query, const PathResult& result, std::o
     if (result.sa_status == SaStatus::ok) env_.stats.drops.add(ResolveDrop::sa_wrong_path);
     return;
   }
-  if (!stands(query, result)) return;
-  env_.stats.activity.add(Activity::path_removed, cache_.erase(query));
   if (speaks_of_port(query)) port_.saw({{query.dgid, {}, local_.pkey}, result.said.as_of});
+  if (stands(query, result)) env_.stats.activity.add(Activity::path_removed, cache_.erase(query));
 }
 
 void PathLearner::learn_path(const PathQuery& query, const Candidate& said, std::optional<Requester> user) {
@@ -40,10 +39,10 @@ void PathLearner::learn_path(const PathQuery& query, const Candidate& said, std:
   if (!query.dgid || query.dgid == path.dgid) cache_.store(query, said, user);
 }
 
-bool PathLearner::stands(const PathQuery& query, const PathResult& failure, TimePoint asked) const {
+bool PathLearner::stands(const PathQuery& query, const PathResult& failure, TimePoint answered) const {
   // That the port is there does not speak against a constraint that cannot be met.
   const Gid gid = failure.conclusive() && speaks_of_port(query) ? query.dgid : Gid{};
-  return port_.trust().judge(Denial{gid, local_.pkey, failure.said.as_of}, asked);
+  return port_.trust().judge(Denial{gid, local_.pkey, failure.said.as_of, answered});
 }
 
 std::optional<PathResult> PathLearner::recent_failure(const PathQuery& query) const {

@@ -13,8 +13,8 @@ class PathLearner : private PathScope {
   // `user` has asked for it.
   void learn(const PathQuery& query, const PathResult& result, std::optional<Requester> user);
 
-  // Whether nothing that was seen since speaks against a failure, for a question of that time.
-  bool stands(const PathQuery& query, const PathResult& failure, TimePoint asked = TimePoint::max()) const;
+  // Whether nothing that was seen since speaks against a failure. `answered` is as in a Denial.
+  bool stands(const PathQuery& query, const PathResult& failure, TimePoint answered = TimePoint::min()) const;
   std::optional<PathResult> recent_failure(const PathQuery& query) const;
   void forget_failures() { failures_.clear(); }
 

@@ -56,9 +56,8 @@ bool Verifier::contradicts(PathSource& source, const Candidate& held, const Path
     if (difference != Difference::sl || served || port_.savings().spend(kSlRepeats))
       compare(query, held.path, result, std::bind_front(&PathSource::on_compared, &source, held, as_of));
   }
-  // That the port has gone is noted for this partition alone, unless it has been seen since.
-  if (difference == Difference::gone)
-    return !speaks_of_port(query) || !port_.trust().judge(Denial{query.dgid, local_.pkey, as_of});
+  // That the port has gone is noted as evidence, for this partition alone.
+  if (difference == Difference::gone) return !speaks_of_port(query);
   // Another SL may be chance. But the old path is then not worth keeping, unless a whole source hangs on it.
   if (difference == Difference::sl) return !replaced && (cached || !served) && reason != Reason::contradicted;
   return difference == Difference::moved ? !only_moved(held.path, result.said.path)

@@ -60,10 +60,8 @@ void KnownFeatures::ask(bool urgent) {
                            .owner = this,
                            .on_late =
                                [this](const SaReply& reply) {
-                                 if (reply.sent >= as_of_) {
-                                   learn(reply);
-                                   waiters_.notify();
-                                 }
+                                 learn(reply);
+                                 if (reply.sent >= std::max(as_of_, horizon_.at())) waiters_.notify();
                                }},
                           [this](const SaReply& reply) { on_reply(reply); });
 }

@@ -22,7 +22,7 @@ bool awaits_ip_stack(const Answer& answer, IpStack& stack) {
 
 bool under_way(const Question& question, const Need& need) {
   if (need.address) return need.endpoint->names().addresses().asking_since(question.destination).has_value();
-  if (need.sa == Need::Sa::shared) return need.joins.has_value();
+  if (need.sa == Need::Sa::shared) return need.endpoint->paths().queries.open(need.query);
   return need.sa == Need::Sa::no && need.features && need.endpoint->port().features().awaited();
 }
 
@@ -249,6 +249,7 @@ Ticket Inquiries::ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimeP
   const auto on_path = [this, &inquiry, &progress](const PathResult& result) {
     progress.failed_at = result.failure == Failure::sa_silent ? std::optional{env_.now()} : std::nullopt;
     progress.path->result = result;
+    progress.path->came = env_.now();
     ++progress.results;
     progress.answered = progress.answered || result.conclusive();
     inquiry.wake();

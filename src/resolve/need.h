@@ -20,6 +20,7 @@ struct Progress {
     PathQuery query;
     TimePoint since;                   // When the question began to wait for it.
     std::optional<PathResult> result;  // Empty while the request is open.
+    TimePoint came;                    // The result.
     bool of_other_service = false;     // That request, which it shares while QoS is off.
   };
 

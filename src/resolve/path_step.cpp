@@ -59,6 +59,7 @@ class PathStep : private Pass {
             .no_qos = port_.features().verdict(env.path_lease(), since_)};
   }
 
+  // The SA gets the whole question, and the answer is what it says.
   void ask_uncached() {
     drop_best(query_.constraints);
     query_.sgid = from_alias() ? question.source.gid() : port_.info().gid;
@@ -68,7 +69,7 @@ class PathStep : private Pass {
     const PathResult* const result = awaited_path();
     need.features = hides_service() && demand().no_qos == Verdict::confirm && progress.features_of != &port_;
     if (result == nullptr) need.sa = Need::Sa::uncached;
-    if (!need.any()) result->ok() ? serve(result->said) : fail(*result);
+    if (!need.any()) result->ok() ? give(result->said) : fail(*result);
   }
 
   // Returns whether the question is dealt with. Only a peer's own word gives a LID and a group. The SA may
@@ -103,6 +104,7 @@ class PathStep : private Pass {
     return true;
   }
 
+  // Serves the best path that there is, or waits for what it lacks: a probe, the SA, or both.
   void by_sa(bool loopback) {
     const PathResult* const result = awaited_path();
     if (result != nullptr && !result->ok() && result->failure != Failure::sa_silent && take_failure(*result))
@@ -110,7 +112,7 @@ class PathStep : private Pass {
     const Choice choice = best_choice(loopback);
     const Action action = choice.judgement.action();
     answer.reason = choice.judgement.reason;
-    if (action == Action::serve) return serve(choice.candidate.value(), choice);
+    if (action == Action::serve) return serve(choice);
     if (action == Action::probe && choice.source == &paths_.sources.map)
       paths_.sources.map.renew_presence(choice.candidate.value().path.dlid);
     const bool probes = action == Action::probe && wait_for_probe(choice.candidate.value().path);
@@ -167,6 +169,7 @@ class PathStep : private Pass {
     return left <= Duration::zero();
   }
 
+  // Of the sources, and with `loopback` a path that is made up here.
   Choice choose(const Demand& demanded, bool loopback) const {
     const Choice choice = paths_.sources.choose(query_, demanded, hides_service());
     // The SA alone knows a policy's SL, and the site's hop limit.
@@ -197,6 +200,7 @@ class PathStep : private Pass {
     }
     Demand demanded = demand();
     demanded.at = progress.path->since;
+    demanded.answered = progress.path->came;
     const Judgement judgement = port_.trust().judge(said, demanded);
     const bool stands = judgement.action() != Action::ask || judgement.reason == Reason::qos_unconfirmed;
     return stands ? Choice{said, judgement} : Choice{};
@@ -204,7 +208,8 @@ class PathStep : private Pass {
 
   // Returns whether the question is dealt with.
   bool take_failure(const PathResult& result) {
-    if (result.conclusive() && !paths_.learner.stands(query_, result, since_)) return false;
+    const TimePoint answered = result.said.as_of >= since_ ? progress.path->came : TimePoint::min();
+    if (result.conclusive() && !paths_.learner.stands(query_, result, answered)) return false;
     if (assumes_no_qos(result)) {
       if (!port_.features().last_without_qos()) return false;
       need.features = demand().no_qos == Verdict::confirm && progress.features_of != &port_;
@@ -238,46 +243,57 @@ class PathStep : private Pass {
 
   void wait_at_most(Duration left) { need.at_most = std::min(need.at_most.value_or(left), left); }
 
+  // No source may serve it. Unless something quicker will do, the question joins or starts a request.
   void ask(const Choice& choice, bool loopback) {
-    KnownFeatures& features = port_.features();
-    const Reason reason = choice.judgement.reason;
-    // One answer on QoS confirms the paths of all services. A mute port would need a request of its own after
-    // it, and so would a path that is refuted meanwhile: hence the bound on the wait.
-    if (reason == Reason::qos_unconfirmed && choice.candidate &&
-        (choice.source == nullptr ||
-         (!has_request() && port_.trust().answers_probes(paths_.place_of(choice.candidate->path)) &&
-          within_detour()))) {
-      need.features = true;
-      return;
-    }
+    if (choice.judgement.reason == Reason::qos_unconfirmed && wait_for_features(choice)) return;
     if (const std::optional<PathResult> failed = paths_.learner.recent_failure(query_)) {
       need = {.endpoint = need.endpoint, .query = query_};
       answer.path_cached = true;
       return fail(*failed);
     }
-
     need.news = true;
-    if (choice.judgement.action() == Action::ask) {
-      if (!progress.asked_sa) paths_.prefetch(query_, reason);
-      // An SA that is out gets only a brief try, which must begin now.
-      const bool brief = need.until_outage && port_.sa().out();
-      // Nor is anything saved by giving up a request that has left.
-      const bool sent = has_request() && paths_.queries.at_sa(query_);
-      if (!brief && !sent && paths_.prefetch_pending(query_) && within_detour()) return;
-      if (progress.path_since && !progress.asked_sa && progress.reason == reason &&
-          env.now() >= since_ + progress.detour)
-        paths_.sources.map.count_late();
-    }
+    if (choice.judgement.action() == Action::ask && wait_for_prefetch(choice.judgement.reason)) return;
+
     need.sa = Need::Sa::shared;
-    if (progress.failed_at && env.now() < since_ + port_.sa().timeout())
-      wait_at_most(since_ + port_.sa().timeout() - env.now());
+    if (const Duration left = since_ + port_.sa().timeout() - env.now();
+        progress.failed_at && left > Duration::zero())
+      wait_at_most(left);
     need.sharing = {std::max(question.lasting ? since_ : since_ - kPresenceLease + Duration{1},
                              port_.trust().last_change(query_.dgid, endpoint_.pkey())),
                     // It has waited for one answer in vain, and does not risk that again.
                     /*other_services=*/!progress.answered};
     need.joins = paths_.queries.shared_with(query_, need.sharing);
+    ask_for_features_too(loopback);
+  }
 
-    // The SA's features go along where they let this question share an answer, now or next time.
+  // One answer on QoS confirms the paths of all services. Returns whether the question waits for that alone.
+  bool wait_for_features(const Choice& choice) {
+    // A mute port would need a request of its own after it, and so would a path that is refuted meanwhile:
+    // hence the bound on the wait. Neither can befall the loopback path or the SA's answer, which have no
+    // source.
+    need.features =
+        choice.source == nullptr ||
+        (!has_request() && port_.trust().answers_probes(paths_.place_of(choice.candidate.value().path)) &&
+         within_detour());
+    return need.features;
+  }
+
+  // Returns whether the question waits for the map, a table or the route file's check, in place of the SA.
+  bool wait_for_prefetch(Reason reason) {
+    if (!progress.asked_sa) paths_.prefetch(query_, reason);
+    // An SA that is out gets only a brief try, which must begin now.
+    const bool brief = need.until_outage && port_.sa().out();
+    // Nor is anything saved by giving up a request that has left.
+    const bool sent = has_request() && paths_.queries.at_sa(query_);
+    if (!brief && !sent && paths_.prefetch_pending(query_) && within_detour()) return true;
+    const bool waited_in_vain = progress.path_since && !progress.asked_sa && progress.reason == reason;
+    if (waited_in_vain && env.now() >= since_ + progress.detour) paths_.sources.map.count_late();
+    return false;
+  }
+
+  // The SA's features go along where they let this question share an answer, now or next time.
+  void ask_for_features_too(bool loopback) {
+    const KnownFeatures& features = port_.features();
     const QosFields fields = QosFields::of(query_.constraints);
     if (!features.last()) {
       need.features = (fields || loopback) && !features.unanswered();
@@ -321,7 +337,9 @@ class PathStep : private Pass {
     return true;
   }
 
-  void serve(const Candidate& candidate, const Choice& choice) {
+  // Also counts what that has saved, and renews what is due.
+  void serve(const Choice& choice) {
+    const Candidate& candidate = choice.candidate.value();
     answer.stale = answer.stale || choice.judgement.reason == Reason::sa_unavailable;
     if (progress.path_since && choice.judgement.reason == Reason::fresh) answer.reason = progress.reason;
     if (!progress.cost_a_request) port_.savings().add();
@@ -335,20 +353,21 @@ class PathStep : private Pass {
       answer.path_cached = awaited_path() == nullptr || !awaited_path()->ok();
       answer.path_age = env.now() - candidate.as_of;
     }
-    serve(candidate);
+    give(candidate);
   }
 
+  // For a path that is not the SA's, and so may be lowered to meet the constraints.
   void serve_fitted(Candidate made) {
     if (query_.slid) made.path.slid = query_.slid;
     answer.path_cached = answer.address_cached;
     answer.path_age = env.now() - made.as_of;
     answer.path_origin = made.origin;
     const std::optional<PathRecord> fitted = fit_path(made.path, query_.constraints);
-    if (fitted) return serve({*fitted, made.origin});
+    if (fitted) return give({*fitted, made.origin});
     answer.failure = Failure::constraints_unmet;
   }
 
-  void serve(const Candidate& candidate) {
+  void give(const Candidate& candidate) {
     answer.path = candidate.path;
     answer.path_origin = candidate.origin;
     add_grh_if_required(answer.path, port_.info());

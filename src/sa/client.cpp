@@ -92,7 +92,7 @@ struct SaClient::Call {
   unsigned unanswered = 0;  // To any.
   bool refused = false;     // Its latest try got BUSY.
   uint64_t last_serial = 0;
-  Counters<SaCount> counts_before;  // The port's, at its first try.
+  Counters<SaCount> counts_before;  // The port's, as it left the queue.
   TimePoint submitted;
   TimePoint first_sent;
   TimePoint last_sent;

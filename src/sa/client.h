@@ -53,7 +53,8 @@ struct SaRequest {
   const void* owner = nullptr;  // For hasten().
   // Called as its first try leaves. It must not call the client.
   std::function<void()> on_sent;
-  // Gets an answer that comes once the request has ended or was withdrawn.
+  // Gets an answer that comes once the request has ended or was withdrawn, or that a change of the port or
+  // the SM has voided.
   std::function<void(const SaReply&)> on_late;
 };
 

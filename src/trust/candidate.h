@@ -54,6 +54,7 @@ struct Demand {
   TimePoint at;
   TimePoint present_since = TimePoint::min();  // Older evidence of the destination does not count.
   Verdict no_qos = Verdict::confirm;           // On the fact that the SA has QoS off.
+  TimePoint answered = TimePoint::min();       // When the answer came that the question has waited for.
   bool sa_unavailable = false;                 // It is out, or too slow.
 };
 
@@ -88,9 +89,7 @@ constexpr auto names(Reason) {
                                           "port_changed", "qos_changed", "forgotten"});
 }
 
-// Such news of one destination speaks against older answers, but not against the one that a question has
-// waited for: with no daemon, that would be the answer. A trap that comes before it also left the SA before
-// it.
+// News of one destination, which says that its older paths are likely to be wrong.
 constexpr bool is_hint(Reason reason) {
   return reason == Reason::contradicted || reason == Reason::moved || reason == Reason::trap;
 }

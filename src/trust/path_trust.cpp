@@ -28,7 +28,11 @@ void PathTrust::note(const observed::Presence& seen) {
   const bool agrees = lid == evidence.lid;
   const TimePoint last_word = evidence.last_word();
   if (agrees && seen.hearsay) return evidence.hear(seen.at);
-  if (seen.at < (agrees ? evidence.at : last_word) && !(agrees && evidence.hearsay)) return;
+  if (seen.at < (agrees ? evidence.at : last_word) && !(agrees && evidence.hearsay)) {
+    // It has been away, although it is back by now.
+    if (!agrees && !lid) note(observed::Change{Reason::contradicted, seen.at, seen.place.gid});
+    return;
+  }
   // A port that is back at an earlier LID does not clear the paths from before it left.
   if (!agrees && evidence.at != TimePoint::min())
     note(observed::Change{evidence.lid ? Reason::moved : Reason::contradicted, evidence.at, seen.place.gid});
@@ -102,7 +106,10 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
   const PathRecord& path = candidate.path;
   const Evidence evidence = evidence_of(path.dgid, demand.partition);
   Doubt doubt = doubt_of(path.dgid);
-  if (is_hint(doubt.reason) && candidate.as_of >= demand.at) doubt = {};
+  // A path from after the question stands against hints that others have been wrong: with no daemon it would
+  // be the answer. So it does against a trap that came before it, and so has left the SA before it.
+  const bool later_trap = doubt.reason == Reason::trap && doubt.horizon.hides(demand.answered);
+  if (is_hint(doubt.reason) && !later_trap && candidate.as_of >= demand.at) doubt = {};
   const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
   const bool refuted = std::max(doubt.refuted, qos_changed_).hides(candidate.as_of) ||
                        (distrust != Reason::unchecked && all_.refuted.hides(candidate.vouched));
@@ -128,15 +135,16 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
           .renew_qos = no_qos == Verdict::renew};
 }
 
-bool PathTrust::judge(const Denial& denial, TimePoint asked) const {
+bool PathTrust::judge(const Denial& denial) const {
   const Evidence evidence = evidence_of(denial.gid, denial.partition);
-  const bool awaited = denial.as_of >= asked;
-  const bool seen_since = evidence.lid && evidence.at > denial.as_of && !(evidence.hearsay && awaited);
-  const Doubt doubt = denial.gid ? doubt_of(denial.gid) : Doubt{arrival_, Reason::trap};
-  const Horizon came = is_hint(doubt.reason) && awaited ? Horizon{} : doubt.horizon;
+  // As a path does, it stands against the hints and the peers' messages that it has crossed.
+  const TimePoint crossed = std::max(denial.as_of, denial.answered);
+  if (evidence.lid && evidence.at > (evidence.hearsay ? crossed : denial.as_of)) return false;
+  Doubt doubt = denial.gid ? doubt_of(denial.gid) : Doubt{arrival_, Reason::trap};
+  if (is_hint(doubt.reason) && !doubt.horizon.hides(crossed)) doubt = {};
   // The SA may have said the same again since.
   const TimePoint as_of = denial.gid && !evidence.lid ? std::max(denial.as_of, evidence.at) : denial.as_of;
-  return !seen_since && !std::max(all_.horizon, came).hides(as_of);
+  return !std::max(all_.horizon, doubt.horizon).hides(as_of);
 }
 
 TimePoint PathTrust::last_change(Gid gid, PKey partition) const {

@@ -66,6 +66,7 @@ struct Denial {
   Gid gid;
   PKey partition;
   TimePoint as_of;
+  TimePoint answered = TimePoint::min();  // For a question from before its request: when it came.
 };
 
 class PathTrust {
@@ -89,8 +90,8 @@ class PathTrust {
   Difference compare(const PathRecord& held, const std::optional<PathRecord>& said, TimePoint at) const;
 
   Judgement judge(const Candidate& candidate, const Demand& demand) const;
-  // Whether it still stands, for a question of that time.
-  bool judge(const Denial& denial, TimePoint asked = TimePoint::max()) const;
+  // Whether it still stands.
+  bool judge(const Denial& denial) const;
 
   // The SA's answer to an older request for this destination might not be served.
   TimePoint last_change(Gid gid, PKey partition) const;

@@ -123,6 +123,7 @@ TEST(Overtaken, ALineOfTheHostsFileIsConfirmedOnceAfterTheKernelHasFoundNoOwner)
   cluster.host(2).remove_ip(roaming_ip());
   host.kernel.ping(roaming_ip());
   EXPECT_EQ(host.resolve(to(roaming_ip())).address_origin, AddressOrigin::hosts_file);
+  EXPECT_EQ(host.resolver().stats().activity[Activity::peer_request], 0U);
   const size_t broadcasts = host.kernel.broadcasts;
   cluster.pass(10s);  // Its own solicitation fails too.
   EXPECT_TRUE(host.resolve(to(roaming_ip())).address_cached);
@@ -208,6 +209,23 @@ TEST(Overtaken, APortThatNeverStaysPutGetsARefusalAndCostsTheSaLittle) {
   Cluster cluster{2, {.daemons = 1}};
   EXPECT_EQ(answer_after_moves(cluster, 100).failure, Failure::sa_refused);
   EXPECT_LE(cluster.sa().load[Ask::path], 5U);
+}
+
+TEST(Overtaken, ATrapAfterTheAnswerCountsWhileTheQuestionStillWaitsForTheFeatures) {
+  Cluster cluster{2, {.options = {.sa_traps = true}, .daemons = 1}};
+  cluster.pass(5min);
+  Question question = to(cluster.host(2).gid());
+  question.unhinted = true;
+  cluster.host(1).port().tap_sa_requests = [&](Bytes message) {
+    const bool features = SaMessage::parse(message).value().header.attribute == SaAttribute::class_port_info;
+    cluster.sa().behaviour.faults.loss = features && cluster.sa().load[Ask::path] == 0 ? 1 : 0;
+  };
+  const Asked asked = cluster.host(1).ask(question);
+  cluster.pass(10ms);
+  ASSERT_EQ(cluster.sa().load[Ask::path], 1U);
+  ASSERT_FALSE(asked.done());
+  cluster.host(2).unplug();
+  EXPECT_EQ(asked.answer().failure, Failure::no_path);
 }
 
 TEST(Overtaken, ANewSmAfterTheWaitForItsFeaturesDeclinesNobody) {

@@ -76,6 +76,18 @@ TEST(SlowSa, AnAnswerThatComesAfterItsAskerHasLeftIsKept) {
   EXPECT_TRUE(cluster.host(1).resolve(of_rank(cluster, 1)).path_cached);
 }
 
+TEST(SlowSa, AClientThatPollsWithNoDelayHasOneQuestionOpen) {
+  Cluster cluster{2, {.daemons = 1}};
+  cluster.sa().set_delay(5s);
+  Question question = to(cluster.host(2).gid());
+  question.no_delay = true;
+  for (int poll = 0; poll < 8; ++poll) {
+    EXPECT_EQ(cluster.host(1).resolve(question).failure, Failure::not_cached);
+    cluster.pass(500ms);
+  }
+  EXPECT_EQ(cluster.host(1).resolver().open_questions(), 1U);
+}
+
 TEST(SlowSa, AnOldPathIsServedAfterASecondIfItsDestinationAnswers) {
   Cluster cluster{2, {.daemons = 1}};
   cluster.host(1).resolve(of_rank(cluster, 0));

@@ -72,9 +72,10 @@ std::vector<CachedPath> PathSources::dump(Gid dgid) const {
   // Of two plain paths, the one that would be served.
   const PathQuery plain{.dgid = dgid};
   std::optional<Candidate> route = routes.find(plain);
-  if (route && cache.find(plain) && choose(plain, demand()).source != &routes) route.reset();
+  const std::optional<Candidate> cached = cache.find(plain);
+  if (route && cached && choose(plain, demand()).source != &routes) route.reset();
   cache.visit(dgid, [&](const PathConstraints& constraints, const Candidate& held) {
-    if (!route || constraints != plain.constraints) add(constraints, held);
+    if (!route || !cached || held.use != cached->use) add(constraints, held);
   });
   for (const std::optional<Candidate>& other : {route, groups.find(plain)}) {
     if (other) add({}, *other);

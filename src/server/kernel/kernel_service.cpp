@@ -128,9 +128,10 @@ struct KernelService::State final : Outbox::Sender {
   // With no keeper, the default is the most that a hang may cost. After a stall the keeper shortens the
   // time-out, at a moment that we cannot know, so from then on it is sent with each beat.
   void lengthen_timeout() {
-    const bool alarm_went_off = guard != nullptr && !guard->put_off_alarm() && lengthened;
-    stalled = lengthened && (stalled || alarm_went_off);
-    if (!std::exchange(lengthened, true) || stalled)
+    const bool alarm_was_set = guard == nullptr || guard->put_off_alarm();
+    const Timeout before = timeout;
+    timeout = before == Timeout::brief ? Timeout::lengthened : alarm_was_set ? before : Timeout::in_doubt;
+    if (before == Timeout::brief || timeout == Timeout::in_doubt)
       send(kernel::encode_timeout(guard != nullptr ? KernelGuard::kLongTimeout
                                                    : KernelGuard::kDefaultTimeout));
     heartbeat.start(KernelGuard::kHeartbeat);
@@ -140,7 +141,7 @@ struct KernelService::State final : Outbox::Sender {
   // ib_nl_handle_set_timeout() brings it forward only while one is pending.
   void shorten_timeout() {
     heartbeat.stop();
-    if (!std::exchange(lengthened, false)) return;
+    if (std::exchange(timeout, Timeout::brief) == Timeout::brief) return;
     send(kernel::encode_timeout(KernelGuard::kShortTimeout));
     if (guard != nullptr) guard->stop_alarm();
   }
@@ -256,8 +257,7 @@ struct KernelService::State final : Outbox::Sender {
   std::list<Open> open;
   size_t open_paths = 0;
   Timer heartbeat{loop.scheduler(), [this] { lengthen_timeout(); }};
-  bool lengthened = false;
-  bool stalled = false;  // Since it was lengthened.
+  enum class Timeout : uint8_t { brief, lengthened, in_doubt } timeout = Timeout::brief;  // The kernel's.
   bool closing = false;
   bool company = false;
   TimePoint next_census;
