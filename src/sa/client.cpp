@@ -96,6 +96,7 @@ struct SaClient::Call {
   TimePoint submitted;
   TimePoint first_sent;
   TimePoint last_sent;
+  TimePoint try_ends;  // From then on, the link would drop the answer to its latest try.
   TimePoint deadline;  // Once it is sent. Being sent to a silent SA gains it no time.
 };
 
@@ -218,9 +219,11 @@ std::optional<Duration> SaClient::shortest_urgent_wait() const {
   return latest ? std::optional{scheduler_.now() - *latest} : std::nullopt;
 }
 
-// Mere lateness is no reason to send a request again, as the SA may be slow. Being overtaken is.
+// Mere lateness is no reason to send a request again, as the SA may be slow. Being overtaken is, and so is a
+// try that can no longer be answered.
 bool SaClient::missed(const Call& call) const {
-  return !call.request.optional && (call.refused || call.last_serial < answered_serial_);
+  return !call.request.optional &&
+         (call.refused || call.last_serial < answered_serial_ || scheduler_.now() >= call.try_ends);
 }
 
 TimePoint SaClient::resend_time(const Call& call) const {
@@ -442,6 +445,7 @@ void SaClient::transmit(Call& call) {
                    ? std::max(lifetime, kPatientTry)
                    : std::min(lifetime, std::max({kBriefTry, 2 * answer_wait(), 2 * (*round_ends_ - now)}));
   }
+  call.try_ends = now + lifetime;
   tries_.add({call.last_serial, call.id, kind, now, now + lifetime, request.method, request.attribute,
               request.record.size(), request.on_late});
   const SaHeader header{.method = request.method,

@@ -72,6 +72,7 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {54'775'955, "a question that fails for a dead SA's word that was long on its way"},
       {54'642'395, "a second request, since a message of a peer has crossed \"no path\""},
       {54'711'846, "a second request, since the port has left another partition"},
+      {56'255'211, "a wait for a try whose answer the link would drop, at a slow new SM"},
       {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }
