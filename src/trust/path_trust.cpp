@@ -33,9 +33,11 @@ void PathTrust::note(const observed::Presence& seen) {
     if (!agrees && !lid) note(observed::Change{Reason::contradicted, seen.at, seen.place.gid});
     return;
   }
-  // A port that is back at an earlier LID does not clear the paths from before it left.
+  // A port that is back at an earlier LID does not clear the paths from before it left. They are still good
+  // for an outage where only a peer's message has said that it did.
   if (!agrees && evidence.at != TimePoint::min())
-    note(observed::Change{evidence.lid ? Reason::moved : Reason::contradicted, evidence.at, seen.place.gid});
+    note(observed::Change{evidence.hearsay ? Reason::moved : Reason::contradicted, evidence.at,
+                          seen.place.gid});
   evidence = {seen.at, lid, evidence.mute, seen.hearsay};
   evidence.hear(last_word);
   if (seen.hearsay || !unanswered_.find(seen.place, seen.at)) return;
