@@ -60,8 +60,9 @@ void KnownFeatures::ask(bool urgent) {
                            .owner = this,
                            .on_late =
                                [this](const SaReply& reply) {
+                                 if (reply.sent < std::max(as_of_, horizon_.at())) return;
                                  learn(reply);
-                                 if (reply.sent >= std::max(as_of_, horizon_.at())) waiters_.notify();
+                                 waiters_.notify();
                                }},
                           [this](const SaReply& reply) { on_reply(reply); });
 }

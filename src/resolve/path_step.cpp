@@ -236,7 +236,8 @@ class PathStep : private Pass {
     const Duration left =
         std::max(since_ + progress.detour, paths_.sources.map.turn() + kLongestDetour) - env.now();
     // Behind a slow request of its own, a probe costs the question nothing that the SA would not.
-    if (left <= Duration::zero()) return need.probe && progress.asked_sa && !progress.silent;
+    if (left <= Duration::zero())
+      return need.probe && (progress.results > 0 || progress.features_of == &port_) && !progress.silent;
     wait_at_most(left);
     return true;
   }

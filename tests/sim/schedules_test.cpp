@@ -74,6 +74,8 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {54'711'846, "a second request, since the port has left another partition"},
       {56'255'211, "a wait for a try whose answer the link would drop, at a slow new SM"},
       {56'456'916, "the route file's stale rate, for a port that is asked for by the LID that it is back at"},
+      {57'418'078, "a change of QoS that an old SM's late answer has hidden"},
+      {57'593'859, "a probe after the whole detour has gone to a table"},
       {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }
