@@ -78,9 +78,13 @@ def test_each_request_gets_past_a_daemon_that_does_not_answer(fabric, daemon, na
 
 
 @pytest.mark.parametrize("name", ["STOP", "KILL"])
-def test_a_request_that_the_daemon_has_read_gets_past_it_too(fabric, daemon, name):
-    """One script times it, since the guest's clock runs on between two commands of the test."""
+def test_a_request_that_the_daemon_has_read_gets_past_it_too(fabric, daemon, name, request):
+    """One script times it, since the guest's clock runs on between two commands of the test.
+
+    The daemon stops before the SA is back, so that it cannot answer. It dies after, as the kernel then asks at once.
+    """
     one, two = fabric.hosts
+    request.addfinalizer(lambda: one.adapter.lose_requests(0))
     with one.job() as job:
         one.adapter.lose_requests(1000)
         ask(job, fabric)
@@ -89,12 +93,12 @@ def test_a_request_that_the_daemon_has_read_gets_past_it_too(fabric, daemon, nam
         lost = one.adapter.counters().lost
         with fabric.steady_clock():
             one.run(BUSYBOX, "sh", "-ec", f"""
-                kill -{name} {daemon}
+                kill -STOP {daemon}
                 echo {one.adapter.number} lose-requests 0 >/sys/module/kport/parameters/control
+                kill -{name} {daemon}
                 sleep {MOST}
                 echo {one.adapter.number} lose-requests 1000 >/sys/module/kport/parameters/control""")
         assert job.receive().route.dlid == two.lid and lost > 0
-    one.adapter.lose_requests(0)
 
 
 def test_a_host_answers_arp_in_time_although_daemon_and_keeper_are_frozen(fabric):
