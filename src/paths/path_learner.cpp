@@ -6,6 +6,9 @@ namespace acmd {
 
 void PathLearner::learn(const PathQuery& query, const PathResult& result, std::optional<Requester> user) {
   if (result.failure == Failure::sa_silent) return;
+  // An answer that comes late does not undo a newer "no path" to the same question.
+  const std::optional<PathResult> denied = failures_.find(query, env_.now());
+  if (denied && denied->conclusive() && denied->said.as_of > result.said.as_of) return;
   // This port has moved, and its event is late. Should it move back first, that event would show no change.
   if (const PathRecord& path = result.said.path;
       result.ok() && path.slid && !port_.info().has_lid(path.slid)) {

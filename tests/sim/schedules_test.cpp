@@ -76,6 +76,7 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {56'456'916, "the route file's stale rate, for a port that is asked for by the LID that it is back at"},
       {57'418'078, "a change of QoS that an old SM's late answer has hidden"},
       {57'593'859, "a probe after the whole detour has gone to a table"},
+      {58'947'253, "a late path that has undone a newer \"no path\" to a question with constraints"},
       {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }
