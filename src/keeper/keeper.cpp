@@ -20,7 +20,7 @@ Result<Keeper> Keeper::start(const std::string& run_dir) {
   if (shared == MAP_FAILED) return fail_errno("cannot start the keeper");
   Keeper keeper;
   keeper.note_ = new (shared) KeeperNote;
-  if (keeper.note_->guard.alarm() < 0) return fail_errno("cannot start the keeper");
+  if (keeper.note_->guard.events() < 0) return fail_errno("cannot start the keeper");
   const pid_t daemon = ::getpid();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   keeper.pid_ = fork_sharing_descriptors();

@@ -29,15 +29,15 @@ void take_role(const char* name) {
 
 // SIGUSR1 says that the parent has died, and SIGCHLD that the spare has. They are let in only during the
 // wait, so none is missed. A spare has no guard.
-void sleep_while(const KernelGuard* guard, auto condition) {
+void sleep_while(KernelGuard* guard, auto condition) {
   sigset_t blocked = all_signals();
   for (const int signal : {SIGUSR1, SIGCHLD}) {
     std::signal(signal, [](int) {});
     ::sigdelset(&blocked, signal);
   }
-  pollfd alarm{guard != nullptr ? guard->alarm() : -1, POLLIN, 0};
+  pollfd events{guard != nullptr ? guard->events() : -1, POLLIN, 0};
   while (condition()) {
-    if (::ppoll(&alarm, 1, nullptr, &blocked) > 0 && guard != nullptr) guard->check_alarm();
+    if (::ppoll(&events, 1, nullptr, &blocked) > 0 && guard != nullptr) guard->on_events();
   }
 }
 
@@ -47,7 +47,7 @@ pid_t fork_sharing_descriptors() {
   return static_cast<pid_t>(::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
 }
 
-pid_t sleep_through_life_of(pid_t daemon, const KernelGuard& guard) {
+pid_t sleep_through_life_of(pid_t daemon, KernelGuard& guard) {
   // No signal but SIGKILL ends the keeper, and none that is meant for the daemon's process group reaches it.
   const sigset_t all = all_signals();
   ::sigprocmask(SIG_BLOCK, &all, nullptr);

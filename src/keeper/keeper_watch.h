@@ -1,4 +1,4 @@
-// The keeper while the daemon lives. It sleeps until the daemon ends or the guard's alarm goes off, and makes
+// The keeper while the daemon lives. It sleeps until the daemon ends or the guard has work, and makes
 // sure that killing one process never leaves the daemon without a keeper.
 //
 // A running daemon cannot be copied, with its threads and registered memory. So the keeper has a copy of
@@ -21,7 +21,7 @@ pid_t fork_sharing_descriptors();
 
 // Returns once the daemon has ended, in the process that is then the keeper, with the PID of its spare or a
 // negative number. If that keeper is killed later, the call returns in the spare too.
-pid_t sleep_through_life_of(pid_t daemon, const KernelGuard& guard);
+pid_t sleep_through_life_of(pid_t daemon, KernelGuard& guard);
 void dismiss_spare(pid_t spare);
 
 }  // namespace acmd

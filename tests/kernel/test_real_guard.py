@@ -140,6 +140,31 @@ def test_all_ranks_wait_for_a_slow_sa_and_a_hang_after_that_costs_no_more(fabric
     daemon.signal(signal.SIGCONT)
 
 
+@pytest.mark.parametrize("between", [0, 1], ids=["at once", "after another request"])
+def test_a_hang_costs_no_more_after_a_program_has_given_up_on_a_slow_sa(fabric, between):
+    """The daemon takes the cancelled request for the last that is pending, while the kernel has none left."""
+    one, two = fabric.hosts
+    daemon = one.start_acmd()
+    with one.job() as patient:
+        fabric.sm.freeze()
+        ask(patient, fabric)
+        wait_until(lambda: one.acmctl("status", check=False)["open_questions"] == 1, "the first rank to ask")
+        with one.job() as impatient:
+            ask(impatient, fabric)
+            wait_until(lambda: one.acmctl("status", check=False)["open_questions"] == 2, "the second rank to ask")
+        fabric.pass_time(0.5)
+        fabric.sm.thaw()
+        assert patient.receive().route.dlid == two.lid
+    wait_until(lambda: one.acmctl("status", check=False)["open_questions"] == 0, "the cancelled request's end")
+    for _ in range(between):
+        route(fabric)
+
+    daemon.signal(signal.SIGSTOP)
+    seconds = route(fabric)
+    daemon.signal(signal.SIGCONT)
+    assert seconds < MOST
+
+
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_ibacm_finds_the_kernels_own_time_out_afterwards(fabric, end):
     one = fabric.hosts[0]

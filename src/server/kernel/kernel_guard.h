@@ -5,6 +5,12 @@
 // request waits for a slow SA is it long. For that time the daemon keeps putting off an alarm, and if the
 // alarm goes off or the daemon dies, the keeper makes the time-out short again. That also ends the requests
 // which the daemon has read: ib_nl_handle_set_timeout() moves the deadlines of those that are pending.
+//
+// The kernel also has one timer for all requests, which a new time-out moves only while one is pending. It
+// does not tell us of a request that its caller has cancelled, so none may be pending when the time-out is
+// made short. The timer then still runs for up to two minutes, and the next request would wait for it. Such a
+// timer is in doubt until the daemon sees that request and resets it. In case the daemon hangs first, the
+// alarm is left to go off, and from then on the keeper resets the timer for each request.
 #pragma once
 
 #include <atomic>
@@ -24,30 +30,44 @@ class KernelGuard {
   // How long a request is open before the time-out is lengthened, and how often the alarm is put off.
   static constexpr Duration kHeartbeat = 50ms;
 
-  // Makes the alarm, which is never closed while the daemon lives: the keeper waits on it.
+  // Makes descriptors that are never closed while the daemon lives: the keeper waits on them.
   KernelGuard();
-  // Readable once it has gone off. Negative where it could not be made.
-  int alarm() const { return alarm_; }
+
+  // Readable where the keeper has to act. Negative where it could not be made.
+  int events() const { return events_; }
   // The netlink socket, or a negative number while the daemon does not serve the kernel.
   int socket() const { return socket_; }
 
   // For the daemon.
-  void set_socket(int socket) { socket_ = socket; }
-  // Returns whether it was set, and had not gone off.
-  bool put_off_alarm() const { return set_alarm(kShortTimeout); }
-  void stop_alarm() const { set_alarm({}); }
+  void set_socket(int socket) {
+    end_doubt();
+    socket_ = socket;
+  }
+  // The time-out is long.
+  void put_off_alarm();
+  // It is short again. With `timer_in_doubt`, the kernel may have had no request pending.
+  void stand_down(bool timer_in_doubt);
+  // Call it for each path request while the time-out is short.
+  void on_request() {
+    if (end_doubt()) reset_timer();
+  }
 
-  // For the keeper. This does nothing unless the alarm has gone off.
-  void check_alarm() const;
+  // For the keeper. This does nothing unless events() is readable.
+  void on_events();
   // After the daemon's death. New requests go to the SA at once, and pending ones within the short time-out.
   void release_requests() const;
   // Waits until those have gone, restores the kernel's default, and closes the socket.
   void restore_timeout(TimePoint released);
 
  private:
-  bool set_alarm(std::chrono::milliseconds delay) const;
+  void set_alarm(std::chrono::milliseconds delay) const;
+  // Returns whether the timer was in doubt.
+  bool end_doubt();
+  void reset_timer() const;
 
   int alarm_;
+  int events_;
+  std::atomic<bool> timer_in_doubt_ = false;
   std::atomic<int> socket_ = -1;
 };
 

@@ -126,27 +126,27 @@ struct KernelService::State final : Outbox::Sender {
   }
 
   // With no keeper, the default is the most that a hang may cost. After a stall the keeper shortens the
-  // time-out, at a moment that we cannot know, so from then on it is sent with each beat.
+  // time-out, at a moment that we cannot know, so it is sent with each beat.
   void lengthen_timeout() {
-    const bool alarm_was_set = guard == nullptr || guard->put_off_alarm();
-    const Timeout before = timeout;
-    timeout = before == Timeout::brief ? Timeout::lengthened : alarm_was_set ? before : Timeout::in_doubt;
-    if (before == Timeout::brief || timeout == Timeout::in_doubt)
-      send(kernel::encode_timeout(guard != nullptr ? KernelGuard::kLongTimeout
-                                                   : KernelGuard::kDefaultTimeout));
+    lengthened = true;
+    if (guard != nullptr) guard->put_off_alarm();
+    send(kernel::encode_timeout(guard != nullptr ? KernelGuard::kLongTimeout : KernelGuard::kDefaultTimeout));
     heartbeat.start(KernelGuard::kHeartbeat);
   }
 
-  // This goes before the last reply, in the same datagram. The kernel has one timer for all requests, and
-  // ib_nl_handle_set_timeout() brings it forward only while one is pending.
+  // This goes before the last reply, in the same datagram, so that it moves the kernel's timer. But where
+  // others were answered first, that last request may be a cancelled one.
   void shorten_timeout() {
     heartbeat.stop();
-    if (std::exchange(timeout, Timeout::brief) == Timeout::brief) return;
+    const bool timer_in_doubt = std::exchange(overlapped, false);
+    if (!std::exchange(lengthened, false)) return;
     send(kernel::encode_timeout(KernelGuard::kShortTimeout));
-    if (guard != nullptr) guard->stop_alarm();
+    if (guard != nullptr) guard->stand_down(timer_in_doubt);
   }
 
   void handle(const kernel::PathRequest& request) {
+    if (guard != nullptr && !lengthened) guard->on_request();
+    overlapped = open_paths > 0;
     const Gid source = request.query.sgid;
     if (source && !adapters.has_port(source.guid)) return refuse(request.id, KernelCount::foreign);
     const Question question = kernel_question(request);
@@ -257,7 +257,8 @@ struct KernelService::State final : Outbox::Sender {
   std::list<Open> open;
   size_t open_paths = 0;
   Timer heartbeat{loop.scheduler(), [this] { lengthen_timeout(); }};
-  enum class Timeout : uint8_t { brief, lengthened, in_doubt } timeout = Timeout::brief;  // The kernel's.
+  bool lengthened = false;  // The kernel's time-out.
+  bool overlapped = false;  // The last path request came while another was open.
   bool closing = false;
   bool company = false;
   TimePoint next_census;
