@@ -15,8 +15,9 @@ class SaLink {
   // does not destroy the link. A request that times out brings no call.
   using Receiver = std::function<void(Bytes message, Lid sender)>;
 
-  // So many requests can wait for their answers at once.
-  static constexpr size_t kMostOpen = 256;
+  // So many requests can wait for their answers at once: 16 for each of a descriptor's 32 agents
+  // (IB_UMAD_MAX_AGENTS), but for the one that takes Reports.
+  static constexpr size_t kMostOpen = 496;
 
   virtual ~SaLink() = default;
 

@@ -19,11 +19,19 @@ void KnownFeatures::suspend() {
   unanswered_ = false;
   request_.reset();
   timer_.stop();
+  check_timer_.stop();
   backoff_.reset();
 }
 
 void KnownFeatures::keep_asking() {
-  if (!renewing()) timer_.start(backoff_.next(scheduler_));
+  if (!check_timer_.running()) check_timer_.start(backoff_.next(scheduler_));
+}
+
+// Any other request shows just as well whether the SA is back.
+void KnownFeatures::check() {
+  if (renewing()) return;
+  if (unanswered_ || (client_.out() && client_.in_flight() == 0)) return ask();
+  if (client_.out()) keep_asking();
 }
 
 void KnownFeatures::saw_sl(uint8_t sl, TimePoint as_of) {
@@ -51,6 +59,7 @@ Ticket KnownFeatures::confirm(std::function<void()> done, bool urgent, TimePoint
 
 void KnownFeatures::ask(bool urgent) {
   timer_.stop();
+  check_timer_.stop();
   urgent_ = urgent;
   asked_ = scheduler_.now();
   request_ = client_.send({.method = SaMethod::get,

@@ -62,6 +62,7 @@ class KnownFeatures {
 
  private:
   void ask(bool urgent = false);
+  void check();
   void on_reply(const SaReply& reply);
   void learn(const SaReply& reply);
 
@@ -80,6 +81,7 @@ class KnownFeatures {
   std::bitset<16> sls_seen_{1};
   Backoff backoff_{1s, 30s};
   Timer timer_;
+  Timer check_timer_{scheduler_, [this] { check(); }};
   Ticket request_;
   Waiters<> waiters_;
 };

@@ -140,7 +140,7 @@ void SaClient::set_port(const PortInfo& port, PortEvent event) {
   }
   crowded_until_ = {};
   window_.restart();
-  first_serial_ = next_serial_;
+  tries_.start_over(next_serial_);
   round_trip_ = {};
   round_ends_.reset();
   silent_rounds_ = 0;
@@ -206,7 +206,7 @@ Duration SaClient::next_round() {
 bool SaClient::demanded() const { return new_demand_ && scheduler_.now() >= last_sent_ + kDemandSpacing; }
 
 bool SaClient::may_pass_window() const {
-  return !settings_.depth && scheduler_.now() >= crowded_until_ && tries_.size() < SaTries::kMostPatient;
+  return !settings_.depth && scheduler_.now() >= crowded_until_ && tries_.load() < SaTries::kMostPatient;
 }
 
 std::optional<Duration> SaClient::shortest_urgent_wait() const {
@@ -331,7 +331,7 @@ bool SaClient::send_next() {
       again = &call;
     }
   }
-  if (at_sa >= window_.size() || tries_.size() >= SaTries::kMostOrdinary) return false;
+  if (at_sa >= window_.size() || tries_.load() >= SaTries::kMostOrdinary) return false;
 
   Call* call = again;
   if (call != nullptr && !call->refused) {
@@ -361,7 +361,7 @@ bool SaClient::send_overdue() {
 }
 
 bool SaClient::send_while_in_doubt() {
-  if ((round_ends_ && !demanded()) || tries_.size() >= SaTries::kMost) return false;
+  if ((round_ends_ && !demanded()) || tries_.load() >= SaTries::kMost) return false;
 
   std::erase_if(flying_, [](const Call& call) { return !call.request.optional && call.interest.expired(); });
   // A new request tells as much as a repeated one, and is no wasted work for an SA that is only slow.
@@ -440,7 +440,7 @@ void SaClient::transmit(Call& call) {
     if (in_doubt() && request.send_by && call.tries == 1)
       round_ends_ = std::min(*round_ends_, now + kUrgentSpacing);
 
-    kind = tries_.size() < SaTries::kMostPatient ? SaTries::Kind::patient : SaTries::Kind::brief;
+    kind = tries_.load() < SaTries::kMostPatient ? SaTries::Kind::patient : SaTries::Kind::brief;
     lifetime = kind == SaTries::Kind::patient
                    ? std::max(lifetime, kPatientTry)
                    : std::min(lifetime, std::max({kBriefTry, 2 * answer_wait(), 2 * (*round_ends_ - now)}));
@@ -572,7 +572,7 @@ void SaClient::receive(Bytes bytes, Lid sender) {
   if (!answers(*message, *answered)) return stats_.drops.add(SaDrop::malformed);
 
   tries_.remove(answered->serial);
-  if (answered->serial < first_serial_) {
+  if (tries_.went_to_old_sm(*answered)) {
     stats_.drops.add(SaDrop::unexpected);
     // It may be the old SM's last word, but just as well a sign that the SA is not out.
     if (!says_dead(header) && header.status != SaStatus::busy && !out()) silent_rounds_ = 0;

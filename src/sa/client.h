@@ -209,7 +209,6 @@ class SaClient {
   uint64_t next_call_ = 0;
 
   uint64_t next_serial_;
-  uint64_t first_serial_ = 0;     // Earlier tries went to another SM.
   uint64_t answered_serial_ = 0;  // The latest try that has had an answer.
   Duration round_trip_{};         // Follows a rise at once, and a fall by and by.
   TimePoint last_sent_;

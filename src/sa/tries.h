@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/time.h"
@@ -19,7 +20,8 @@ struct SaReply;
 // answered through another try.
 class SaTries {
  public:
-  static constexpr size_t kMost = SaLink::kMostOpen;
+  // For one SM. The link's other slots are for what earlier SMs still owe, since a try cannot be withdrawn.
+  static constexpr size_t kMost = 256;
   // The rest is kept for finding out whether the SA is still there.
   static constexpr size_t kMostOrdinary = kMost - 8;
   // So many stay open for long, so that a very slow SA is heard. The others soon give their slots back.
@@ -40,8 +42,14 @@ class SaTries {
     std::function<void(const SaReply&)> on_late;
   };
 
-  size_t size() const { return tries_.size(); }
-  size_t count(Kind kind) const { return static_cast<size_t>(std::ranges::count(tries_, kind, &Try::kind)); }
+  // How much of kMost is taken.
+  size_t load() const {
+    return std::max(present().size() + SaLink::kMostOpen, tries_.size() + kMost) - SaLink::kMostOpen;
+  }
+  size_t count(Kind kind) const {
+    return static_cast<size_t>(std::ranges::count(present(), kind, &Try::kind));
+  }
+  bool went_to_old_sm(const Try& one) const { return one.serial < first_serial_; }
   TimePoint next_expiry() const {
     return tries_.empty() ? TimePoint::max() : std::ranges::min_element(tries_, {}, &Try::expires)->expires;
   }
@@ -51,6 +59,8 @@ class SaTries {
     return found == tries_.end() ? std::nullopt : std::optional{*found};
   }
 
+  // Tries from that serial on go to a new SM.
+  void start_over(uint64_t serial) { first_serial_ = serial; }
   void add(Try one) { tries_.push_back(std::move(one)); }
   void remove(uint64_t serial) {
     std::erase_if(tries_, [serial](const Try& one) { return one.serial == serial; });
@@ -63,7 +73,12 @@ class SaTries {
   }
 
  private:
-  std::vector<Try> tries_;
+  std::span<const Try> present() const {
+    return {std::ranges::lower_bound(tries_, first_serial_, {}, &Try::serial), tries_.end()};
+  }
+
+  std::vector<Try> tries_;  // Oldest first.
+  uint64_t first_serial_ = 0;
 };
 
 }  // namespace acmd

@@ -539,6 +539,26 @@ TEST_F(SaTest, AsksANewSmAgainAndIgnoresTheOldOne) {
   EXPECT_TRUE(call.answered);
 }
 
+TEST_F(SaTest, WhatTheOldSmOwesTakesNoRoomFromTheNewOne) {
+  for (int i = 0; i < 200; ++i) send({.requester = Requester::kernel(), .send_by = scheduler.now()});
+  const size_t to_old_sm = link.sent.size();
+  port.sm_lid = {2};
+  client.set_port(port, PortEvent::reregister);
+  EXPECT_EQ(serve(3s, to_old_sm), 3s);
+  EXPECT_TRUE(all_answered());
+}
+
+TEST_F(SaTest, ManyNewSmsInARowDoNotOverfillTheLinksSlots) {
+  for (int i = 0; i < 300; ++i) send({.requester = Requester::kernel(), .send_by = scheduler.now()});
+  for (int i = 0; i < 5; ++i) {
+    client.set_port(port, PortEvent::reregister);
+    scheduler.advance(1s);
+  }
+  EXPECT_LE(link.most_slots, SaLink::kMostOpen);
+  serve(1ms, link.sent.size());
+  EXPECT_TRUE(all_answered());
+}
+
 TEST_F(SaTest, FailsAtOnceWhileThePortIsDown) {
   client.configure({.depth = 1});
   send();
@@ -584,6 +604,25 @@ TEST_F(SessionTest, AsksForTheFeaturesLessAndLessOftenUntilItHasThem) {
   answer_last();
   EXPECT_EQ(features.verdict({}), Verdict::serve);
   EXPECT_EQ(scheduler.running_timers(), 0U);
+}
+
+TEST_F(SessionTest, AnSaThatIsOutIsAskedForItsFeaturesOnlyWhileNothingElseTriesIt) {
+  learn_features();
+  const auto asked_for_features = [this] {
+    return std::ranges::count(link.sent, SaAttribute::class_port_info,
+                              [](const auto& each) { return each.header.attribute; });
+  };
+  for (const bool comes_back : {true, false}) {
+    const Call& call = send();
+    while (!client.out()) ASSERT_TRUE(scheduler.run_next(TimePoint::max()));
+    features.keep_asking();
+    scheduler.advance(3s);
+    EXPECT_EQ(asked_for_features(), 1);
+    if (comes_back) answer_last();
+    scheduler.advance(1min);
+    EXPECT_EQ(call.answered, comes_back);
+    EXPECT_EQ(asked_for_features() == 1, comes_back);
+  }
 }
 
 TEST_F(SessionTest, AWaitingQuestionCutsTheJitterShort) {
