@@ -37,6 +37,8 @@ class Address {
 
   Type type() const { return type_; }
   bool is_ip() const { return type_ == Type::ipv4 || type_ == Type::ipv6; }
+  // Whether any port may have it, unlike a GID or a LID.
+  bool needs_lookup() const { return is_ip() || type_ == Type::name; }
   explicit operator bool() const { return type_ != Type::none; }
   // In network order; a name as it was spelt, without its zero.
   Bytes bytes() const { return {bytes_.data(), size_}; }

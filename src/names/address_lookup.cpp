@@ -18,9 +18,9 @@ void AddressLookup::make_prefetch() {
 }
 
 void AddressLookup::move_to(Requester waiter) {
-  // The SA client sends a renewal's request last, so that is made anew.
-  const bool in_background = !std::exchange(query_.waiter, waiter);
-  if (prefetch_pending() || (in_background && std::holds_alternative<DescriptionSearch>(step_))) {
+  // The SA client sends a renewal's request last, so one that may still be queued is made anew.
+  const bool last_in_line = !std::exchange(query_.waiter, waiter) && context_.port.sa().queued() > 0;
+  if (prefetch_pending() || (last_in_line && std::holds_alternative<DescriptionSearch>(step_))) {
     step_.emplace<Starting>();
     query_.step_end.start({});
   }

@@ -16,52 +16,57 @@ bool only_moved(const PathRecord& held, const PathRecord& said) {
 
 void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const PathRecord& said = result.said.path;
+  const TimePoint as_of = result.said.as_of;
+  std::optional<Gid> contradicted;
+  const auto check = [&](PathSource& source, const Candidate& held, bool asked_alike) {
+    if (held.as_of > as_of || (held.assumes_no_qos && port_.features().last_with_qos())) return;
+    const Finding finding{source, held, port_.trust().compare(held.path, result.path(), as_of),
+                          port_.trust().judge(held, demand())};
+    report(finding, query, result);
+    if (contradicts(finding, query, said, asked_alike)) contradicted = held.path.dgid;
+  };
   // Under an LMC, one path can be held twice: as the answer to a question by GID, and to one by LID.
   const PathQuery other_form{
       .dgid = said.dgid, .dlid = query.dlid ? Lid{} : said.dlid, .constraints = query.constraints};
-  std::optional<Gid> contradicted;
   for (PathSource* const source : sources_.all) {
     const std::optional<Candidate> held = source->find(query);
-    if (held && contradicts(*source, *held, query, result, /*replaced=*/source == &sources_.cache))
-      contradicted = held->path.dgid;
+    if (held) check(*source, *held, /*asked_alike=*/true);
     const std::optional<Candidate> twice =
         result.ok() && (query.dlid || local_.lmc != 0) ? source->find(other_form) : std::nullopt;
     if (twice && (!held || held->use != twice->use) && twice->path.dlid == said.dlid &&
-        twice->path.slid == said.slid && contradicts(*source, *twice, query, result, /*replaced=*/false))
-      contradicted = said.dgid;
+        twice->path.slid == said.slid)
+      check(*source, *twice, /*asked_alike=*/false);
   }
-  if (contradicted)
-    port_.trust().note(observed::Change{Reason::contradicted, result.said.as_of, contradicted});
+  if (contradicted) port_.trust().note(observed::Change{Reason::contradicted, as_of, contradicted});
 }
 
-bool Verifier::contradicts(PathSource& source, const Candidate& held, const PathQuery& query,
-                           const PathResult& result, bool replaced) {
+void Verifier::report(const Finding& finding, const PathQuery& query, const PathResult& result) {
+  const auto& [source, held, difference, judgement] = finding;
   const TimePoint as_of = result.said.as_of;
-  if (held.as_of > as_of || (held.assumes_no_qos && port_.features().last_with_qos())) return false;
-  const Difference difference = port_.trust().compare(held.path, result.path(), as_of);
-  const Judgement judgement = port_.trust().judge(held, demand());
-  const Reason reason = judgement.reason;
-  const bool served = judgement.action() != Action::ask;
-  const bool cached = &source == &sources_.cache;
   // A path that was known to be out of date says nothing of its source.
-  const bool outdated = difference != Difference::none && (is_hint(reason) || reason == Reason::gone);
+  if (difference != Difference::none && (is_hint(judgement.reason) || judgement.reason == Reason::gone))
+    return;
   // QoS may have been switched on, and both be right.
-  const bool by_qos =
-      held.assumes_no_qos && (difference == Difference::sl || difference == Difference::attributes);
-  if (!outdated && by_qos) port_.features().doubt(as_of);
-  if (!outdated && !by_qos && !cached &&
-      (difference != Difference::none || !dictates_attributes(query.constraints))) {
-    if (difference == Difference::sl) source.on_compared(held, as_of, difference);
-    // What is not being served can wait for its verdict until hits have paid for that.
-    if (difference != Difference::sl || served || port_.savings().spend(kSlRepeats))
-      compare(query, held.path, result, std::bind_front(&PathSource::on_compared, &source, held, as_of));
-  }
+  if (held.assumes_no_qos && (difference == Difference::sl || difference == Difference::attributes))
+    return port_.features().doubt(as_of);
+  if (!source.is_bulk() || (difference == Difference::none && dictates_attributes(query.constraints))) return;
+  if (difference == Difference::sl) source.on_compared(held, as_of, difference);
+  // What is not being served can wait for its verdict until hits have paid for that.
+  if (difference != Difference::sl || judgement.action() != Action::ask || port_.savings().spend(kSlRepeats))
+    compare(query, held.path, result, std::bind_front(&PathSource::on_compared, &source, held, as_of));
+}
+
+bool Verifier::contradicts(const Finding& finding, const PathQuery& query, const PathRecord& said,
+                           bool asked_alike) const {
+  const auto& [source, held, difference, judgement] = finding;
   // That the port has gone is noted as evidence, for this partition alone.
-  if (difference == Difference::gone) return !speaks_of_port(query);
-  // Another SL may be chance. But the old path is then not worth keeping, unless a whole source hangs on it.
-  if (difference == Difference::sl) return !replaced && (cached || !served) && reason != Reason::contradicted;
-  return difference == Difference::moved ? !only_moved(held.path, result.said.path)
-                                         : difference != Difference::none;
+  if (difference == Difference::gone) return !speaks_of_port(query) && judgement.reason != Reason::gone;
+  if (difference == Difference::moved) return !only_moved(held.path, said);
+  if (difference != Difference::sl) return difference != Difference::none;
+  // Another SL may be chance. But the old path is then not worth keeping, unless a whole source hangs on it
+  // or the answer takes its place anyway.
+  const bool kept = source.is_bulk() ? judgement.action() != Action::ask : asked_alike;
+  return !kept && judgement.reason != Reason::contradicted;
 }
 
 void Verifier::compare(const PathQuery& query, const PathRecord& held, const PathResult& result,

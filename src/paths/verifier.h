@@ -29,9 +29,19 @@ class Verifier : private PathScope {
   void abandon();
 
  private:
-  // Tells the source too. `replaced`: the answer is about to take the place of that path.
-  bool contradicts(PathSource& source, const Candidate& held, const PathQuery& query,
-                   const PathResult& result, bool replaced);
+  // One source's path, against the SA's answer.
+  struct Finding {
+    PathSource& source;
+    const Candidate& held;
+    Difference difference;
+    Judgement judgement;
+  };
+
+  // To the source, or where QoS may explain it, to the SA's features.
+  void report(const Finding& finding, const PathQuery& query, const PathResult& result);
+  // Whether all older paths to that destination are in doubt.
+  bool contradicts(const Finding& finding, const PathQuery& query, const PathRecord& said,
+                   bool asked_alike) const;
   void repeat(const PathQuery& query, uint8_t sl, unsigned times, bool changed = false);
   void settle(bool random);
 

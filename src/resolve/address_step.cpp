@@ -46,7 +46,7 @@ bool find_address(const Pass& pass, const Endpoints& endpoints) {
   const AddressResult* const awaited = pass.progress.address_for(pass.chosen.for_address);
   answer.address_cached = awaited == nullptr;
 
-  if (needs_lookup(destination)) {
+  if (destination.needs_lookup()) {
     const std::optional<AddressResult> found = known_address(endpoints, pass.chosen, question, awaited);
     if (!found) {
       pass.wait_for_address();

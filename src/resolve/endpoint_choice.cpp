@@ -51,11 +51,11 @@ ChosenEndpoint choose_by_address(const Endpoints& endpoints, const Question& que
   const Address& source = question.source;
   const Address& destination = question.destination;
 
-  if (needs_lookup(source))
+  if (source.needs_lookup())
     return among(endpoints.owners(source), EndpointChoice::source, source, Failure::unknown_source);
   if (source || question.source_lid)
     return among(endpoints.all(), EndpointChoice::source, source, Failure::unknown_source);
-  if (needs_lookup(destination)) {
+  if (destination.needs_lookup()) {
     const ChosenEndpoint own =
         among(endpoints.owners(destination), EndpointChoice::own_address, destination, {});
     if (own.for_path != nullptr) return own;
@@ -75,7 +75,7 @@ ChosenEndpoint choose_by_address(const Endpoints& endpoints, const Question& que
 
 // librdmacm leaves out the P_Key and the scope, which the kernel knows and will ask with.
 bool is_ambiguous(const Endpoints& endpoints, const Question& question, const ChosenEndpoint& chosen) {
-  if (needs_lookup(chosen.source)) return endpoints.owners(chosen.source).size() > 1;
+  if (chosen.source.get().needs_lookup()) return endpoints.owners(chosen.source).size() > 1;
   const auto on_its_port = [&](const auto& other) { return &other->port() == &chosen.for_path->port(); };
   return !question.pkey && std::ranges::count_if(endpoints.all(), on_its_port) > 1;
 }

@@ -18,11 +18,6 @@ struct ChosenEndpoint {
   std::reference_wrapper<const Address> source = kNoAddress;
 };
 
-// Whether it is a name or an IP address, which any port may have.
-inline bool needs_lookup(const Address& address) {
-  return address.is_ip() || address.type() == Address::Type::name;
-}
-
 ChosenEndpoint choose_endpoint(const Endpoints& endpoints, const Question& question);
 
 }  // namespace acmd

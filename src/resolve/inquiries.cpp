@@ -9,7 +9,8 @@ namespace {
 
 // Events can overtake the answer to a probe, but do not keep a question from the SA for ever.
 constexpr unsigned kMostProbes = 4;
-// The wait for an address counts towards a question's detour, but leaves it this for a probe or the map.
+// What a question has waited before it starts again counts towards its detour, but leaves it this for a probe
+// or the map.
 constexpr Duration kShortestDetour = 40ms;
 
 const Progress kNoProgress;
@@ -49,6 +50,9 @@ struct Inquiries::Inquiry {
 
   // Whoever brings news may be in the middle of a change, so the inquiry goes on only from its timer.
   void wake() { timer.start({}); }
+  Duration detour_left(TimePoint now) const {
+    return std::max(started + kLongestDetour - now, kShortestDetour);
+  }
 
   Question question;
   Waiters<const Answer&> asker{[this] { wake(); }};
@@ -183,7 +187,7 @@ void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Addre
                 .answered = progress.answered,
                 .failed_at = silent ? progress.failed_at : std::nullopt,
                 .path_since = silent ? progress.path_since : std::nullopt,
-                .detour = std::max(kLongestDetour - inquiry.address_wait, kShortestDetour),
+                .detour = inquiry.detour_left(env_.now()),
                 .cost_a_request = progress.cost_a_request};
     inquiry.wake();
   };
@@ -254,7 +258,7 @@ Ticket Inquiries::ask_sa(Inquiry& inquiry, const Need& need, std::optional<TimeP
     progress.answered = progress.answered || result.conclusive();
     inquiry.wake();
   };
-  if (!under_way(inquiry.question, need)) count_query(env_, endpoint, progress.reason);
+  if (!need.joins) count_query(env_, endpoint, progress.reason);
   if (need.sa == Need::Sa::uncached)
     return audits_.ask_uncached(endpoint, need.query, inquiry.question, send_by, on_path);
   EndpointPaths& paths = endpoint.paths();
@@ -288,7 +292,8 @@ void Inquiries::on_disruption(const Port& port) {
   for (Inquiry& inquiry : inquiries_) {
     if (inquiry.port != &port) continue;
     inquiry.port = nullptr;
-    inquiry.progress = {.cost_a_request = inquiry.progress.cost_a_request};
+    inquiry.progress = {.detour = inquiry.detour_left(env_.now()),
+                        .cost_a_request = inquiry.progress.cost_a_request};
     inquiry.waits = {};
     inquiry.wake();
   }

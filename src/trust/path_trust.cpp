@@ -22,6 +22,12 @@ PathTrust::Doubt PathTrust::doubt_of(Gid gid) const {
                                                                       : Doubt{forgotten_, Reason::forgotten};
 }
 
+// With no daemon, the answer to a request from after the question would stand. So it does against the hints
+// that came while it was on its way, or a busy fabric would have it asked for time after time.
+PathTrust::Doubt PathTrust::unless_crossed(const Doubt& doubt, TimePoint answered) {
+  return is_hint(doubt.reason) && !doubt.horizon.hides(answered) ? Doubt{} : doubt;
+}
+
 void PathTrust::note(const observed::Presence& seen) {
   Evidence& evidence = evidence_for(seen.place);
   const Lid lid = seen.place.lid.base(port_.lmc);
@@ -107,11 +113,9 @@ std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const
 Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) const {
   const PathRecord& path = candidate.path;
   const Evidence evidence = evidence_of(path.dgid, demand.partition);
-  Doubt doubt = doubt_of(path.dgid);
-  // A path from after the question stands against hints that others have been wrong: with no daemon it would
-  // be the answer. So it does against a trap that came before it, and so has left the SA before it.
-  const bool later_trap = doubt.reason == Reason::trap && doubt.horizon.hides(demand.answered);
-  if (is_hint(doubt.reason) && !later_trap && candidate.as_of >= demand.at) doubt = {};
+  const TimePoint answered =
+      candidate.as_of >= demand.at ? std::max(candidate.as_of, demand.answered) : TimePoint::min();
+  const Doubt doubt = unless_crossed(doubt_of(path.dgid), answered);
   const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
   const bool refuted = std::max(doubt.refuted, qos_changed_).hides(candidate.as_of) ||
                        (distrust != Reason::unchecked && all_.refuted.hides(candidate.vouched));
@@ -139,11 +143,10 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
 
 bool PathTrust::judge(const Denial& denial) const {
   const Evidence evidence = evidence_of(denial.gid, denial.partition);
-  // As a path does, it stands against the hints and the peers' messages that it has crossed.
-  const TimePoint crossed = std::max(denial.as_of, denial.answered);
-  if (evidence.lid && evidence.at > (evidence.hearsay ? crossed : denial.as_of)) return false;
-  Doubt doubt = denial.gid ? doubt_of(denial.gid) : Doubt{arrival_, Reason::trap};
-  if (is_hint(doubt.reason) && !doubt.horizon.hides(crossed)) doubt = {};
+  const TimePoint answered = std::max(denial.as_of, denial.answered);
+  if (evidence.lid && evidence.at > (evidence.hearsay ? answered : denial.as_of)) return false;
+  const Doubt doubt =
+      unless_crossed(denial.gid ? doubt_of(denial.gid) : Doubt{arrival_, Reason::trap}, answered);
   // The SA may have said the same again since.
   const TimePoint as_of = denial.gid && !evidence.lid ? std::max(denial.as_of, evidence.at) : denial.as_of;
   return !std::max(all_.horizon, doubt.horizon).hides(as_of);

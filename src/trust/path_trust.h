@@ -127,6 +127,7 @@ class PathTrust {
   Evidence& evidence_for(const Place& place);
   Evidence evidence_of(Gid gid, PKey partition) const;
   Doubt doubt_of(Gid gid) const;
+  static Doubt unless_crossed(const Doubt& doubt, TimePoint answered);
   void take_for_mute(Evidence& evidence);
   std::optional<Reason> reason_to_ask(const Candidate& candidate, const Demand& demand, const Doubt& doubt,
                                       const Evidence& evidence) const;

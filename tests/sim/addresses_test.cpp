@@ -639,6 +639,22 @@ TEST(Descriptions, PastItsLeaseOneRecordConfirmsAName) {
   EXPECT_EQ(tables, 1U);
 }
 
+TEST(Descriptions, AQuestionSharesARenewalThatIsAtTheSa) {
+  Cluster cluster{3, {.options = {.addr_fallback = {.sa = true}}, .daemons = 1}};
+  EXPECT_TRUE(resolves(cluster, 1, 2));
+  cluster.pass(kAddressLease - 1s);
+  cluster.sa().behaviour.reply_delay = 2s;
+  cluster.reset_counts();
+  const Asked renews = cluster.host(1).ask(to("node2"));
+  cluster.pass(10ms);
+  Question verified = to("node2");
+  verified.force_sa = true;
+  const Asked waits = cluster.host(1).ask(verified);
+  cluster.pass(10ms);
+  EXPECT_EQ(cluster.sa().load[Ask::nodes], 1U);
+  EXPECT_TRUE(gives(waits.answer(), cluster.truth(1, 2)));
+}
+
 TEST(Descriptions, OfAHostsAdaptersTheOneOnOurRailIsTaken) {
   Cluster cluster{2, {.options = {.addr_fallback = {.sa = true}}, .daemons = 1}};
   Host& far = cluster.host(2);

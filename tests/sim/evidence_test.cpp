@@ -52,6 +52,21 @@ TEST(Evidence, TwoAnswersThatThereIsNoPathDoNotHideEachOther) {
   EXPECT_EQ(cluster.sa().load[Ask::path], 2U);
 }
 
+TEST(Evidence, NoPathUnderAConstraintDoesNotHideThatThePortHasGone) {
+  Cluster cluster{2, {.daemons = 1}};
+  const Question plain = to(cluster.host(2).gid());
+  const Question narrow = with(plain, {.mtu = Selected<Mtu>::exactly(kMtu1024)});
+  ASSERT_TRUE(cluster.host(1).resolve(narrow).ok());
+  cluster.pass(2s);
+  cluster.host(2).unplug();
+  cluster.reset_counts();
+  for (const Question& question : {plain, narrow, plain}) {
+    EXPECT_EQ(cluster.host(1).resolve(question).failure, Failure::no_path);
+    cluster.pass(1ms);
+  }
+  EXPECT_EQ(cluster.sa().load[Ask::path], 2U);
+}
+
 TEST(Evidence, APathToALidThatAnotherPeerHasTakenBackIsNotServed) {
   Cluster cluster{3, {.daemons = 1}};
   Host& host = cluster.host(1);

@@ -38,6 +38,17 @@ TEST(SlowSa, AllRanksShareOneRequestAndItsRoundTripThoughTheFeaturesAreOld) {
   EXPECT_LE(cluster.sa().load.total(), 8U);
 }
 
+TEST(SlowSa, AFlushGivesAWaitingQuestionNoSecondDetour) {
+  Cluster cluster{4, {.daemons = 1}};
+  cluster.sa().behaviour.reply_delay = 2s;
+  const std::vector<Asked> in_the_window = ask_for_gids(cluster, 1, 3, 4);
+  const Asked asked = cluster.host(1).ask(of_rank(cluster, 0));
+  cluster.pass(190ms);
+  cluster.host(1).resolver().flush();
+  EXPECT_TRUE(gives(asked.answer(), cluster.truth(1, 2)));
+  EXPECT_LT(asked.took(), 2250ms);
+}
+
 TEST(SlowSa, RanksDoNotShareAnAnswerOnceQosHasComeUnseen) {
   Cluster cluster{2, {.daemons = 1}};
   cluster.subnet().qos = {{.service_ids = ServiceIdRange{0x1060000, 0x1060000}, .sl = 3}};

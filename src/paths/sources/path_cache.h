@@ -25,6 +25,7 @@ class PathCache final : public PathSource {
 
   // Of the paths that the SA would have given to this question too, the newest.
   std::optional<Candidate> find(const PathQuery& query) const override;
+  bool is_bulk() const override { return false; }
   // The question that fetches find()'s path again.
   PathQuery renewal_of(const PathQuery& query) const;
   // The SA's answer to that question, unless a newer one is here. `user` has asked for it.

@@ -36,8 +36,8 @@ bool RouteTable::in_steady_use(const Route& route) const {
 
 std::optional<Candidate> RouteTable::find(const PathQuery& query) const {
   if (routes_.empty()) return std::nullopt;
-  const auto at_lid = by_lid_.find(query.dlid);
-  const auto found = routes_.find(query.dgid || at_lid == by_lid_.end() ? query.dgid.guid : at_lid->second);
+  const auto at_lid = query.dgid ? by_lid_.end() : by_lid_.find(query.dlid);
+  const auto found = routes_.find(at_lid == by_lid_.end() ? query.dgid.guid : at_lid->second);
   if (found == routes_.end()) return std::nullopt;
   const Route& route = found->second;
   const PathRecord path = route_file_path(port_.info(), local_.pkey, route.entry);
