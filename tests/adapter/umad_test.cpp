@@ -163,8 +163,8 @@ TEST_F(Umad, GivesReportsOnlyToTheAgentThatRegisteredThem) {
   EXPECT_GE(umad_register(fd, 3, 2, 1, methods), 0);
 }
 
-TEST_F(Umad, KeepsTheRequestsOfSixteenAgentsApart) {
-  constexpr int kAgents = 16, kEach = 16;
+TEST_F(Umad, KeepsTheRequestsOfAllAgentsApart) {
+  constexpr int kAgents = 31, kEach = 16;
   acmlab("delay from-sa 20");
   std::set<std::pair<int, int>> open;
   for (int i = 0; i < kAgents; ++i) {

@@ -52,11 +52,15 @@ void KernelGuard::reset_timer() const {
 void KernelGuard::on_events() {
   epoll_event event{};
   if (::epoll_wait(events_, &event, 1, 0) != 1) return;
-  if (event.data.fd != alarm_) return reset_timer();
+  if (event.data.fd != alarm_) {
+    reset_timer();
+    // Each reset puts off a timer that is due by a tick, and on older kernels it brings an acknowledgement.
+    return std::this_thread::sleep_for(kHeartbeat);
+  }
   uint64_t expiries = 0;
   if (::read(alarm_, &expiries, sizeof expiries) <= 0 || socket_ < 0) return;
   send_to_kernel(socket_, kernel::encode_timeout(kShortTimeout));
-  // The keeper never reads the socket, so it is woken once for each request.
+  // The keeper never reads the socket, so it is woken only by what is new.
   event = {EPOLLIN | EPOLLET, {.fd = socket_}};
   ::epoll_ctl(events_, EPOLL_CTL_ADD, socket_, &event);
   timer_in_doubt_ = true;
@@ -65,7 +69,7 @@ void KernelGuard::on_events() {
 void KernelGuard::release_requests() const {
   if (socket_ < 0) return;
   stop_listening_to_kernel(socket_);
-  send_to_kernel(socket_, kernel::encode_timeout(kShortTimeout));
+  reset_timer();
 }
 
 void KernelGuard::restore_timeout(TimePoint released) {

@@ -1,7 +1,7 @@
 // Bounds what a daemon that hangs or dies can cost a request of the kernel.
 //
 // The kernel has one time-out for all path requests, after which it asks the SA itself. The daemon keeps it
-// short, so the kernel's own timer is the guard, even where all our processes are frozen. Only while a
+// short, so the kernel's own timer is the guard, and needs none of our processes. Only while a
 // request waits for a slow SA is it long. For that time the daemon keeps putting off an alarm, and if the
 // alarm goes off or the daemon dies, the keeper makes the time-out short again. That also ends the requests
 // which the daemon has read: ib_nl_handle_set_timeout() moves the deadlines of those that are pending.
@@ -10,7 +10,7 @@
 // does not tell us of a request that its caller has cancelled, so none may be pending when the time-out is
 // made short. The timer then still runs for up to two minutes, and the next request would wait for it. Such a
 // timer is in doubt until the daemon sees that request and resets it. In case the daemon hangs first, the
-// alarm is left to go off, and from then on the keeper resets the timer for each request.
+// alarm is left to go off, and from then on the keeper resets the timer as requests come.
 #pragma once
 
 #include <atomic>
@@ -39,9 +39,11 @@ class KernelGuard {
   int socket() const { return socket_; }
 
   // For the daemon.
+  // The last daemon may have left the timer in doubt.
   void set_socket(int socket) {
     end_doubt();
     socket_ = socket;
+    timer_in_doubt_ = true;
   }
   // The time-out is long.
   void put_off_alarm();

@@ -138,7 +138,6 @@ struct KernelService::State final : Outbox::Sender {
   // others were answered first, that last request may be a cancelled one.
   void shorten_timeout() {
     heartbeat.stop();
-    const bool timer_in_doubt = std::exchange(overlapped, false);
     if (!std::exchange(lengthened, false)) return;
     send(kernel::encode_timeout(KernelGuard::kShortTimeout));
     if (guard != nullptr) guard->stand_down(timer_in_doubt);
@@ -146,7 +145,7 @@ struct KernelService::State final : Outbox::Sender {
 
   void handle(const kernel::PathRequest& request) {
     if (guard != nullptr && !lengthened) guard->on_request();
-    overlapped = open_paths > 0;
+    timer_in_doubt = open_paths > 0;
     const Gid source = request.query.sgid;
     if (source && !adapters.has_port(source.guid)) return refuse(request.id, KernelCount::foreign);
     const Question question = kernel_question(request);
@@ -187,7 +186,7 @@ struct KernelService::State final : Outbox::Sender {
   // It is kept open, so that the kernel gives the other listener as long as it would without us.
   void leave_to_others(const Asked& asked) {
     if (Open* const entry = file(asked)) {
-      entry->routed = true;
+      entry->routed = timer_in_doubt = true;
       entry->timer.start(KernelGuard::kDefaultTimeout);
     }
   }
@@ -258,7 +257,8 @@ struct KernelService::State final : Outbox::Sender {
   size_t open_paths = 0;
   Timer heartbeat{loop.scheduler(), [this] { lengthen_timeout(); }};
   bool lengthened = false;  // The kernel's time-out.
-  bool overlapped = false;  // The last path request came while another was open.
+  // The last path request came while another was open, or is left to another listener.
+  bool timer_in_doubt = false;
   bool closing = false;
   bool company = false;
   TimePoint next_census;
