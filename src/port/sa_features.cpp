@@ -29,9 +29,8 @@ void KnownFeatures::keep_asking() {
 
 // Any other request shows just as well whether the SA is back.
 void KnownFeatures::check() {
-  if (renewing()) return;
-  if (unanswered_ || (client_.out() && client_.in_flight() == 0)) return ask();
-  if (client_.out()) keep_asking();
+  if (!sa_in_doubt()) return backoff_.reset();
+  if (!renewing()) unanswered_ || client_.in_flight() == 0 ? ask() : keep_asking();
 }
 
 void KnownFeatures::saw_sl(uint8_t sl, TimePoint as_of) {

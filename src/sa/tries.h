@@ -42,9 +42,11 @@ class SaTries {
     std::function<void(const SaReply&)> on_late;
   };
 
-  // How much of kMost is taken.
+  // How much of kMost is taken: by the present SM's tries, and by older ones that the other slots cannot
+  // hold.
   size_t load() const {
-    return std::max(present().size() + SaLink::kMostOpen, tries_.size() + kMost) - SaLink::kMostOpen;
+    constexpr size_t kOtherSlots = SaLink::kMostOpen - kMost;
+    return tries_.size() - std::min(tries_.size() - present().size(), kOtherSlots);
   }
   size_t count(Kind kind) const {
     return static_cast<size_t>(std::ranges::count(present(), kind, &Try::kind));

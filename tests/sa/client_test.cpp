@@ -618,11 +618,29 @@ TEST_F(SessionTest, AnSaThatIsOutIsAskedForItsFeaturesOnlyWhileNothingElseTriesI
     features.keep_asking();
     scheduler.advance(3s);
     EXPECT_EQ(asked_for_features(), 1);
-    if (comes_back) answer_last();
+    if (comes_back) {
+      await_send();
+      answer_last();
+    }
     scheduler.advance(1min);
     EXPECT_EQ(call.answered, comes_back);
     EXPECT_EQ(asked_for_features() == 1, comes_back);
   }
+}
+
+TEST_F(SessionTest, OutagesThatOtherRequestsHaveEndedDoNotAddUpToALongPause) {
+  learn_features();
+  for (int outage = 0; outage < 8; ++outage) {
+    features.keep_asking();
+    scheduler.advance(2s);
+    EXPECT_EQ(scheduler.running_timers(), 0U);
+  }
+}
+
+TEST_F(SessionTest, ARenewalDoesNotCutThePauseForASilentSaShort) {
+  features.start_over({});
+  while (!features.unanswered()) ASSERT_TRUE(scheduler.run_next(TimePoint::max()));
+  EXPECT_TRUE(features.renewing());
 }
 
 TEST_F(SessionTest, AWaitingQuestionCutsTheJitterShort) {

@@ -35,7 +35,7 @@ class PathSource : protected PathScope {
   virtual void prefetch(const PathQuery& /*query*/, Reason /*reason*/) {}
   // Whether it should rather wait for this source, which announces its news.
   virtual bool prefetch_pending(const PathQuery& /*query*/) const { return false; }
-  // Whether its paths came as one, so that each speaks for the others. Only such a source is told the next.
+  // Whether its paths came as one, so that each speaks for the others. Only then is on_compared() called.
   virtual bool is_bulk() const { return true; }
   // An answer of the SA from `as_of` has been held against what find() gave.
   virtual void on_compared(const Candidate& /*held*/, TimePoint /*as_of*/, Difference /*difference*/) {}
