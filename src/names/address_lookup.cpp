@@ -55,7 +55,7 @@ void AddressLookup::ask_owner() {
   query_.link = context_.kernel.link_of(query_.address, query_.source);
   const AddressFact* const known =
       query_.doubted_line ? &*query_.doubted_line : context_.cache.learnt(query_.address);
-  if (known == nullptr || (query_.doubted_line && query_.sa_out())) return give_up_owner();
+  if (known == nullptr) return give_up_owner();
   if (query_.sa_out()) context_.check_sa();
   if (known->source == AddressOrigin::description && options_.addr_fallback.sa) {
     objection_timer_.start(kObjectionTime);

@@ -19,7 +19,8 @@ struct OwnerCheck {
     // Its daemon may have stopped, so the next check starts with its kernel.
     if (!first) context.cache.forget_daemon(query.address);
     // While the SA is out a solicitation can fail for that alone, and the kernel would drop an entry in use.
-    if (query.sa_out() || context.kernel.solicit(query.address, query.link, IpStack::Solicit::owner)) return;
+    const bool risky = query.sa_out() && !query.doubted_line;
+    if (risky || context.kernel.solicit(query.address, query.link, IpStack::Solicit::owner)) return;
 
     const std::optional<Neighbour> entry = context.kernel.read(query.address);
     if (!entry || !entry->valid()) {

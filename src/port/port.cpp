@@ -113,6 +113,7 @@ PortChange Port::update(const PortInfo& info, PortEvent event) {
     trust_.note(observed::Change{same_port ? Reason::new_sm : Reason::port_changed, env_.now()});
   }
   sa_.set_port(info, event);
+  info_as_of_ = env_.now();
   saw_lid(info.lid);
   saw_lid(info.sm_lid);
   if (change.went_down) {

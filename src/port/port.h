@@ -39,6 +39,8 @@ class Port : private SaLink {
   void disconnect();
 
   const PortInfo& info() const { return sa_.port(); }
+  // When that was last read.
+  TimePoint info_as_of() const { return info_as_of_; }
   SaClient& sa() { return sa_; }
   Outage& outage() { return outage_; }
   KnownFeatures& features() { return features_; }
@@ -86,6 +88,7 @@ class Port : private SaLink {
   PathTrust trust_;
   Prober prober_;
   Savings savings_;
+  TimePoint info_as_of_;
   Lid highest_lid_;
   TimePoint next_sl_check_;
 };

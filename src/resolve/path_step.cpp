@@ -43,12 +43,18 @@ class PathStep : private Pass {
 
   const PathResult* awaited_path() const {
     const Progress::OfPath* const path = progress.path_for(&endpoint_, query_);
-    return path != nullptr && path->result ? &*path->result : nullptr;
+    if (path == nullptr || !path->result) return nullptr;
+    // The SA may know this port's new LID before its event comes, but not better than a later reading.
+    const Candidate& said = path->result->said;
+    const bool moved =
+        said.path.slid && !port_.info().has_lid(said.path.slid) && port_.info_as_of() > said.as_of;
+    return moved ? nullptr : &*path->result;
   }
 
   // A probe goes beside it, not in its place.
   bool has_request() const {
-    return progress.path_for(&endpoint_, query_) != nullptr && awaited_path() == nullptr;
+    const Progress::OfPath* const path = progress.path_for(&endpoint_, query_);
+    return path != nullptr && !path->result;
   }
 
   Demand demand() const {

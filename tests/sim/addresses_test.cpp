@@ -241,6 +241,18 @@ TEST_F(NeighbourTest, TheKernelsNewsCountsAtOnceEvenIfItsNoticeIsLost) {
   EXPECT_TRUE(gives(host.resolve(question), cluster.truth(1, 3)));
 }
 
+TEST_F(NeighbourTest, ALineWhoseEntryHasFailedIsSolicitedAlsoWhileTheSaIsOut) {
+  host.resolver().preload_hosts({{kFloating, cluster.host(2).gid()}}, cluster.scheduler().now());
+  host.kernel.ping(kFloating);
+  cluster.pass(1s);
+  move_floating(cluster, 2, 3);
+  host.kernel.flush();
+  cluster.sa().die();
+  host.resolve(to(cluster.host(2).gid()));
+  ASSERT_TRUE(host.sa_client().out());
+  EXPECT_EQ(host.resolve(question).path.dgid, cluster.host(3).gid());
+}
+
 TEST_F(NeighbourTest, AnAddressThatFailsWhileItsQuestionWaitsForThePathIsFoundAgain) {
   cluster.sa().behaviour.requests_per_second = 10;
   const Asked asked = host.ask(question);

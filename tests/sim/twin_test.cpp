@@ -161,6 +161,24 @@ TEST_F(Twin, AHangOfOursIsNotTakenForASlowSa) {
   EXPECT_LT(court().host(1).sa_client().timeout(), 10s);
 }
 
+TEST_F(Twin, AnAnswerToALidThatThisPortHadOnlyForAMomentIsNotServed) {
+  start();
+  Host& host = court().host(1);
+  const Lid first = host.lid();
+  court().delay_events(1, 50ms);
+  court().change([&] { host.move_lid(); });
+  court().ask(1, to(gid(2)));
+  ask_sa(3);
+  court().hang();
+  court().pass(1s);
+  court().change([&] {
+    court().cluster().subnet().set_lid(host.port(), first);
+    host.notice(PortEvent::changed);
+  });
+  court().pass(1s);
+  court().wake();
+}
+
 TEST_F(Twin, RequestsThatAShortOutageHasLostAreNoSignOfACrowd) {
   start({.qos = std::vector<QosRule>{}});
   set_delay(400ms);
