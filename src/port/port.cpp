@@ -43,9 +43,9 @@ Port::Port(Environment& env, Fabric& fabric, const PortInfo& info)
            .on_recovery = [this] { memberships_.on_sa_recovery(); }}),
       outage_(env.scheduler, sa_),
       features_(env.scheduler, env.log, sa_,
-                {.on_qos_changed =
-                     [this](TimePoint before) {
-                       trust_.note(observed::Change{Reason::qos_changed, before});
+                {.on_qos =
+                     [this](TimePoint as_of, bool first) {
+                       trust_.note(observed::Qos{as_of, first});
                      },
                  .on_silence = [this] { outage_.on_silence(); }}),
       traps_(env.scheduler, env.log, *this, sa_),

@@ -92,8 +92,9 @@ void KnownFeatures::learn(const SaReply& reply) {
   // An SA that will not say is taken to have QoS, since that costs only queries.
   const SaFeatures said =
       reply.ok() ? SaFeatures::load(reply.message.value().payload) : SaFeatures{.qos = true};
-  const bool qos_changed = features_ && features_->qos != said.qos;
-  if (!features_ || qos_changed) {
+  const bool first = !features_;
+  const bool news = first || features_->qos != said.qos;
+  if (news) {
     log_.info(Topic::fabric, "{}: the SA at LID {} has QoS {}", client_.port().id, client_.port().sm_lid,
               said.qos ? "on" : "off");
   }
@@ -103,9 +104,9 @@ void KnownFeatures::learn(const SaReply& reply) {
   as_of_ = reply.sent;
   if (doubted_ != TimePoint::min()) doubted_ = scheduler_.now();
   backoff_.reset();
-  if (qos_changed) {
+  if (news) {
     sls_seen_ = 1;
-    hooks_.on_qos_changed(reply.sent);
+    hooks_.on_qos(reply.sent, first);
   }
 }
 

@@ -16,7 +16,8 @@ namespace acmd {
 class KnownFeatures {
  public:
   struct Hooks {
-    std::function<void(TimePoint before)> on_qos_changed;
+    // The SA has told whether it has QoS: for the first time, or otherwise than before.
+    std::function<void(TimePoint as_of, bool first)> on_qos;
     std::function<void()> on_silence;
   };
 

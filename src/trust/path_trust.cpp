@@ -71,8 +71,6 @@ void PathTrust::take_for_mute(Evidence& evidence) {
 }
 
 void PathTrust::note(const observed::Change& change) {
-  // It moves no port, so it has a horizon of its own.
-  if (change.reason == Reason::qos_changed) return qos_changed_.move_to(change.at);
   if (doubts_.size() >= kLimit)
     forgotten_.move_to(fold_older_half(doubts_, [](const Doubt& each) { return each.horizon.at(); }).at());
   Doubt& doubt = change.gid ? doubts_[*change.gid] : all_;
@@ -94,6 +92,14 @@ Difference PathTrust::compare(const PathRecord& held, const std::optional<PathRe
   return sl_choice_->random ? Difference::none : Difference::attributes;
 }
 
+// An SL from before anything was known of QoS may be a policy's for one service, so no other gets it. The
+// route file's were never given for any.
+bool PathTrust::is_of_other_qos(const Candidate& candidate) const {
+  const bool shares_sl =
+      candidate.assumes_no_qos && candidate.path.sl != 0 && candidate.origin != PathOrigin::route_file;
+  return (shares_sl ? std::max(qos_known_, qos_changed_) : qos_changed_).hides(candidate.as_of);
+}
+
 // Why its attributes are not trusted.
 std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const Demand& demand,
                                                const Doubt& doubt, const Evidence& evidence) const {
@@ -104,7 +110,7 @@ std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const
   if (doubt.horizon.hides(candidate.as_of)) return doubt.reason;
   if (candidate.vouched == TimePoint::min()) return Reason::unchecked;
   if (all_.horizon.hides(candidate.vouched)) return all_.reason;
-  if (qos_changed_.hides(candidate.as_of)) return Reason::qos_changed;
+  if (is_of_other_qos(candidate)) return Reason::qos_changed;
   if (demand.at - candidate.vouched >= lease_.end || demand.at >= candidate.expires)
     return Reason::lease_ended;
   return std::nullopt;
@@ -117,7 +123,7 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
       candidate.as_of >= demand.at ? std::max(candidate.as_of, demand.answered) : TimePoint::min();
   const Doubt doubt = unless_crossed(doubt_of(path.dgid), answered);
   const std::optional<Reason> distrust = reason_to_ask(candidate, demand, doubt, evidence);
-  const bool refuted = std::max(doubt.refuted, qos_changed_).hides(candidate.as_of) ||
+  const bool refuted = doubt.refuted.hides(candidate.as_of) || is_of_other_qos(candidate) ||
                        (distrust != Reason::unchecked && all_.refuted.hides(candidate.vouched));
   if (distrust && (refuted || !demand.sa_unavailable)) return {*distrust};
 

@@ -54,6 +54,12 @@ struct Change {
 struct Arrival {
   TimePoint at;
 };
+// The SA has told whether it has QoS: for the first time, or otherwise than before. That moves no port.
+struct Qos {
+  TimePoint at;
+  bool first = false;
+};
+
 struct SlChoice {
   bool random = false;
   TimePoint at;
@@ -84,6 +90,7 @@ class PathTrust {
   void note(const observed::Probe& probe);
   void note(const observed::Change& change);
   void note(const observed::Arrival& arrival) { arrival_.move_to(arrival.at); }
+  void note(const observed::Qos& qos) { (qos.first ? qos_known_ : qos_changed_).move_to(qos.at); }
   void note(const observed::SlChoice& choice) { sl_choice_ = choice; }
 
   // `said` is empty for "no path".
@@ -128,6 +135,7 @@ class PathTrust {
   Evidence evidence_of(Gid gid, PKey partition) const;
   Doubt doubt_of(Gid gid) const;
   static Doubt unless_crossed(const Doubt& doubt, TimePoint answered);
+  bool is_of_other_qos(const Candidate& candidate) const;
   void take_for_mute(Evidence& evidence);
   std::optional<Reason> reason_to_ask(const Candidate& candidate, const Demand& demand, const Doubt& doubt,
                                       const Evidence& evidence) const;
@@ -136,6 +144,7 @@ class PathTrust {
   const Term& lease_;
   Doubt all_;
   Horizon forgotten_;  // Covers the doubts that had to go.
+  Horizon qos_known_;
   Horizon qos_changed_;
   Horizon arrival_;
   absl::flat_hash_map<Gid, Doubt> doubts_;

@@ -591,7 +591,7 @@ class SessionTest : public SaTest {
     answer_last();
   }
 
-  KnownFeatures features{scheduler, log, client, {[](TimePoint) {}, [] {}}};
+  KnownFeatures features{scheduler, log, client, {[](TimePoint, bool) {}, [] {}}};
   TrapSubscription traps{scheduler, log, link, client};
 };
 

@@ -158,6 +158,22 @@ TEST(Evidence, APathThatComesBeforeTheEventOfOurNewLidIsNotKept) {
   EXPECT_EQ(cluster.host(1).resolve(question).failure, Failure::sa_silent);
 }
 
+TEST(Evidence, AnSlFromBeforeAnythingWasKnownOfQosIsNotSharedOnceThatIsOff) {
+  for (const bool sa_dies : {false, true}) {
+    Cluster cluster{2, {.qos = std::vector<QosRule>{{.sl = 3}}, .daemons = 0}};
+    Host& host = cluster.host(1);
+    host.start();
+    const Question question = to(cluster.host(2).gid());
+    ASSERT_EQ(host.resolve(question).path.sl, 3);
+    ASSERT_EQ(cluster.sa().load[Ask::features], 0U);
+    cluster.subnet().qos.reset();
+    cluster.pass(1s);
+    if (sa_dies) cluster.sa().die();
+    const Answer answer = host.resolve(with(question, {.service_id = 1}));
+    EXPECT_TRUE(sa_dies ? !answer.ok() : answer.ok() && answer.path.sl == 0) << sa_dies;
+  }
+}
+
 TEST(Evidence, AFlushForgetsWhetherThereIsQos) {
   Cluster cluster{2, {.daemons = 1}};
   const Question question = with(to(cluster.host(2).gid()), {.service_id = 1});
