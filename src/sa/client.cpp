@@ -376,7 +376,8 @@ bool SaClient::send_while_in_doubt() {
   }
   if (call == nullptr && tries_.count(SaTries::Kind::optional) < kOptionalTries) call = pop(kOptional);
   if (call == nullptr) return false;
-  round_ends_.reset();
+  // Until the SA is out, the round goes on, or a trickle of new requests would hide its silence.
+  if (out()) round_ends_.reset();
   transmit(*call);
   return true;
 }

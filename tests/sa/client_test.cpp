@@ -424,6 +424,17 @@ TEST_F(SaTest, TheSilenceOfAVerySlowSaIsNoticedBeforeTheKernelGivesUp) {
   EXPECT_TRUE(client.out());
 }
 
+TEST_F(SaTest, ATrickleOfNewRequestsDoesNotHideTheSilenceOfASlowSa) {
+  client.configure({.timeout = 1min});
+  send();
+  serve(1s);
+  for (int i = 0; i < 8; ++i) {
+    send();
+    scheduler.advance(1500ms);
+  }
+  EXPECT_TRUE(client.out());
+}
+
 TEST_F(SaTest, ACableThatLosesEveryOtherTryIsNoCrowd) {
   for (int i = 0; i < 160; ++i) send({.send_by = scheduler.now()});
   const TimePoint end = scheduler.now() + 3s;
