@@ -309,6 +309,23 @@ def test_the_keeper_shortens_the_time_out_of_a_hung_daemon_which_lengthens_it_ag
     kernel.wait_for_timeout(LONG)
 
 
+def test_the_kernels_timer_is_reset_where_it_may_have_stayed_long(lab, kernel):
+    def resets():
+        """Only a time-out that differs moves that timer."""
+        kernel.send(path_request(kernel.host.port, kernel.host.gid))
+        timeouts = []
+        while not kernel.take_message():
+            timeouts.append(kernel.timeout)
+        return timeouts[:2] == [SHORT + 1, SHORT]
+
+    assert resets(), "the last daemon may have left it long"
+    assert not resets()
+    with netlink_socket_on(kernel.host) as other_listener:
+        other_listener.bind((0, GROUP_MASK))
+        assert kernel.ask(path_request(kernel.host.port, "fec0:0:0:7::9")) is None
+    assert resets(), "the other listener may have answered"
+
+
 def test_the_keeper_restores_the_time_out_of_a_killed_daemon(lab, kernel):
     waiting_request(lab, kernel)
     kernel.host.daemon.kill()
