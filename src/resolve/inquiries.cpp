@@ -193,6 +193,7 @@ void Inquiries::wait_for_address(Inquiry& inquiry, const Need& need, const Addre
   };
   const Question& question = inquiry.question;
   if (!under_way(question, need)) endpoint.count(ClientCounter::addr_query);
+  if (inquiry.progress.has_request()) inquiry.progress.path.reset();  // Its ticket goes here.
   inquiry.waits = {
       endpoint.names().addresses().ask(question.destination, source, question.requester, on_address)};
 }
@@ -233,7 +234,7 @@ void Inquiries::wait_for_path(Inquiry& inquiry, const Need& need) {
                                      inquiry.wake();
                                    });
   }
-  const bool asking = progress.path && !progress.path->result;
+  const bool asking = progress.has_request();
   if (need.sa == Need::Sa::no) {
     if (asking) progress.path.reset();
   } else if (asking && progress.path_for(&endpoint, need.query) != nullptr &&

@@ -28,6 +28,7 @@ struct Progress {
     return address && address->endpoint == endpoint ? &address->result : nullptr;
   }
 
+  bool has_request() const { return path && !path->result; }
   const OfPath* path_for(const Endpoint* endpoint, const PathQuery& query) const {
     return path && path->endpoint == endpoint && path->query == query ? path.get() : nullptr;
   }

@@ -53,8 +53,7 @@ class PathStep : private Pass {
 
   // A probe goes beside it, not in its place.
   bool has_request() const {
-    const Progress::OfPath* const path = progress.path_for(&endpoint_, query_);
-    return path != nullptr && !path->result;
+    return progress.has_request() && progress.path_for(&endpoint_, query_) != nullptr;
   }
 
   Demand demand() const {
@@ -242,8 +241,10 @@ class PathStep : private Pass {
     const Duration left =
         std::max(since_ + progress.detour, paths_.sources.map.turn() + kLongestDetour) - env.now();
     // Behind a slow request of its own, a probe costs the question nothing that the SA would not.
-    if (left <= Duration::zero())
-      return need.probe && (progress.results > 0 || progress.features_of == &port_) && !progress.silent;
+    if (left <= Duration::zero()) {
+      return need.probe && (progress.results > 0 || progress.features_of == &port_) && !progress.silent &&
+             port_.sa().stats().recent.typical() >= kSlowAnswer;
+    }
     wait_at_most(left);
     return true;
   }

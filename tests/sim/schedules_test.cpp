@@ -77,6 +77,7 @@ TEST(Schedules, ThoseThatFoundRareFaultsPass) {
       {57'418'078, "a change of QoS that an old SM's late answer has hidden"},
       {57'593'859, "a probe after the whole detour has gone to a table"},
       {58'947'253, "a late path that has undone a newer \"no path\" to a question with constraints"},
+      {62'150'143, "a probe after the whole detour, though the SA is quick"},
       {47'128'244, "a route file's rate, against an answer from before the SA's features"}};
   for (const auto& [seed, fault] : found) EXPECT_FALSE(run({seed}).objection) << fault;
 }

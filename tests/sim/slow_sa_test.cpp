@@ -49,6 +49,22 @@ TEST(SlowSa, AFlushGivesAWaitingQuestionNoSecondDetour) {
   EXPECT_LT(asked.took(), 2250ms);
 }
 
+TEST(SlowSa, AQuestionThatLeavesItsRequestToLookForANewOwnerIsStillAnswered) {
+  Cluster cluster{2};
+  Host& host = cluster.host(1);
+  // Its probes then go beside the request, and wake the question.
+  cluster.host(2).port().answers_probes = false;
+  for (int i = 0; i < 2; ++i, cluster.pass(3s)) ASSERT_TRUE(host.resolve("node2").ok());
+  cluster.host(2).unplug();
+  cluster.sa().behaviour.reply_delay = 1800ms;
+  const Asked first = host.ask(to(cluster.host(2).gid()));
+  cluster.pass(1750ms);
+  const Asked second = host.ask(to("node2"));
+  cluster.pass(1min);
+  ASSERT_TRUE(second.done());
+  EXPECT_FALSE(second.answer().ok());
+}
+
 TEST(SlowSa, RanksDoNotShareAnAnswerOnceQosHasComeUnseen) {
   Cluster cluster{2, {.daemons = 1}};
   cluster.subnet().qos = {{.service_ids = ServiceIdRange{0x1060000, 0x1060000}, .sl = 3}};
