@@ -29,7 +29,7 @@ void KnownFeatures::keep_asking() {
 
 // Any other request shows just as well whether the SA is back.
 void KnownFeatures::check() {
-  if (!sa_in_doubt()) return backoff_.reset();
+  if (!unanswered_ && !client_.out()) return backoff_.reset();
   if (!renewing()) unanswered_ || client_.in_flight() == 0 ? ask() : keep_asking();
 }
 

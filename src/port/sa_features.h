@@ -51,7 +51,7 @@ class KnownFeatures {
   Verdict verdict(const Lease& lease, TimePoint at) const {
     return features_ ? judge(as_of_, at < doubted_ ? Horizon{} : horizon_, lease, at) : Verdict::confirm;
   }
-  bool renewing() const { return request_ || timer_.running() || (check_timer_.running() && sa_in_doubt()); }
+  bool renewing() const { return request_ || timer_.running() || (check_timer_.running() && client_.out()); }
   // Asks in the background, at some moment within `spread`.
   void renew(Duration spread);
   // Asks now. Calls back once the SA has answered, or has failed to. `urgent`: see SaRequest::send_by. The
@@ -63,7 +63,6 @@ class KnownFeatures {
 
  private:
   void ask(bool urgent = false);
-  bool sa_in_doubt() const { return unanswered_ || client_.out(); }
   void check();
   void on_reply(const SaReply& reply);
   void learn(const SaReply& reply);

@@ -92,11 +92,11 @@ Difference PathTrust::compare(const PathRecord& held, const std::optional<PathRe
   return sl_choice_->random ? Difference::none : Difference::attributes;
 }
 
-// An SL from before anything was known of QoS may be a policy's for one service, so no other gets it. The
-// route file's were never given for any.
+// An SL from before anything was known of QoS may be a policy's for one service, so no other gets it. Those
+// of a table, the map and the route file were never given for any one.
 bool PathTrust::is_of_other_qos(const Candidate& candidate) const {
   const bool shares_sl =
-      candidate.assumes_no_qos && candidate.path.sl != 0 && candidate.origin != PathOrigin::route_file;
+      candidate.assumes_no_qos && candidate.path.sl != 0 && candidate.origin == PathOrigin::sa_query;
   return (shares_sl ? std::max(qos_known_, qos_changed_) : qos_changed_).hides(candidate.as_of);
 }
 

@@ -648,10 +648,15 @@ TEST_F(SessionTest, OutagesThatOtherRequestsHaveEndedDoNotAddUpToALongPause) {
   }
 }
 
-TEST_F(SessionTest, ARenewalDoesNotCutThePauseForASilentSaShort) {
+TEST_F(SessionTest, ARenewalWaitsOutThePauseForASilentSaOnlyWhileThatIsOut) {
   features.start_over({});
   while (!features.unanswered()) ASSERT_TRUE(scheduler.run_next(TimePoint::max()));
   EXPECT_TRUE(features.renewing());
+  const size_t next = link.sent.size();
+  send({.send_by = scheduler.now()});
+  answer(next);
+  ASSERT_FALSE(client.out());
+  EXPECT_FALSE(features.renewing());
 }
 
 TEST_F(SessionTest, AWaitingQuestionCutsTheJitterShort) {
