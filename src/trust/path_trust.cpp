@@ -104,8 +104,9 @@ bool PathTrust::is_of_other_qos(const Candidate& candidate) const {
 std::optional<Reason> PathTrust::reason_to_ask(const Candidate& candidate, const Demand& demand,
                                                const Doubt& doubt, const Evidence& evidence) const {
   // A peer's message may be older than the answer that it has crossed. A probe settles that for its question.
-  const bool crossed = evidence.hearsay && candidate.as_of >= demand.at;
-  if (!crossed && evidence.at > candidate.as_of && evidence.lid != candidate.path.dlid.base(port_.lmc))
+  const bool crossed = (evidence.hearsay || evidence.at <= candidate.as_of) && candidate.as_of >= demand.at;
+  if (!crossed && evidence.last_word() > candidate.as_of &&
+      evidence.lid != candidate.path.dlid.base(port_.lmc))
     return evidence.lid ? Reason::moved : Reason::gone;
   if (doubt.horizon.hides(candidate.as_of)) return doubt.reason;
   if (candidate.vouched == TimePoint::min()) return Reason::unchecked;
@@ -130,7 +131,7 @@ Judgement PathTrust::judge(const Candidate& candidate, const Demand& demand) con
   // The source's word on the port counts, unless newer evidence speaks against it. A port that has been
   // through a change since it was seen may be anywhere.
   const bool agrees = evidence.lid == path.dlid.base(port_.lmc);
-  TimePoint seen = agrees || candidate.shown > evidence.at ? candidate.shown : TimePoint::min();
+  TimePoint seen = agrees || candidate.shown > evidence.last_word() ? candidate.shown : TimePoint::min();
   if (agrees && !evidence.hearsay) seen = std::max(seen, evidence.at);
   if (std::max(all_.horizon, doubt.horizon).hides(seen) || seen < demand.present_since)
     seen = TimePoint::min();

@@ -1,5 +1,6 @@
 // What the judged schedules have found: evidence that one part of the daemon had, and another did not use.
 #include "tests/sim/expect.h"
+#include "trust/path_trust.h"
 
 namespace acmd::sim {
 namespace {
@@ -65,6 +66,23 @@ TEST(Evidence, NoPathUnderAConstraintDoesNotHideThatThePortHasGone) {
     cluster.pass(1ms);
   }
   EXPECT_EQ(cluster.sa().load[Ask::path], 2U);
+}
+
+TEST(Evidence, APeerThatIsBackAtItsLastKnownLidSpeaksAgainstTheMap) {
+  const PortInfo port = adapter();
+  const Term lease{1min};
+  PathTrust trust{port, lease};
+  const Place known{Gid{port.gid.prefix, {7}}, Lid{11}, kDefaultPKey};
+  const TimePoint head = TimePoint{} + 1h;
+  const Candidate mapped{.path = {.dgid = known.gid, .dlid = Lid{10}},
+                         .origin = PathOrigin::fabric_map,
+                         .as_of = head,
+                         .shown = head};
+  const Demand demand{kDefaultPKey, head + 400ms};
+  trust.note(observed::Presence{known, head - 30s});
+  EXPECT_EQ(trust.judge(mapped, demand).reason, Reason::fresh);
+  trust.note(observed::Presence{known, head + 200ms, /*hearsay=*/true});
+  EXPECT_EQ(trust.judge(mapped, demand).reason, Reason::moved);
 }
 
 TEST(Evidence, APathToALidThatAnotherPeerHasTakenBackIsNotServed) {

@@ -46,6 +46,21 @@ TEST(RouteFile, CostsAJobOneQueryHoweverOldItIs) {
       kMtu1024);
 }
 
+TEST(RouteFile, ANewerAnswerCountsAlsoByALidThatVirtualFunctionsShare) {
+  Cluster cluster{4, {.daemons = 1}};
+  Host& host = cluster.host(1);
+  cluster.subnet().share_lid(cluster.host(2).port(), cluster.host(3).port());
+  WrittenRoutes file{cluster};
+  cluster.host(2).port().bottleneck = kRate10;
+  host.resolver().flush();
+  cluster.pass(1s);
+  ASSERT_TRUE(host.resolve(to(cluster.host(2).gid())).ok());
+  ASSERT_TRUE(host.resolve(with(to(cluster.host(3).gid()), {.mtu = wish<Mtu>("1024")})).ok());
+  file.load();
+  ASSERT_TRUE(host.resolve(to(cluster.host(4).gid())).ok());
+  EXPECT_TRUE(gives(host.resolve(to(cluster.host(2).lid())), cluster.truth(1, 2)));
+}
+
 TEST(RouteFile, OneThatTheSaContradictsIsNotUsedUntilItIsWrittenAnew) {
   Cluster cluster{10, {.daemons = 1}};
   WrittenRoutes file{cluster};

@@ -41,6 +41,12 @@ Choice PathSources::choose(const PathQuery& query, const Demand& demand, bool an
     }
     best = {found, judgement, source};
   }
+  // Virtual functions share a LID, and the cache finds only one of them by it.
+  if (!query.dgid && best.candidate && best.source != &cache && cache.gid_at(query.dlid)) {
+    PathQuery by_gid = query;
+    by_gid.dgid = best.candidate->path.dgid;
+    return choose(by_gid, demand, any_service);
+  }
   return best;
 }
 
