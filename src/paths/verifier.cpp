@@ -18,24 +18,24 @@ void Verifier::check_sources(const PathQuery& query, const PathResult& result) {
   const PathRecord& said = result.said.path;
   const TimePoint as_of = result.said.as_of;
   std::optional<Gid> contradicted;
-  const auto check = [&](PathSource& source, const Candidate& held, bool asked_alike) {
+  const auto check = [&](PathSource& source, const Candidate& held, bool same_key) {
     if (held.as_of > as_of || (held.assumes_no_qos && port_.features().last_with_qos())) return;
     const Finding finding{source, held, port_.trust().compare(held.path, result.path(), as_of),
                           port_.trust().judge(held, demand())};
     report(finding, query, result);
-    if (contradicts(finding, query, said, asked_alike)) contradicted = held.path.dgid;
+    if (contradicts(finding, query, said, same_key)) contradicted = held.path.dgid;
   };
   // Under an LMC, one path can be held twice: as the answer to a question by GID, and to one by LID.
   const PathQuery other_form{
       .dgid = said.dgid, .dlid = query.dlid ? Lid{} : said.dlid, .constraints = query.constraints};
   for (PathSource* const source : sources_.all) {
     const std::optional<Candidate> held = source->find(query);
-    if (held) check(*source, *held, /*asked_alike=*/true);
+    if (held) check(*source, *held, /*same_key=*/!query.dlid || local_.lmc == 0);
     const std::optional<Candidate> twice =
         result.ok() && (query.dlid || local_.lmc != 0) ? source->find(other_form) : std::nullopt;
     if (twice && (!held || held->use != twice->use) && twice->path.dlid == said.dlid &&
         twice->path.slid == said.slid)
-      check(*source, *twice, /*asked_alike=*/false);
+      check(*source, *twice, /*same_key=*/false);
   }
   if (contradicted) port_.trust().note(observed::Change{Reason::contradicted, as_of, contradicted});
 }
@@ -57,7 +57,7 @@ void Verifier::report(const Finding& finding, const PathQuery& query, const Path
 }
 
 bool Verifier::contradicts(const Finding& finding, const PathQuery& query, const PathRecord& said,
-                           bool asked_alike) const {
+                           bool same_key) const {
   const auto& [source, held, difference, judgement] = finding;
   // That the port has gone is noted as evidence, for this partition alone.
   if (difference == Difference::gone) return !speaks_of_port(query) && judgement.reason != Reason::gone;
@@ -65,7 +65,7 @@ bool Verifier::contradicts(const Finding& finding, const PathQuery& query, const
   if (difference != Difference::sl) return difference != Difference::none;
   // Another SL may be chance. But the old path is then not worth keeping, unless a whole source hangs on it
   // or the answer takes its place anyway.
-  const bool kept = source.is_bulk() ? judgement.action() != Action::ask : asked_alike;
+  const bool kept = source.is_bulk() ? judgement.action() != Action::ask : same_key;
   return !kept && judgement.reason != Reason::contradicted;
 }
 

@@ -39,9 +39,10 @@ class Verifier : private PathScope {
 
   // To the source, or where QoS may explain it, to the SA's features.
   void report(const Finding& finding, const PathQuery& query, const PathResult& result);
-  // Whether all older paths to that destination are in doubt.
+  // Whether all older paths to that destination are in doubt. `same_key`: a cache files the answer in its
+  // place.
   bool contradicts(const Finding& finding, const PathQuery& query, const PathRecord& said,
-                   bool asked_alike) const;
+                   bool same_key) const;
   void repeat(const PathQuery& query, uint8_t sl, unsigned times, bool changed = false);
   void settle(bool random);
 

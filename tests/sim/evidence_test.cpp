@@ -68,6 +68,18 @@ TEST(Evidence, NoPathUnderAConstraintDoesNotHideThatThePortHasGone) {
   EXPECT_EQ(cluster.sa().load[Ask::path], 2U);
 }
 
+TEST(Evidence, UnderAnLmcANewSlByLidSpeaksAgainstThePathByGid) {
+  Cluster cluster{2, {.qos = service_1_on_sl_3(), .lmc = 1, .daemons = 1}};
+  Host& host = cluster.host(1);
+  const Question by_gid = with(to(cluster.host(2).gid()), {.service_id = 1});
+  ASSERT_EQ(host.resolve(by_gid).path.sl, 3);
+  cluster.subnet().qos = std::vector<QosRule>{};
+  cluster.pass(2min);
+  ASSERT_EQ(host.resolve(with(to(cluster.host(2).lid()), {.service_id = 1})).path.sl, 0);
+  cluster.sa().die();
+  EXPECT_FALSE(host.resolve(by_gid).ok());
+}
+
 TEST(Evidence, APeerThatIsBackAtItsLastKnownLidSpeaksAgainstTheMap) {
   const PortInfo port = adapter();
   const Term lease{1min};
